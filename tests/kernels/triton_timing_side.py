@@ -14,6 +14,7 @@ from unittest.mock import patch
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.runtime import interpreter
 
 from tilewright_core.target import Target
 from tilewright_worker.backends.host import Host
@@ -29,6 +30,17 @@ TARGETS = {"cuda:90": GPUTarget("cuda", 90, 32), "hip:gfx942": GPUTarget("hip", 
 class Tensors(Host):
     def place(self, value):
         return torch.as_tensor(value) if is_array(value) else value
+
+
+def mend_the_interpreter():
+    """Triton 3.6 takes int() of a one-element array for a loop's bound, which new NumPy refuses."""
+    patch_tensor = interpreter._patch_lang_tensor
+
+    def mended(tensor, scope):
+        patch_tensor(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    interpreter._patch_lang_tensor = mended
 
 
 def launch(kernel, workload, job):
@@ -75,4 +87,6 @@ def run(job):
 
 
 if __name__ == "__main__":
+    if triton.__version__.startswith("3.6."):
+        mend_the_interpreter()
     print(json.dumps([run(job) for job in json.load(sys.stdin)]))

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import torch
 
 import tilewright as tw
 from support import KERNELS, ROOT
@@ -135,6 +136,9 @@ def test_configs_that_cannot_run_are_invalid_with_the_reason(small):
     square = MATMUL_SHAPE | {"m": 64, "n": 64, "k": 2048}
     for kernel, shape, config, target, reason in [
         (small.plain, N, small.DEFAULT | {"num_warps": 64}, "cuda:90", "2,048 threads"),
+        (small.plain, N, small.DEFAULT | {"num_warps": 3}, "cuda:90", "power of 2, not 3"),
+        (small.plain, N, small.DEFAULT | {"kpack": 2}, "cuda:90", "no option kpack on cuda"),
+        (small.plain, N, small.DEFAULT | {"maxnreg": 64}, "hip:gfx942", "no option maxnreg"),
         (small.plain, N, small.DEFAULT | {"BLOCK": 16}, "cuda:90", "under a warp"),
         (small.pruned, N, configs_of(small.pruned, N)[1], "cuda:90", "early_config_prune"),
         (small.hoard, N, small.HOARD, "cuda:90", "registers"),
@@ -156,6 +160,18 @@ def test_the_space_is_exactly_the_autotuners_list(small):
     assert len(answers) == 150
     assert {str(c) for c in twt.configs(answers)} == {str(c) for c in listed}
     assert kernel.default["BLOCK"] == listed[0].kwargs["BLOCK"]
+
+
+def test_a_launch_function_written_for_gpu_tensors_compiles(small):
+    def launch(kernel, x, out):
+        assert x.is_cuda and x.to("cuda:0").is_cuda and x.cuda().device == x.device
+        assert x.device == triton.runtime.driver.active.get_active_torch_device()
+        small.launch(kernel, x, torch.empty(len(x), device=torch.device("cuda")))
+
+    declare = twt.kernel(small.add_one, space=small.SPACE, default=small.DEFAULT, **small.SETTINGS)
+    binary = declare(launch).compile(N, small.DEFAULT, H100)
+    assert binary == small.plain.compile(N, small.DEFAULT, H100)
+    assert not torch.empty(1).is_cuda
 
 
 def test_a_declared_kernel_is_found_in_its_file():
@@ -182,10 +198,16 @@ def test_mistakes_in_a_declaration_are_named(small):
         (lambda: compiled(small.launch, BLOCK=32, num_warp=2), "Did you mean 'num_warps'"),
         (lambda: compiled(small.launch, BLOK=32), "missing .*BLOCK"),
         (lambda: compiled(lambda k, x, y: k[1,](x, y, 1, 64), BLOCK=32), "passes BLOCK"),
+        (lambda: compiled(lambda k, x, y: k(x, y, 1), BLOCK=32), "needs a grid"),
+        (lambda: compiled(lambda k, x, y: torch.cuda.device(x.device), BLOCK=32), "no GPU"),
+        (lambda: compiled(lambda k, x, y: k[4](x, y, 1), BLOCK=32), "tuple .* not 4"),
+        (lambda: compiled(lambda k, x, y: k[lambda m: m["n"]](x, y, 7), BLOCK=32), "not 7"),
         (lambda: compiled(lambda k, x, y: small.add_one[1,](x, y, 1, 64), BLOCK=32), "nothing"),
     ]:
         with pytest.raises(tw.InputError, match=message):
             mistake()
+    with pytest.raises(tw.InputError, match="cannot compile for cuda:91"):
+        small.plain.compile(N, small.DEFAULT, Target.parse("cuda:91"))
 
 
 @pytest.mark.device

@@ -6,8 +6,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.compiler import make_backend
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import Autotuner, JITFunction, driver
 from triton.runtime.errors import PTXASError
@@ -30,6 +32,9 @@ class _Driver:
 
     def get_current_device(self) -> int:
         return 0
+
+    def get_active_torch_device(self) -> Any:
+        return torch.device("cpu")
 
     def get_current_stream(self, device: int) -> int:
         return 0
@@ -54,6 +59,16 @@ def launching_nothing() -> Iterator[None]:
         yield
 
 
+def check_options(given: dict[str, Any]) -> None:
+    """Raises `InvalidConfig` for options that the current target does not take."""
+    target = driver.active.get_current_target()
+    if foreign := given.keys() - vars(make_backend(target).parse_options({})).keys():
+        raise InvalidConfig(f"Triton has no option {min(foreign)} on {target.backend}.")
+    warps = given.get("num_warps", 1)
+    if type(warps) is not int or warps < 1 or warps.bit_count() != 1:
+        raise InvalidConfig(f"num_warps must be a power of 2, not {warps!r}.")
+
+
 def compile_within(
     source: Any, target: Any, options: dict[str, Any], room: Limits, max_spill_bytes: int | None
 ) -> Any:
@@ -71,6 +86,10 @@ def compile_within(
         except PTXASError as error:
             if short := re.search(r"(Insufficient registers|Register allocation).*", str(error)):
                 raise InvalidConfig(short[0]) from None
+            if "is not defined for option 'gpu-name'" in str(error):
+                raise InputError(
+                    f"Triton {triton.__version__} cannot compile for cuda:{target.arch}."
+                ) from None
             raise
     resources.check_block(compiled.metadata._asdict(), room)
     resources.check_registers(compiled, room, max_spill_bytes)

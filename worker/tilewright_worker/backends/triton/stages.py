@@ -1,9 +1,9 @@
 """The two things done with a user's launch function: a dry run that compiles, and the real one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from triton.runtime import JITFunction
 
@@ -26,6 +26,9 @@ class Pinned:
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return partial(self._launch, grid)
 
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise InputError("A Triton launch needs a grid: write kernel[grid](...), not kernel(...).")
+
 
 @dataclass(frozen=True)
 class Stages:
@@ -36,6 +39,7 @@ class Stages:
 
     def compile(self, shape: Shape, config: Config, target: Target) -> bytes:
         from tilewright_worker.backends.triton import offline
+        from tilewright_worker.backends.triton.disguise import host_as_gpu
         from tilewright_worker.backends.triton.stand_ins import stand_ins
 
         layers = self.layers
@@ -57,13 +61,15 @@ class Stages:
 
         def warm_up(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
             kwargs = layers.apply(args, kwargs, tuned, layers.hook(config), screen=config)
-            self._check_arguments(args, kwargs)
+            _check_grid(grid, self._bound(args, kwargs))
             return run(*args, grid=grid, warmup=True, **kwargs)
 
         reads: set[str] = set()
         with offline.pretending(target), offline.launching_nothing():
-            pinned = Pinned(WatchedConfig(config, reads), warm_up)
-            self.launch(pinned, *stand_ins(self.inputs, shape))
+            offline.check_options({k: v for k, v in tuned.items() if k not in layers.arguments})
+            given = stand_ins(self.inputs, shape)
+            with host_as_gpu(self.launch.__name__):
+                self.launch(Pinned(WatchedConfig(config, reads), warm_up), *given)
         if not entries:
             raise InputError(
                 f"{self.launch.__name__} launched nothing through its first argument. "
@@ -111,15 +117,26 @@ class Stages:
             return frozenset()
         return options.CODE_ONLY.intersection(config).difference(self.layers.arguments)
 
-    def _check_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """A launch that does not fit the signature is wrong for every config."""
+    def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name. A launch that does not fit them is wrong for every config."""
         named = {key: value for key, value in kwargs.items() if key in self.layers.arguments}
         try:
-            self.layers.jit.signature.bind(*args, **named)
+            bound = self.layers.jit.signature.bind(*args, **named)
         except TypeError as error:
             raise InputError(
                 f"The launch and the space do not fit the arguments of {self.layers.name}: {error}."
             ) from None
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+
+def _check_grid(grid: Any, arguments: dict[str, Any]) -> None:
+    """Triton looks at the grid only when it launches, so a mistake would wait for the device."""
+    sizes = grid(arguments) if callable(grid) else grid
+    if not isinstance(sizes, Sized) or not 1 <= len(sizes) <= 3:
+        raise InputError(
+            f"A grid is a tuple of one to three sizes, such as (blocks,), not {sizes!r:.60}."
+        )
 
 
 @lru_cache(maxsize=32)

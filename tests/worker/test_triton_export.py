@@ -58,6 +58,21 @@ def test_the_newest_answer_wins(table):
     assert [config.kwargs for config in module["CONFIGS"]] == [{"BLOCK": 64}]
 
 
+def test_what_is_surely_not_triton_is_refused():
+    gpu = replace(ANSWER, timing="events-cold-l2", toolchain="driver 580, triton 3.6.0 [0a]")
+    assert "triton.Config(kwargs={'BLOCK': 16}" in render([gpu])
+    for changes, reason in [
+        ({"timing": "wall"}, "ran on a CPU"),
+        ({"timing": "wall-awaited"}, "JAX"),
+        ({"toolchain": "driver 580, torch 2.11.0 [0a]"}, "had no Triton"),
+        ({"kernel": "smm", "config": {"algorithm": "tiny"}}, "CUDA C"),
+    ]:
+        with pytest.raises(tw.InputError, match=reason):
+            render([replace(gpu, **changes)])
+    with pytest.raises(tw.InputError, match="--device"):
+        render([gpu, replace(gpu, device="Xeon", timing="wall")])
+
+
 def test_text_stays_text(table):
     text = 'é\'"""\n{x}\\\nraise SystemExit #'
     module = table(tw.Answer(text, text, text, text, text, {text: text}, {text: text}))

@@ -66,6 +66,19 @@ def lookup(shape, device=None, default=None):
 '''
 
 
+def _why_not_triton(answer: Answer) -> str:
+    """The store does not name a kernel's language, so this goes by how and where it was timed."""
+    if answer.timing == "wall":
+        return "it ran on a CPU"
+    if answer.timing == "wall-awaited":
+        return "it is a JAX program"
+    if answer.toolchain.startswith("driver ") and ", triton " not in answer.toolchain:
+        return "its worker had no Triton"
+    if answer.kernel == "smm" and "algorithm" in (answer.config or {}):
+        return "it is CUDA C++"
+    return ""
+
+
 def render(answers: Sequence[Answer]) -> str:
     """Names and values appear only as literals, so no text of a user's can become code."""
     newest = {
@@ -76,6 +89,17 @@ def render(answers: Sequence[Answer]) -> str:
     if not newest:
         raise InputError("There is no winner to export.")
     winners = [newest[key] for key in sorted(newest)]
+    for answer in winners:
+        if reason := _why_not_triton(answer):
+            others = not all(map(_why_not_triton, winners))
+            raise InputError(
+                f"{answer.kernel} on {answer.device} is not a Triton kernel: {reason}. "
+                + (
+                    "Choose a GPU with --device."
+                    if others
+                    else "`tilewright best --json` prints any kernel's winners."
+                )
+            )
     positions: dict[str, int] = {}
     rows = []
     for answer in winners:

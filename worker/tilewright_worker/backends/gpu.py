@@ -1,5 +1,6 @@
 """NVIDIA and AMD GPUs, through torch's tensors, stream and events."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ class Gpu:
 
     _FLUSH_BYTES = 256 * 2**20
     """Several times any L2. Writing it also keeps the GPU busy while the launch is queued."""
+    _MOST_FLUSHES = 8
+    """A call that waits for the GPU is never queued in time, however many go before it."""
+    _EASING = 1 / 64
+    """Each call that is queued in time takes this much of a flush off the next one's lead."""
 
     def __init__(self, target: Target) -> None:
         import torch
@@ -26,6 +31,7 @@ class Gpu:
             )
         self._torch: Any = torch
         self._flush = torch.empty(self._FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+        self._flushes = 1.0
 
     def self_test(self) -> None:
         ones = self._torch.ones((64, 64), device="cuda")
@@ -46,10 +52,14 @@ class Gpu:
         # A head start, so that the host's time to launch is not taken for the kernel's.
         self._flush.zero_()
         for start, end in pairs:
-            self._flush.zero_()
+            for _ in range(math.ceil(self._flushes)):
+                self._flush.zero_()
             start.record()
             call()
             end.record()
+            # If the clock started before the call was all queued, the GPU may have sat idle in it.
+            change = 1 if start.query() else -self._EASING
+            self._flushes = min(max(self._flushes + change, 1), self._MOST_FLUSHES)
             if reset:
                 reset()
         self._torch.cuda.synchronize()

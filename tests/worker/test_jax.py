@@ -11,13 +11,14 @@ import pytest
 import tilewright as tw
 from support import kernel
 from tilewright_worker.backends import open_backend
+from tilewright_worker.child.contender import Contender
 from tilewright_worker.child.workload import Workload
 from tilewright_worker.faults import Fault
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
-from kernels import jax_cases  # noqa: E402
+from kernels import jax_cases, jax_pallas  # noqa: E402
 
 CPU = tw.Target("cpu")
 
@@ -28,8 +29,15 @@ def check(declared, mode, **shape):
         workload.check(workload.bind(declared(shape, {"mode": mode}), case), case)
 
 
-def by_mode(rows):
-    return {row["config"]["mode"]: row for row in rows}
+def sample(declared, config, **shape):
+    """Checks and times a config as a worker's child does."""
+    backend = open_backend(declared, CPU)
+    workload = Workload(declared, shape, backend)
+    contender = Contender(lambda: declared(shape, config), workload, backend)
+    contender.qualify()
+    time_ns = contender.sample()
+    contender.check(0)
+    return time_ns
 
 
 def test_a_slow_asynchronous_second_output_is_awaited(cluster):
@@ -45,11 +53,11 @@ def test_that_output_really_is_asynchronous():
     assert not all(jax_cases.laboriously(x).is_ready() for _ in range(3))
 
 
-def test_pytrees_are_placed_and_checked_leaf_by_leaf(cluster):
-    cluster.tune(kernel("jax_cases:nested"), "n=1", device="cpu")
-    rows = by_mode(cluster.searched)
-    assert [rows[mode]["status"] for mode in ("right", "small_leaf")] == ["ok", "wrong_result"]
-    assert "The result['pair'].high is wrong" in rows["small_leaf"]["message"]
+def test_pytrees_are_placed_and_checked_leaf_by_leaf():
+    assert sample(jax_cases.nested, {"mode": "right"}) > 0
+    with pytest.raises(Fault, match=r"The result\['pair'\].high is wrong") as raised:
+        check(jax_cases.nested, "small_leaf")
+    assert raised.value.status == "wrong_result"
 
 
 @pytest.mark.parametrize(
@@ -62,10 +70,14 @@ def test_a_result_of_another_structure_is_wrong(mode, parts):
     assert parts in raised.value.message
 
 
-def test_donated_arguments_are_replaced_and_bind_is_honoured(cluster):
-    [answer] = cluster.tune(kernel("jax_cases:donating"), "n=1", device="cpu")
-    assert not cluster.failed
-    assert len(cluster.searched) == 3 and answer.confirmed
+@pytest.mark.parametrize("mode", ["keeps", "donates", "bound"])
+def test_donated_arguments_are_replaced_and_bind_is_honoured(mode):
+    assert sample(jax_cases.donating, {"mode": mode}) > 0
+
+
+def test_the_interpreter_is_never_timed():
+    with pytest.raises(tw.InputError, match="interpreter"):
+        sample(jax_pallas.interpreted, {"rows": 8}, m=16)
 
 
 def test_donating_a_bound_argument_is_explained():

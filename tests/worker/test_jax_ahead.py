@@ -1,20 +1,23 @@
 """Compiling a JAX function in one process, and running it in another."""
 
+import json
 import os
+import runpy
 
 import numpy as np
 import pytest
 
 import tilewright as tw
-from support import ROOT, kernel
+from support import ROOT
 from tilewright_worker import accelerators
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
 from tilewright.jax import compile_for, load  # noqa: E402
+from tilewright_worker.backends.jax import ahead  # noqa: E402
 
-CPU = tw.Target("cpu")
+CPU, GPU = tw.Target("cpu"), tw.Target("cuda", arch="90")
 EXAMPLE = f"{ROOT}/examples/jax_attention.py:attention"
 X = np.arange(6, dtype=np.float32)
 
@@ -68,23 +71,52 @@ def test_what_cannot_be_compiled_ahead_is_compiled_at_the_first_call():
     def calls_back(x):
         return jax.pure_callback(np.negative, x, x)
 
-    assert compile_for(tw.Target("cuda", arch="90"), abs, X) == b""
     assert compile_for(CPU, calls_back, X) == b""
     assert (np.asarray(load(b"", calls_back)(X)) == -X).all()
 
 
-def test_the_example_tunes_from_its_builders_binaries(cli):
-    # A binary that did not load would warn, and so fail its config.
-    strict = {"PYTHONWARNINGS": "error:The binary"}
-    options = ["--shape", "n=128,d=16", "--device", "cpu", "--no-ray", "--workers", 1]
-    [answer] = cli.json("tune", EXAMPLE, *options, env=strict)
-    assert answer["confirmed"] and answer["timing"] == "wall-awaited"
-    assert [row["status"] for row in cli.results()] == ["ok"] * 3
+@pytest.mark.parametrize(("kind", "platform"), [("cuda", "cuda"), ("hip", "rocm")])
+def test_for_a_gpu_the_builder_lowers_and_does_not_compile(kind, platform, compiles):
+    label, _, module = compile_for(tw.Target(kind), scaled(3), {"x": X}, 1.0).partition(b"\n")
+    assert json.loads(label)["device"] == platform
+    assert b"StableHLO" in module[:32]
+    assert not compiles
+    with pytest.raises(TypeError, match="cannot reshape"):
+        compile_for(tw.Target(kind), lambda x: x.reshape(4, 4), X)
 
 
-def test_the_interpreter_is_never_timed(cluster):
-    with pytest.raises(tw.InputError, match="interpreter"):
-        cluster.tune(kernel("jax_pallas:interpreted"), "m=16")
+def test_what_depends_on_the_gpu_is_left_to_the_process_that_has_it():
+    for function in (
+        lambda x: x * len(jax.devices("cuda")),
+        lambda x: jax.pure_callback(np.negative, x, x),
+        lambda x: jax.numpy.linalg.qr(x.reshape(2, 3)),
+        jax.jit(abs, donate_argnums=0),
+    ):
+        assert compile_for(GPU, function, X) == b""
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lowered_binary_is_what_gets_compiled(monkeypatch):
+    """The CPU stands in for a GPU, as a device that builders only lower for."""
+    monkeypatch.setattr(ahead, "COMPILED_AHEAD", ())
+    args = {"x": X}, 1.0
+    label, _, thrice = compile_for(CPU, scaled(3), *args).partition(b"\n")
+    twice = compile_for(CPU, scaled(2), *args).partition(b"\n")[2]
+    for factor, module in ((3, thrice), (2, twice)):
+        assert (np.asarray(load(label + b"\n" + module, scaled(3))(*args)["y"]) == factor * X).all()
+    with pytest.warns(UserWarning, match="did not load"):
+        assert (np.asarray(load(label + b"\njunk", scaled(3))(*args)["y"]) == 3 * X).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_example_runs_from_its_binary(compiles):
+    attention = runpy.run_path(EXAMPLE.partition(":")[0])["attention"]
+    shape, config = {"n": 64, "d": 16}, {"rows": 32}
+    args = attention.inputs(shape, np.random.default_rng(0))
+    binary = attention.compile(shape, config, CPU)
+    got = attention(shape, config, binary)(*args)
+    assert len(compiles) == 1
+    np.testing.assert_allclose(got, jax.jit(attention.reference)(*args), atol=1e-5)
 
 
 @pytest.mark.device

@@ -15,10 +15,10 @@ from tilewright_core.errors import InputError
 from tilewright_core.target import Target
 from tilewright_worker.backends import Call, require
 from tilewright_worker.backends.host import Host
+from tilewright_worker.backends.jax import PLATFORMS
 from tilewright_worker.backends.jax.interpreter import refuse_interpreted
 from tilewright_worker.child import arrays
 
-_PLATFORMS = {"cpu": "cpu", "cuda": "cuda", "hip": "rocm", "tpu": "tpu"}
 _GPU_PLUGINS = {
     "cuda": "pip install 'jax[cuda13]' (or 'jax[cuda12]', for a driver older than 580)",
     "rocm": "pip install 'jax[rocm7-local]'",
@@ -27,7 +27,7 @@ _GPU_PLUGINS = {
 
 class Jax:
     def __init__(self, target: Target) -> None:
-        platform = _PLATFORMS[target.kind]
+        platform = PLATFORMS[target.kind]
         if platform == "tpu":
             require("libtpu", "tpu")
         elif platform in _GPU_PLUGINS and not any(platform in name for name in _plugins()):

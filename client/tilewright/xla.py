@@ -95,8 +95,8 @@ def _declare(
 
         return make(Tuning)
 
-    def build(_: Shape, config: Config) -> Callable[..., Any]:
-        return tuning().build(config)
+    def build(shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:
+        return tuning().build(shape, config, binary)
 
     # Workers import the file that declared the kernel, which is not this function's own.
     vars(build)["declared_in"] = scope
@@ -105,6 +105,7 @@ def _declare(
         default=lambda shape, target: dict.fromkeys(tuning().space(shape, target), DEFAULT),
         inputs=lambda shape, rng: tuning().inputs(shape, rng),
         reference=lambda *args: tuning().reference(*args),
+        compile=lambda shape, config, target: tuning().compile(shape, config, target),
         shape_defaults=shape_defaults,
         tolerance=tolerance,
         device="any",

@@ -21,6 +21,7 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
 from tilewright_worker.backends.xla import program  # noqa: E402
+from tilewright_worker.backends.xla.fingerprint import fingerprint  # noqa: E402
 from tilewright_worker.backends.xla.sites import Site  # noqa: E402
 from tilewright_worker.backends.xla.tuned import Tuned  # noqa: E402
 
@@ -104,16 +105,20 @@ def test_a_program_with_too_many_choices_keeps_its_largest_arrays():
 
 
 def test_layouts_reach_the_compiled_program_and_leave_the_numbers_alone():
-    assert_close(SMALL({}, CHOSEN)(*ARGS), MIXED(*ARGS))
+    assert_close(SMALL({}, {}, SMALL.compile({}, CHOSEN, CPU))(*ARGS), MIXED(*ARGS))
     tuned, plain = (Tuned(MIXED, config).compiled(*ARGS).as_text() for config in (CHOSEN, {}))
     for array in ("[2,3,5,6]{1,3,2,0}", "[4,3,3,3]{0,1,3,2}", "[2,4,5,6]{0,1,2,3}", "[8,30]{0,1}"):
         assert array in tuned
         assert array not in plain
 
 
-def test_an_operand_that_the_compiler_removes_is_invalid():
+def test_an_operand_that_the_compiler_removes_is_invalid_wherever_it_is_compiled():
+    dropped, config = PROGRAMS["dropped"], {"dot0_lhs": "1-0"}
     with pytest.raises(tw.InvalidConfig, match="did not keep dot0_lhs=1-0"):
-        PROGRAMS["dropped"]({}, {"dot0_lhs": "1-0"})(np.ones(5, np.float32))
+        dropped.compile({}, config, CPU)
+    for_a_gpu = dropped.compile({}, config, tw.Target("cuda", arch="90"))
+    with pytest.raises(tw.InvalidConfig, match="did not keep dot0_lhs=1-0"):
+        dropped({}, {}, for_a_gpu)(np.ones(5, np.float32))
 
 
 @pytest.mark.parametrize("name", ["in2", "out0", "dot0_lhs", "dot1_lhs"])
@@ -122,7 +127,30 @@ def test_a_layout_that_is_silently_ignored_is_invalid(name, monkeypatch):
     monkeypatch.setattr(program, "_constrain", lambda op, site, _: constrain(op, site, (0, 1)))
     monkeypatch.setattr(program, "Layout", lambda _: layout((0, 1)))
     with pytest.raises(tw.InvalidConfig, match=f"{name}=1-0: .* has the order 0-1"):
-        SMALL({}, {name: "1-0"})(*ARGS)
+        SMALL.compile({}, {name: "1-0"}, CPU)
+
+
+def test_configs_share_a_binary_only_if_they_are_one_program():
+    default = SMALL.compile({}, {}, CPU)
+    assert SMALL.compile({}, {"dot0_rhs": "0-1", "in2": "default"}, CPU) == default
+    others = [{"in2": "1-0"}, {"dot0_lhs": "1-0"}, {"option_xla_cpu_enable_fast_math": True}]
+    assert len({default, *(SMALL.compile({}, config, CPU) for config in others)}) == 4
+
+
+def test_programs_that_differ_only_in_a_large_constant_are_told_apart():
+    def of(last):
+        constant = np.append(np.arange(99), last).astype(np.float32)
+        return fingerprint(jax.jit(lambda x: x * constant).lower(constant).compile())
+
+    assert of(1) == of(1) != of(2)
+
+
+def test_a_binary_that_does_not_load_is_compiled_with_its_layouts():
+    binary = SMALL.compile({}, {"out0": "1-0"}, CPU)
+    with pytest.warns(UserWarning, match="compiled again"):
+        got = SMALL({}, {}, binary.replace(b"cores of", b"cores on", 1))(*ARGS)
+    assert got[0].format.layout.major_to_minor == (1, 0)
+    assert_close(got, MIXED(*ARGS))
 
 
 @pytest.mark.parametrize(

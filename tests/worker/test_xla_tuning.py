@@ -1,19 +1,26 @@
 """Layouts tuned by real workers, from the command line and from Python."""
 
 import importlib
+import json
 import os
 import runpy
+import subprocess
+import sys
+from collections import Counter
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 import tilewright as tw
 from support import KERNELS, ROOT, kernel
+from tilewright_worker import devices
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
 EXAMPLE = ROOT / "examples" / "xla_layouts.py"
+TANH = "HloModule m\nENTRY e {\n p = f64[4,6] parameter(0)\n ROOT t = f64[4,6] tanh(p)\n}"
 
 
 def test_the_example_is_tuned_exported_and_applied(cluster, cli):
@@ -42,21 +49,59 @@ def test_over_fifty_choices_are_searched_near_the_default(cluster, monkeypatch):
     assert tw.best(deep, db=cluster.db) == [answer]
 
 
-def test_a_dropped_layout_is_stored_as_invalid(cluster):
-    [answer] = cluster.tune(kernel("xla_programs:dropped"), {}, trials=3)
-    assert answer.is_default
-    assert sorted(row["status"] for row in cluster.searched) == ["invalid", "invalid", "ok"]
-    assert "XLA did not keep dot0_rhs" in cluster.failed[0]["message"]
+@pytest.mark.skipif(len(devices.cpu_slots()) < 2, reason="a builder needs a core of its own")
+def test_a_builder_compiles_and_checks_and_each_program_is_timed_once(cli):
+    log = cli.folder / "log"
+    options = ["--device", "cpu", "--no-ray", "--builders", 1, "--strategy", "exhaustive"]
+    env = {"XLA_WATCHED_LOG": str(log)}
+    [answer] = cli.json("tune", kernel("xla_watched:watched"), "--shape", "n=1", *options, env=env)
+    assert answer["confirmed"]
+    rows = cli.results()
+    assert Counter(row["status"] for row in rows) == {"ok": 6, "invalid": 12}
+    said = [(json.loads(row["config"]), row["message"] or "") for row in rows]
+    for config, message in said:
+        assert ("XLA did not keep dot1_lhs" in message) == (config["dot1_lhs"] != "default")
+    # The six are three programs at most, and each builder knows only those that it has made.
+    timed = [row for row in rows if row["status"] == "ok" and not row["message"]]
+
+    events = Counter(tuple(line.split()) for line in log.read_text().splitlines())
+    [timer] = {pid for pid, what in events if what == "times"}
+    compiled = {pid: count for (pid, what), count in events.items() if what == "program"}
+    assert compiled.pop(timer) == 1  # The reference, whose results are the right ones.
+    assert sum(compiled.values()) >= 6
+    assert len(timed) + sum("the same kernel as" in message for _, message in said) == 6
+    assert len(timed) <= 3 * len(compiled)
+
+
+@pytest.mark.skipif(not find_spec("libtpu"), reason="libtpu is not installed")
+def test_layouts_are_compiled_and_checked_for_a_tpu_that_is_not_here(tmp_path):
+    """In a process of its own, so that libtpu and its settings stay out of this one."""
+    (tmp_path / "t.hlo").write_text(TANH.replace("f64", "f32"))
+    code = f"""
+import runpy, pytest, tilewright as tw
+from tilewright import xla
+tpu = tw.Target("tpu", arch="v5e")
+small = runpy.run_path({str(KERNELS / "xla_programs.py")!r})["small"]
+default = small.compile({{}}, {{}}, tpu)
+assert b"TPU v5 lite" in default[:200] and len(default) > 10_000
+assert small.compile({{}}, {{"dot0_lhs": "1-0"}}, tpu) == default
+with pytest.raises(tw.InvalidConfig, match="did not keep dot0_lhs=0-1"):
+    small.compile({{}}, {{"dot0_lhs": "0-1"}}, tpu)
+file = xla.from_hlo({str(tmp_path / "t.hlo")!r})
+rows, columns = (file.compile({{}}, {{"in0": order}}, tpu) for order in ("0-1", "1-0"))
+assert rows != columns and b"TPU v5 lite" in rows[:200]
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_an_hlo_file_needs_no_python(cluster, tmp_path):
     file = tmp_path / "wide.hlo"
-    text = "HloModule m\nENTRY e {\n p = f64[4,6] parameter(0)\n ROOT t = f64[4,6] tanh(p)\n}"
-    file.write_text(text)
+    file.write_text(TANH)
     [answer] = cluster.tune(str(file), {}, trials=2)
     assert (answer.kernel, answer.shape, answer.confirmed) == ("wide", {}, True)
     assert not cluster.failed
     assert tw.best(str(file), db=cluster.db) == [answer]
-    file.write_text(text[:40])
+    file.write_text(TANH[:40])
     with pytest.raises(tw.InputError, match=r"wide\.hlo is not a whole HLO program"):
         cluster.tune(str(file), {})

@@ -61,7 +61,10 @@ class HloFile:
         def stand_in(*_: Any) -> tuple[Any, ...]:
             return tuple(jnp.zeros(one.shape, one.dtype) for one in self._results)
 
-        exported = jax.export.export(jax.jit(stand_in, keep_unused=True))(*self.parameters)
+        # The file was not lowered for this process's platform, and may be compiled for another.
+        anywhere = [jax.export.DisabledSafetyCheck.platform()]
+        export = jax.export.export(jax.jit(stand_in, keep_unused=True), disabled_checks=anywhere)
+        exported = export(*self.parameters)
         with mlir.make_ir_context():
             return calling(exported, ir.Module.parse(self._bytecode))
 

@@ -30,15 +30,20 @@ _OPERANDS = {
 
 
 class Program:
-    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], args: Sequence[Any], platform: str | None = None
+    ) -> None:
+        """`platform` is what to lower for, such as `tpu`; by default this process's own."""
         self._function = function
-        self._arguments = jax.tree.map(_outline, tuple(args))
+        self.arguments = jax.tree.map(_outline, tuple(args))
         jitted = jax.jit(function, keep_unused=True)
+        platforms = (platform or jax.export.default_export_platform(),)
         # The checks guard a module that is stored for later versions of JAX, which this is not.
-        text = jitted.lower(*self._arguments).as_text()
+        text = jitted.trace(*self.arguments).lower(lowering_platforms=platforms).as_text()
         targets = set(re.findall(r'custom_call @"?([^\s"(]+)', text))
         unchecked = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
-        self._exported = jax.export.export(jitted, disabled_checks=unchecked)(*self._arguments)
+        export = jax.export.export(jitted, platforms=platforms, disabled_checks=unchecked)
+        self._exported = export(*self.arguments)
         ends = (("in", self._exported.in_avals), ("out", self._exported.out_avals))
         sites = [
             Site(f"{kind}{i}", tuple(aval.shape), position=i)
@@ -53,6 +58,33 @@ class Program:
 
     def compile(self, config: Mapping[str, Any], device: Any) -> Any:
         """A `jax.stages.Compiled` that has every layout in `config`, or a `LayoutError`."""
+        compiled = self.jitted(config, device).lower(*self.arguments).compile()
+        self.verify(compiled, config)
+        return compiled
+
+    def verify(self, compiled: Any, config: Mapping[str, Any]) -> None:
+        verify_layouts(compiled, self._read(config)[0])
+
+    def jitted(self, config: Mapping[str, Any], device: Any) -> Any:
+        """The function under a `jax.jit` that asks for the layouts and options in `config`."""
+        asked, options = self._read(config)
+        sharding = jax.sharding.SingleDeviceSharding(device)
+        formats = {site.name: Format(Layout(order), sharding) for site, order in asked.items()}
+
+        def each(kind: str, tree: Any) -> Any:
+            names = (f"{kind}{i}" for i in range(tree.num_leaves))
+            return tree.unflatten([formats.get(name, sharding) for name in names])
+
+        constrained = any(site.operation for site in asked)
+        return jax.jit(
+            self._constrained(asked) if constrained else self._function,
+            in_shardings=each("in", jax.tree.structure(self.arguments)),
+            out_shardings=each("out", self._exported.out_tree),
+            keep_unused=True,
+            compiler_options=options or None,
+        )
+
+    def _read(self, config: Mapping[str, Any]) -> tuple[dict[Site, Order], dict[str, Any]]:
         asked: dict[Site, Order] = {}
         options = {}
         for name, value in config.items():
@@ -64,23 +96,7 @@ class Program:
                 options[name.removeprefix(OPTION)] = value
             else:
                 asked[self.sites[name]] = self.sites[name].read(value)
-        sharding = jax.sharding.SingleDeviceSharding(device)
-        formats = {site.name: Format(Layout(order), sharding) for site, order in asked.items()}
-
-        def each(kind: str, tree: Any) -> Any:
-            names = (f"{kind}{i}" for i in range(tree.num_leaves))
-            return tree.unflatten([formats.get(name, sharding) for name in names])
-
-        constrained = any(site.operation for site in asked)
-        jitted = jax.jit(
-            self._constrained(asked) if constrained else self._function,
-            in_shardings=each("in", jax.tree.structure(self._arguments)),
-            out_shardings=each("out", self._exported.out_tree),
-            keep_unused=True,
-        )
-        compiled = jitted.lower(*self._arguments).compile(options or None)
-        verify_layouts(compiled, asked)
-        return compiled
+        return asked, options
 
     def _module(self) -> Any:
         return self._exported.mlir_module(serialized=False)

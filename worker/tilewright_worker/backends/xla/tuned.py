@@ -17,11 +17,11 @@ class Tuned:
 
     def __call__(self, *args: Any) -> Any:
         compiled = self.compiled(*args)
-        return compiled(*_placed(compiled, args))
+        return compiled(*in_layouts(compiled, args))
 
     def place(self, *args: Any) -> tuple[Any, ...]:
         """The arguments in their tuned layouts. A call copies any that are not, every time."""
-        return _placed(self.compiled(*args), args)
+        return in_layouts(self.compiled(*args), args)
 
     def compiled(self, *args: Any) -> Any:
         """The `jax.stages.Compiled`, which takes only placed arguments and has less overhead."""
@@ -36,7 +36,7 @@ class Tuned:
         return self._compiled[key]
 
 
-def _placed(compiled: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def in_layouts(compiled: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     def put(value: Any, wanted: Any) -> Any:
         if not isinstance(value, jax.Array):
             value = jax.device_put(value, wanted.sharding)

@@ -1,8 +1,9 @@
-"""The parts of a kernel that tunes a program's layouts: its space, inputs, reference and build."""
+"""The parts of a kernel that tunes a program's layouts: its space, inputs, reference and stages."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,13 @@ from tilewright_core.errors import InputError, InvalidConfig
 from tilewright_core.space import MAX_PARAMETERS
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, Value, canonical
+from tilewright_worker.backends.jax import COMPILED_AHEAD, PLATFORMS
+from tilewright_worker.backends.jax.ahead import building_for
 from tilewright_worker.backends.xla.hlo import HloError, HloFile
 from tilewright_worker.backends.xla.program import Program
 from tilewright_worker.backends.xla.sites import DEFAULT, OPTION, LayoutError, spell_order
-from tilewright_worker.backends.xla.tuned import Tuned
+from tilewright_worker.backends.xla.stage import Stage, uncompiled
+from tilewright_worker.backends.xla.tuned import in_layouts
 
 Inputs = Callable[[Shape, Any], Any]
 Options = Mapping[str, Sequence[Value]]
@@ -27,13 +31,24 @@ Options = Mapping[str, Sequence[Value]]
 _COPIES = 8
 # Integers may be indices or trip counts, so they stay small.
 _INTEGER_LIMIT = 4
+# Each holds a lowered program and its latest binaries.
+_KEPT_SHAPES = 8
 
 
 class Tuning:
-    def __init__(self, function: Callable[..., Any], inputs: Inputs, options: Options) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        inputs: Inputs,
+        options: Options,
+        parameters: Sequence[Any] | None = None,
+    ) -> None:
+        """`parameters` are the arguments' shapes and types, where those are known undrawn."""
         self._function, self._inputs, self._options = function, inputs, options
+        self._parameters = parameters
         self._default = jax.jit(function)
         self._spaces: dict[str, dict[str, list[Value]]] = {}
+        self._stages: dict[str, Stage] = {}
 
     @classmethod
     def of_file(cls, path: Path, inputs: Inputs | None, options: Options) -> "Tuning":
@@ -44,7 +59,11 @@ class Tuning:
         if file.needs_x64:
             jax.config.update("jax_enable_x64", True)
         function = jax.jit(file.function())
-        return cls(function, inputs or partial(_finite_draw, function, file.parameters), options)
+        if inputs:
+            return cls(function, inputs, options)
+        _refuse_too_large(file.parameters)
+        drawn = partial(_finite_draw, function, file.parameters)
+        return cls(function, drawn, options, file.parameters)
 
     def inputs(self, shape: Shape, rng: Any) -> tuple[Any, ...]:
         made = self._inputs(shape, rng)
@@ -60,7 +79,7 @@ class Tuning:
         return self._spaces[key]
 
     def _space(self, shape: Shape, target: Target) -> dict[str, list[Value]]:
-        program = Program(self._function, self.inputs(shape, np.random.default_rng(0)))
+        program = self._stage(shape, PLATFORMS[target.kind]).program
         sites = [site for site in program.sites.values() if site.orders()]
         by_size = sorted(sites, key=lambda site: -math.prod(site.dims))
         kept = set(by_size[: MAX_PARAMETERS - len(self._options)])
@@ -81,25 +100,49 @@ class Tuning:
             )
         return space
 
-    def build(self, config: Config) -> "_Timed":
-        return _Timed(Tuned(self._function, config))
+    def compile(self, shape: Shape, config: Config, target: Target) -> bytes:
+        if target.kind not in COMPILED_AHEAD:
+            return uncompiled(config)
+        with building_for(target) as device, _refusing_layouts():
+            return self._stage(shape, PLATFORMS[target.kind]).compile(config, device)
+
+    def build(self, shape: Shape, config: Config, binary: bytes) -> "_Timed":
+        stage = self._stage(shape, jax.export.default_export_platform())
+        return _Timed(partial(stage.load, binary or uncompiled(config)))
+
+    def _stage(self, shape: Shape, platform: str) -> Stage:
+        key = canonical([shape, platform])
+        stage = self._stages.pop(key, None)
+        if stage is None:
+            args = self._parameters or self.inputs(shape, np.random.default_rng(0))
+            stage = Stage(Program(self._function, args, platform))
+        self._stages[key] = stage
+        if len(self._stages) > _KEPT_SHAPES:
+            del self._stages[next(iter(self._stages))]
+        return stage
 
 
 class _Timed:
-    def __init__(self, tuned: Tuned) -> None:
-        self._tuned = tuned
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = cache(load)
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         return self.bind(*args)()
 
     def bind(self, *args: Any) -> Callable[[], tuple[Any, ...]]:
-        """Compiles, and puts the inputs into their layouts, outside the timing."""
-        try:
-            compiled = self._tuned.compiled(*args)
-        except LayoutError as error:
-            raise InvalidConfig(str(error)) from None
-        placed = jax.block_until_ready(self._tuned.place(*args))
+        """Loads the program, and puts the inputs into their layouts, outside the timing."""
+        with _refusing_layouts():
+            compiled = self._load()
+        placed = jax.block_until_ready(in_layouts(compiled, args))
         return lambda: tuple(jax.tree.leaves(compiled(*placed)))
+
+
+@contextmanager
+def _refusing_layouts() -> Iterator[None]:
+    try:
+        yield
+    except LayoutError as error:
+        raise InvalidConfig(str(error)) from None
 
 
 def _try_option(name: str, values: Sequence[Value]) -> None:
@@ -123,7 +166,7 @@ def _finite_draw(
     return tuple(np.asarray(abs(array)) for array in signed)
 
 
-def _draw(parameters: Sequence[Any], rng: np.random.Generator) -> tuple[Any, ...]:
+def _refuse_too_large(parameters: Sequence[Any]) -> None:
     nbytes = sum(math.prod(one.shape) * one.dtype.itemsize for one in parameters)
     if _COPIES * nbytes > psutil.virtual_memory().total:
         raise InputError(
@@ -131,6 +174,8 @@ def _draw(parameters: Sequence[Any], rng: np.random.Generator) -> tuple[Any, ...
             f"cannot hold the {_COPIES} copies that tuning needs."
         )
 
+
+def _draw(parameters: Sequence[Any], rng: np.random.Generator) -> tuple[Any, ...]:
     def draw(shape: tuple[int, ...], dtype: Any) -> Any:
         # Scaled as weights are, so that a chain of products does not overflow.
         scale = max((1, *shape)) ** -0.5

@@ -85,7 +85,10 @@ def main():
     if options.json:
         target = tpus[0].target
         figures = {"device": target.device, "toolchain": target.toolchain, "shapes": rows}
+        options.json.parent.mkdir(parents=True, exist_ok=True)
         options.json.write_text(json.dumps(figures, indent=2) + "\n")
+    if len(rows) < len(options.shapes):
+        sys.exit("Some shapes were not compared. Give more --seconds.")
 
 
 if __name__ == "__main__":

@@ -91,10 +91,10 @@ def main():
         rows.append(row := compare(answer, target, backend))
         times = " | ".join(f"{row[f'{who}_ns'] / 1e3:.1f}" for who in ("tuned", "default", "torch"))
         print(f"| {name} | {answer.trials} | {times} | {row['speedup_over_torch']:.2f} |")
-    if options.json:
-        about = {"device": target.device, "toolchain": target.toolchain, "tuning_s": tuning_s}
-        options.json.parent.mkdir(parents=True, exist_ok=True)
-        options.json.write_text(json.dumps(about | {"shapes": rows}, indent=2) + "\n")
+        if options.json:
+            about = {"device": target.device, "toolchain": target.toolchain, "tuning_s": tuning_s}
+            options.json.parent.mkdir(parents=True, exist_ok=True)
+            options.json.write_text(json.dumps(about | {"shapes": rows}, indent=2) + "\n")
     if len(rows) < len(answers):
         sys.exit("Some shapes have no answer. Give more --seconds.")
 

@@ -110,6 +110,7 @@ def compare(text, trials, seconds, target, folder):
         device=target.device,
         db=folder / "a.db",
         ray=False,
+        workers=1,
     )
     ours_s = time.monotonic() - started
     if not answer.config:
@@ -189,7 +190,10 @@ def main():
         print(line(rows[-1]), flush=True)
         if options.json:
             figures = {"device": target.device, "toolchain": target.toolchain, "shapes": rows}
+            options.json.parent.mkdir(parents=True, exist_ok=True)
             options.json.write_text(json.dumps(figures, indent=2) + "\n")
+    if any("error" in row for row in rows):
+        sys.exit("Some shapes have no answer. Give more --seconds.")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,12 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
 EXAMPLE = ROOT / "examples" / "xla_layouts.py"
-TANH = "HloModule m\nENTRY e {\n p = f64[4,6] parameter(0)\n ROOT t = f64[4,6] tanh(p)\n}"
+PRODUCT = """HloModule m
+ENTRY e {
+  p = f64[4,6] parameter(0)
+  v = f64[6] parameter(1)
+  ROOT d = f64[4] dot(p, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+}"""
 
 
 def test_the_example_is_tuned_exported_and_applied(cluster, cli):
@@ -50,7 +55,7 @@ def test_over_fifty_choices_are_searched_near_the_default(cluster, monkeypatch):
 
 
 @pytest.mark.skipif(len(devices.cpu_slots()) < 2, reason="a builder needs a core of its own")
-def test_a_builder_compiles_and_checks_and_each_program_is_timed_once(cli):
+def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
     log = cli.folder / "log"
     options = ["--device", "cpu", "--no-ray", "--builders", 1, "--strategy", "exhaustive"]
     env = {"XLA_WATCHED_LOG": str(log)}
@@ -58,25 +63,21 @@ def test_a_builder_compiles_and_checks_and_each_program_is_timed_once(cli):
     assert answer["confirmed"]
     rows = cli.results()
     assert Counter(row["status"] for row in rows) == {"ok": 6, "invalid": 12}
-    said = [(json.loads(row["config"]), row["message"] or "") for row in rows]
-    for config, message in said:
-        assert ("XLA did not keep dot1_lhs" in message) == (config["dot1_lhs"] != "default")
-    # The six are three programs at most, and each builder knows only those that it has made.
-    timed = [row for row in rows if row["status"] == "ok" and not row["message"]]
+    for row in rows:
+        asked = json.loads(row["config"])["dot1_lhs"] != "default"
+        assert ("XLA did not keep dot1_lhs" in (row["message"] or "")) == asked
 
     events = Counter(tuple(line.split()) for line in log.read_text().splitlines())
     [timer] = {pid for pid, what in events if what == "times"}
     compiled = {pid: count for (pid, what), count in events.items() if what == "program"}
     assert compiled.pop(timer) == 1  # The reference, whose results are the right ones.
     assert sum(compiled.values()) >= 6
-    assert len(timed) + sum("the same kernel as" in message for _, message in said) == 6
-    assert len(timed) <= 3 * len(compiled)
 
 
 @pytest.mark.skipif(not find_spec("libtpu"), reason="libtpu is not installed")
 def test_layouts_are_compiled_and_checked_for_a_tpu_that_is_not_here(tmp_path):
     """In a process of its own, so that libtpu and its settings stay out of this one."""
-    (tmp_path / "t.hlo").write_text(TANH.replace("f64", "f32"))
+    (tmp_path / "t.hlo").write_text(PRODUCT.replace("f64", "f32"))
     code = f"""
 import runpy, pytest, tilewright as tw
 from tilewright import xla
@@ -95,13 +96,16 @@ assert rows != columns and b"TPU v5 lite" in rows[:200]
     assert done.returncode == 0, done.stderr
 
 
-def test_an_hlo_file_needs_no_python(cluster, tmp_path):
+def test_an_hlo_file_needs_no_python_and_equal_programs_are_timed_once(cluster, tmp_path):
     file = tmp_path / "wide.hlo"
-    file.write_text(TANH)
-    [answer] = cluster.tune(str(file), {}, trials=2)
+    file.write_text(PRODUCT)
+    [answer] = cluster.tune(str(file), {})
     assert (answer.kernel, answer.shape, answer.confirmed) == ("wide", {}, True)
     assert not cluster.failed
+    said = {tuple(row["config"].items()): row["message"] or "" for row in cluster.searched}
+    assert "the same kernel as" in said[("dot0_lhs", "0-1"), ("in0", "default")]
+    assert 2 <= sum(not message for message in said.values()) < len(said) == 6
     assert tw.best(str(file), db=cluster.db) == [answer]
-    file.write_text(TANH[:40])
+    file.write_text(PRODUCT[:40])
     with pytest.raises(tw.InputError, match=r"wide\.hlo is not a whole HLO program"):
         cluster.tune(str(file), {})

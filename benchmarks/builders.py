@@ -43,6 +43,7 @@ def tune(db, build_s, trials, **options):
     wall_s = time.perf_counter() - started
     with closing(sqlite3.connect(db)) as store:
         query = "SELECT avg(check_s + timing_s) FROM results WHERE phase = 'search'"
+        query += " AND id > 20"  # The first trials pay for start-up.
         return wall_s, store.execute(query).fetchone()[0]
 
 
@@ -52,7 +53,7 @@ def main():
     trials = parser.parse_args().trials
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        build_s = 10 * tune(folder / "probe.db", 0.0, 20, ray=False)[1]
+        build_s = 10 * tune(folder / "probe.db", 0.0, 40, ray=False)[1]
         inline_s, device_s = tune(folder / "inline.db", build_s, trials, ray=False)
         print(f"{trials} trials: {build_s:.2f} s to build, {device_s:.3f} s on the device")
         print(f"in line: {inline_s:.1f} s", flush=True)

@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from support import kernel, wait_for
+from support import KERNELS, kernel, wait_for
 
 SLEEPY = ("tune", kernel("sleepy"), "--shape", "n=20", "--strategy", "exhaustive")
 
@@ -17,13 +17,40 @@ TWO_NODES = """
 import os, pathlib, sys
 from tilewright_worker.fleet.ray_settings import embedded_environment
 os.environ.update(embedded_environment(pathlib.Path("home").absolute()))
+os.environ["RAY_TMPDIR"] = sys.argv[1]
 from ray.cluster_utils import Cluster
 node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 80 * 2**20}
-cluster = Cluster(True, head_node_args=node | {"include_dashboard": False, "temp_dir": sys.argv[1]})
-cluster.add_node(**node)
+cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
+other = cluster.add_node(**node)
 print(cluster.address, flush=True)
 sys.stdin.read()
+exec(sys.argv[2])
 cluster.shutdown()
+"""
+
+# Two builders have one core between them, so the second goes to the other node, while that lives.
+BUILD_ON_BOTH = """
+import dataclasses, json, threading, time, ray
+from tilewright_core.bundle import gather
+from tilewright_core.trial import Lease, TrialKind
+from tilewright_worker import devices
+from tilewright_worker.fleet.ray_builder import RayBuilders
+ray.init(cluster.address)
+slot = dataclasses.replace(devices.cpu_slots()[0], builder_cores=(0, 0))
+bundle = gather(pathlib.Path(sys.argv[3]))
+shape = {"log": os.path.abspath("log"), "build_s": 0, "faults": False, "twins": 1}
+lease = Lease(1, 1, TrialKind.SEARCH, "staged", bundle.key, (shape,), 60, 1)
+make = RayBuilders(slot, None)
+lanes = [make(slot.builder(0), {}, lambda key: bundle, threading.Event()) for _ in range(2)]
+for lane in lanes:
+    lane.compile(lease, {"x": 1})
+cluster.remove_node(other, allow_graceful=False)
+last = lambda: json.loads(open("log").readlines()[-1])["parent"]
+away, deadline = last(), time.monotonic() + 20
+while last() == away and time.monotonic() < deadline:  # An actor outlives its node by a second.
+    assert lanes[1].compile(lease, {"x": 2}).content == b"2"
+    time.sleep(0.2)
+ray.shutdown()
 """
 
 
@@ -82,22 +109,31 @@ def test_cancelling_stops_the_trial_that_is_running(cli, tmp_path):
     assert {row["status"] for row in cli.results()} == {"ok"}
 
 
-def test_workers_run_on_every_node_of_an_existing_ray_cluster(cli, tmp_path):
+def test_workers_and_builders_run_on_every_node_of_an_existing_ray_cluster(cli, tmp_path):
     _, at = serve(cli)
     folder = tempfile.mkdtemp(dir="/tmp")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
-        [sys.executable, "-c", TWO_NODES, folder], cwd=tmp_path, env=cli.env, **pipes
+        [sys.executable, "-c", TWO_NODES, folder, BUILD_ON_BOTH, KERNELS / "staged.py"],
+        cwd=tmp_path,
+        env=cli.env,
+        **pipes,
     ) as ray:
         address = ray.stdout.readline().strip()
-        env = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        assert address
+        env = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "HOME": str(tmp_path / "home")}
+        env["RAY_AUTH_MODE"] = "token"
         workers = cli.start("workers", *at, "--ray-address", address, env=env)
         assert cli.json(*SLEEPY, *at)[0]["config"] == {"x": 13}
         wait_for(lambda: sum("WorkerActor" in " ".join(p.cmdline()) for p in cli.processes()) == 2)
         workers.terminate()
         cli.finish(workers)
         wait_for(lambda: not any("WorkerActor" in " ".join(p.cmdline()) for p in cli.processes()))
+        ray.communicate()
     shutil.rmtree(folder, ignore_errors=True)
+    lines = (tmp_path / "log").read_text().splitlines()
+    home, away, *_, after = (json.loads(line)["parent"] for line in lines)
+    assert ray.returncode == 0 and home == after != away
 
 
 def test_a_token_is_needed_when_the_server_has_one(cli):

@@ -19,6 +19,7 @@ from tilewright_server.service import Server
 from tilewright_worker import device_lock, devices, loop
 from tilewright_worker.binaries import Binary, BinaryCache
 from tilewright_worker.child.watched_config import WatchedConfig
+from tilewright_worker.faults import Abandoned
 from tilewright_worker.turnstile import Turnstile
 
 # Stands in for a device that has stopped working, for as long as a file exists.
@@ -183,3 +184,14 @@ def test_a_tpu_stays_locked_for_as_long_as_its_child_lives(tmp_path, monkeypatch
     owner.rest(0)
     thread.join()
     assert events == ["child ended", "rival got it"]
+
+
+def test_a_wait_for_a_device_can_be_abandoned_and_leaves_it_free(tmp_path, monkeypatch):
+    monkeypatch.setattr(device_lock, "_FOLDER", tmp_path)
+    abandoned = threading.Event()
+    with device_lock.holding(["gpu0"]):
+        threading.Timer(0.2, abandoned.set).start()
+        with pytest.raises(Abandoned), device_lock.holding(["gpu0"], abandoned=abandoned):
+            pytest.fail("two holders at once")
+    with device_lock.holding(["gpu0"], abandoned=threading.Event()):
+        pass

@@ -41,7 +41,7 @@ class LocalBuilder:
 
     def compile(self, lease: Lease, config: Config) -> Binary:
         # Builders may share a core with one another, but never with a worker that is timing.
-        with holding(self._slot.locks, shared=True):
+        with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
             while True:
                 try:
                     session = self._host.loaded(lease)

@@ -136,7 +136,8 @@ class Worker:
                 failure = own.measurement(lease.configs[0], Phase.SEARCH, lease.timeout_s)
                 self._report(Report(lease.trial, lease.attempt, (failure,)))
                 return
-            with self._turnstile.turn(canonical([lease.bundle, lease.entry, lease.shapes[:1]])):
+            shape = canonical([lease.bundle, lease.entry, lease.shapes[:1]])
+            with self._turnstile.turn(shape, lane.abandoned):
                 match = partial(self._patiently, self._remote.match_binary, lease)
                 # Reported within the turn, so that the next trial can find this one's binary.
                 if report := self._runner.run(lease, lane.abandoned, built, match):

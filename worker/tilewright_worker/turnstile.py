@@ -25,7 +25,7 @@ class Turnstile:
         self._used_at = time.monotonic()
 
     @contextmanager
-    def turn(self, shape: str) -> Iterator[None]:
+    def turn(self, shape: str, abandoned: threading.Event | None = None) -> Iterator[None]:
         """The shape that the child already holds goes first, since a change of shape is dear."""
         ticket = (shape, object())
         with self._changed:
@@ -37,7 +37,7 @@ class Turnstile:
         try:
             if self._lock is None:
                 lock = ExitStack()
-                lock.enter_context(holding(self._slot.locks))
+                lock.enter_context(holding(self._slot.locks, abandoned=abandoned))
                 self._lock = lock
             yield
         finally:

@@ -11,7 +11,7 @@ from typing import Any
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_worker import accelerators, devices
 from tilewright_worker.fleet import ray_settings
-from tilewright_worker.fleet.ray_builder import RayBuilder
+from tilewright_worker.fleet.ray_builder import RayBuilders
 from tilewright_worker.fleet.spec import FleetSpec, log_to_stderr
 from tilewright_worker.slot import Slot
 
@@ -38,7 +38,9 @@ class WorkerActor:
                 raise InputError("Ray gave a worker an accelerator that the system does not list.")
             [slot] = devices.with_own_builders(found, spec.builders, sharing)
         name = f"{spec.name}/{node}{slot.name}"
-        Worker(spec.address, spec.token, slot, name, environment, RayBuilder).run()
+        Worker(
+            spec.address, spec.token, slot, name, environment, RayBuilders(slot, environment)
+        ).run()
 
 
 def run(spec: FleetSpec) -> None:
@@ -59,7 +61,8 @@ def _run_embedded(spec: FleetSpec) -> None:
     try:
         ray.init(
             address="local",
-            num_cpus=len(spec.slots),
+            # Ray starts this many processes ahead, and no more than this at a time.
+            num_cpus=sum(1 + bool(slot.builder_cores) for slot in spec.slots),
             num_gpus=0,
             include_dashboard=False,
             object_store_memory=80 * 2**20,

@@ -21,6 +21,4 @@ def embedded_environment(home: Path) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         # A child's memory is watched by its worker; Ray would kill the worker instead.
         "RAY_memory_monitor_refresh_ms": "0",
-        # A builder's process has a compiler loaded, which takes seconds to load again.
-        "RAY_idle_worker_killing_time_threshold_ms": "30000",
     }

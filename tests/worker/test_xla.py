@@ -16,6 +16,7 @@ from support import KERNELS, ROOT
 from tilewright import xla
 from tilewright._formats.jax_layouts import render
 from tilewright._kernel_source import KernelSource
+from tilewright_worker.binaries import Binary
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
@@ -130,11 +131,13 @@ def test_a_layout_that_is_silently_ignored_is_invalid(name, monkeypatch):
         SMALL.compile({}, {name: "1-0"}, CPU)
 
 
-def test_configs_share_a_binary_only_if_they_are_one_program():
-    default = SMALL.compile({}, {}, CPU)
-    assert SMALL.compile({}, {"dot0_rhs": "0-1", "in2": "default"}, CPU) == default
-    others = [{"in2": "1-0"}, {"dot0_lhs": "1-0"}, {"option_xla_cpu_enable_fast_math": True}]
-    assert len({default, *(SMALL.compile({}, config, CPU) for config in others)}) == 4
+def test_configs_share_an_identity_only_if_they_are_one_program():
+    def identity(config):
+        return Binary(SMALL.compile({}, config, CPU), 0.0).hash
+
+    assert identity({"dot0_rhs": "0-1", "in2": "default"}) == identity({})
+    others = [{}, {"in2": "1-0"}, {"dot0_lhs": "1-0"}, {"option_xla_cpu_enable_fast_math": True}]
+    assert len(set(map(identity, others))) == 4
 
 
 def test_programs_that_differ_only_in_a_large_constant_are_told_apart():

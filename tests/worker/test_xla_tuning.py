@@ -72,6 +72,7 @@ def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
     compiled = {pid: count for (pid, what), count in events.items() if what == "program"}
     assert compiled.pop(timer) == 1  # The reference, whose results are the right ones.
     assert sum(compiled.values()) >= 6
+    assert sum(not row["message"] for row in rows) == 4  # The other two are twins.
 
 
 @pytest.mark.skipif(not find_spec("libtpu"), reason="libtpu is not installed")
@@ -85,12 +86,12 @@ tpu = tw.Target("tpu", arch="v5e")
 small = runpy.run_path({str(KERNELS / "xla_programs.py")!r})["small"]
 default = small.compile({{}}, {{}}, tpu)
 assert b"TPU v5 lite" in default[:200] and len(default) > 10_000
-assert small.compile({{}}, {{"dot0_lhs": "1-0"}}, tpu) == default
+assert small.compile({{}}, {{"dot0_lhs": "1-0"}}, tpu).split()[1] == default.split()[1]
 with pytest.raises(tw.InvalidConfig, match="did not keep dot0_lhs=0-1"):
     small.compile({{}}, {{"dot0_lhs": "0-1"}}, tpu)
 file = xla.from_hlo({str(tmp_path / "t.hlo")!r})
 rows, columns = (file.compile({{}}, {{"in0": order}}, tpu) for order in ("0-1", "1-0"))
-assert rows != columns and b"TPU v5 lite" in rows[:200]
+assert rows.split()[1] != columns.split()[1] and b"TPU v5 lite" in rows[:200]
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

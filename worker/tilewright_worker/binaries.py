@@ -10,6 +10,8 @@ from tilewright_core.trial import Lease
 from tilewright_core.values import Config, digest
 
 CACHE_BYTES = 256 * 2**20
+IDENTITY = b"tilewright-identity "
+"""A first line that starts with this stands for the whole binary, when binaries are compared."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,9 @@ class Binary:
 
     @cached_property
     def hash(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:32]
+        named = self.content.startswith(IDENTITY)
+        compared = self.content.partition(b"\n")[0] if named else self.content
+        return hashlib.sha256(compared).hexdigest()[:32]
 
 
 class BinaryCache:

@@ -1,7 +1,8 @@
 """The compile stage of a layout kernel: a config becomes a binary, and a binary a program.
 
-A binary is a line of JSON with the config's choices, and then what `ahead` makes. The timing
-process reads the choices there and not from its config, so equal binaries are timed once.
+A binary is a line that identifies the compiled program, a line of JSON with the config's choices,
+and then what `ahead` makes. The timing process reads the choices there and not from its config, so
+configs with one identity are timed once.
 """
 
 import json
@@ -14,8 +15,7 @@ from tilewright_worker.backends.jax import ahead
 from tilewright_worker.backends.xla.fingerprint import fingerprint
 from tilewright_worker.backends.xla.program import Program
 from tilewright_worker.backends.xla.sites import DEFAULT, OPTION
-
-_KEPT_BYTES = 64 * 2**20
+from tilewright_worker.binaries import IDENTITY
 
 
 class Stage:
@@ -23,13 +23,9 @@ class Stage:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._made: dict[str, bytes] = {}
 
     def compile(self, config: Config, device: Any) -> bytes:
-        """Configs that XLA compiles to one program get the binary of the first of them.
-
-        Their own executables would differ, in names and source locations.
-        """
+        """Equal programs differ in names and source locations, so each says what it is."""
         program = self.program
         binary, compiled = ahead.compile_on(
             device, program.jitted(config, device), *program.arguments
@@ -37,15 +33,11 @@ class Stage:
         program.verify(compiled, config)
         # Options may change the machine code and leave the HLO as it is.
         options = {name: value for name, value in config.items() if name.startswith(OPTION)}
-        key = digest([fingerprint(compiled), _chosen(options)])
-        binary = self._made[key] = self._made.pop(key, b"") or uncompiled(config) + binary
-        while sum(map(len, self._made.values())) > _KEPT_BYTES:
-            del self._made[next(iter(self._made))]
-        return binary
+        return _head(digest([fingerprint(compiled), _chosen(options)]), config) + binary
 
     def load(self, binary: bytes) -> Any:
         """The `jax.stages.Compiled`. It is compiled and checked here if no builder could."""
-        choices, _, executable = binary.partition(b"\n")
+        _, choices, executable = binary.split(b"\n", 2)
         program, config, device = self.program, json.loads(choices), jax.local_devices()[0]
         if executable:
             traced = program.jitted(config, device).trace(*program.arguments)
@@ -56,7 +48,11 @@ class Stage:
 
 def uncompiled(config: Config) -> bytes:
     """A binary that leaves the compiling to the process that loads it."""
-    return canonical(_chosen(config)).encode() + b"\n"
+    return _head(digest(_chosen(config)), config)
+
+
+def _head(identity: str, config: Config) -> bytes:
+    return IDENTITY + f"{identity}\n{canonical(_chosen(config))}\n".encode()
 
 
 def _chosen(config: Config) -> dict[str, Any]:

@@ -31,7 +31,7 @@ Options = Mapping[str, Sequence[Value]]
 _COPIES = 8
 # Integers may be indices or trip counts, so they stay small.
 _INTEGER_LIMIT = 4
-# Each holds a lowered program and its latest binaries.
+# Each holds a lowered program.
 _KEPT_SHAPES = 8
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import warnings
 from contextlib import closing
@@ -6,9 +7,11 @@ import pytest
 from hypothesis import settings
 
 import tilewright as tw
-from support import Cli, query
+from postgres import Postgres, programs
+from support import Cli, need, query
 from tilewright._session import LocalFleet
 from tilewright_db.database import Database
+from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.service import Server
 from tilewright_worker.fleet.handle import Fleet
@@ -17,9 +20,31 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    need(programs(), "PostgreSQL's server")
+    with closing(Postgres(durable=False)) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def new_store(request, tmp_path):
+    """A test that takes this, or `store`, runs on both databases."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    paths = (tmp_path / f"store{number}.db" for number in itertools.count())
+    return lambda: next(paths)
+
+
 @pytest.fixture
-def cli(tmp_path):
-    with closing(Cli(tmp_path)) as commands:
+def store(new_store):
+    return new_store()
+
+
+@pytest.fixture
+def cli(request, tmp_path):
+    db = request.getfixturevalue("store") if "store" in request.fixturenames else None
+    with closing(Cli(tmp_path, db)) as commands:
         yield commands
 
 
@@ -47,6 +72,6 @@ def cluster(tmp_path_factory):
     """A real server and one plain worker, so that trials run in a known order in one child."""
     db = tmp_path_factory.mktemp("cluster") / "results.db"
     with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
-        spec = LocalFleet(ray=False, workers=1).spec(server.address, "")
+        spec = LocalFleet(ray=False, workers=1).spec(server.address, Credentials())
         with closing(Fleet(spec, quiet=False)):
             yield Cluster(server.address, db)

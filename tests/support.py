@@ -11,6 +11,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
+import pytest
+
+from tilewright_core.values import canonical
 
 ROOT = Path(__file__).parent.parent
 KERNELS = ROOT / "tests" / "kernels"
@@ -31,7 +34,16 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def need(found, what):
+    """Skips a test for a program that is missing, except in CI, which installs them all."""
+    if not found:
+        (pytest.fail if os.environ.get("TILEWRIGHT_CI") else pytest.skip)(f"{what} is missing")
+
+
 def query(db, sql, *values):
+    """Rows as dicts, with JSON as text and `?` for a value, on either database."""
+    if "://" in str(db):
+        return _query_postgresql(db, sql, values)
     if not Path(db).exists():
         return []
     with closing(sqlite3.connect(db, timeout=30)) as connection:
@@ -44,11 +56,23 @@ def query(db, sql, *values):
             raise
 
 
+def _query_postgresql(url, sql, values):
+    import psycopg
+    from psycopg.types.json import set_json_loads
+
+    with psycopg.connect(url, row_factory=psycopg.rows.dict_row) as connection:
+        set_json_loads(lambda text: canonical(json.loads(text)), connection)
+        with suppress(psycopg.errors.UndefinedTable):
+            cursor = connection.execute(sql.replace("?", "%s") if values else sql, values or None)
+            return cursor.fetchall() if cursor.description else []
+    return []
+
+
 class Cli:
     """Every process that a command starts inherits a mark, by which it can be found."""
 
-    def __init__(self, folder):
-        self.folder, self.db = folder, folder / "results.db"
+    def __init__(self, folder, db=None):
+        self.folder, self.db = folder, db or folder / "results.db"
         self.env = os.environ | {MARK: uuid.uuid4().hex, "TILEWRIGHT_DB": str(self.db)}
         # Ray's process titles otherwise overwrite the environment, and the mark with it.
         self.env["SPT_NOENV"] = "1"

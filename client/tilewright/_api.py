@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from tilewright._connect import connect
-from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import ShapeLike, shapes_from, weighted_shapes
-from tilewright_core.answer import Answer, Found, Query
+from tilewright._request import tuning_request
+from tilewright._shape_text import ShapeLike, shapes_from
+from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import InputError, NoStoreError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, JobState
+from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState
 from tilewright_core.kernel import Kernel
 
 _Location = str | os.PathLike[str] | None
@@ -30,6 +30,7 @@ def tune(
     cold: bool = False,
     retry_failed: bool = False,
     device: str = "",
+    priority: int = 0,
     db: _Location = None,
     server: str | None = None,
     ray: bool = True,
@@ -53,6 +54,7 @@ def tune(
         cold: Learn nothing from the kernel's other stored searches.
         retry_failed: Try again the configs that failed in earlier jobs.
         device: A kind of device, part of a model's name, or `each` for every model.
+        priority: On a server, jobs with a higher one go first. From -100 to 100.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db` and of workers on this host.
         ray: Whether this host's workers run on Ray or as plain processes.
@@ -67,27 +69,26 @@ def tune(
     from tilewright._session import LocalFleet, Session
 
     source = KernelSource.of(kernel)
-    listed, weights = weighted_shapes(source.default_shapes if shapes is None else shapes)
-    request = JobRequest(
-        entry=source.runnable_entry(),
-        shapes=listed,
-        weights=weights,
+    request = tuning_request(
+        source,
+        shapes,
+        time,
+        timeout,
+        server,
+        trials=trials,
         total_trials=total_trials,
         cold=cold,
         retry_failed=retry_failed,
-        trials=trials,
-        time_s=None if time is None else seconds(time),
-        timeout_s=seconds(timeout),
         seed=seed,
         strategy=strategy,
         device=device,
+        priority=priority,
     )
-    request.validate()
     with Session(db, server, LocalFleet(ray, workers, cores, builders)) as session:
         status = session.finish(session.remote.submit(request, source.bundle))
         if status.state is JobState.FAILED:
             raise InputError(status.message)
-        found = session.remote.find(Query(job=status.id))
+        found = session.answers(status.id)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
     return list(found.answers)

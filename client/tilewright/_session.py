@@ -1,5 +1,6 @@
 """A coordinator to submit to: a server that is running, or the whole system started here."""
 
+import logging
 import os
 import secrets
 import socket
@@ -9,15 +10,21 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 from tilewright._connect import check_one_place
+from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.job import JobState, JobStatus, Submitted
+from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
 from tilewright_worker import devices
 from tilewright_worker.fleet.handle import Fleet
 from tilewright_worker.fleet.spec import FleetSpec
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _STORE_PATIENCE_S = 30.0
 
@@ -29,10 +36,10 @@ class LocalFleet:
     cores: int = 1
     builders: int | None = None
 
-    def spec(self, address: str, token: str, ray_address: str = "") -> FleetSpec:
+    def spec(self, address: str, credentials: Credentials, ray_address: str = "") -> FleetSpec:
         return FleetSpec(
             address=address,
-            token=token,
+            credentials=credentials,
             name=f"{socket.gethostname()}-{secrets.token_hex(3)}",
             slots=tuple(devices.discover(self.workers, self.cores, self.builders)),
             use_ray=self.ray,
@@ -77,16 +84,17 @@ class Session:
         self, stack: ExitStack, db: str | os.PathLike[str] | None, local: LocalFleet, create: bool
     ) -> Remote:
         from tilewright_db.database import Database
+        from tilewright_server.access import Tokens
         from tilewright_server.coordinator import Coordinator
-        from tilewright_server.service import Server
+        from tilewright_server.service import Security, Server
 
         # The port is open to every user of this host, so it gets a token of its own.
-        spec = local.spec("", secrets.token_hex(16))
+        spec = local.spec("", Credentials(secrets.token_hex(16)))
         database = Database(db, create=create)
         stack.callback(database.close)
         targets, spare = [slot.target for slot in spec.slots], devices.spare_cores(spec.slots)
         coordinator = Coordinator(database, fleet=targets, cores=spare)
-        server = Server(coordinator, "127.0.0.1:0", spec.token)
+        server = Server(coordinator, "127.0.0.1:0", Security(Tokens(master=spec.credentials.token)))
         stack.callback(server.close)
         fleet = Fleet(replace(spec, address=server.address), quiet=True)
         stack.callback(fleet.close)
@@ -101,21 +109,23 @@ class Session:
                 raise UnreachableError(trouble)
 
         self._check = check
-        return Remote(server.address, spec.token)
+        return Remote(server.address, spec.credentials)
 
     def finish(
         self,
         submitted: Submitted,
-        show: Callable[[JobStatus, str], None] = lambda status, trouble: None,
+        show: Callable[[JobStatus, str], None] | None = None,
         tasks: int = 0,
     ) -> JobStatus:
         """Waits for a job's end. Ctrl-C ends it too, unless someone else submitted it first."""
+
+        def until_over(job: int) -> JobStatus:
+            fetch = partial(self.remote.job, job, tasks)
+            return follow(patiently(fetch, self._check), fetch, show, self._check)
+
         try:
-            first = follow(lambda: self.remote.job(submitted.job, tasks), show, self._check)
-            others = [
-                follow(partial(self.remote.job, job, tasks), show, self._check)
-                for job in first.siblings
-            ]
+            first = until_over(submitted.job)
+            others = list(map(until_over, first.siblings))
             worst = next((job for job in others if job.state is not JobState.DONE), None)
             if worst and first.state is JobState.DONE:
                 return replace(first, state=worst.state, message=worst.message)
@@ -126,17 +136,36 @@ class Session:
                     self.remote.cancel(submitted.job, interrupt=True)
             raise
 
+    def answers(self, job: int) -> Found:
+        return patiently(partial(self.remote.find, Query(job=job)), self._check)
+
+
+def patiently(call: Callable[[], T], check: Callable[[], None] | None = None) -> T:
+    """For a server that has answered before, and so is expected back."""
+    said = False
+    while True:
+        try:
+            return call()
+        except UnreachableError as error:
+            if not said:
+                log.warning("%s Waiting for it.", error)
+            said = True
+        time.sleep(0.25)
+        if check:
+            check()
+
 
 def follow(
+    status: JobStatus,
     fetch: Callable[[], JobStatus],
-    show: Callable[[JobStatus, str], None],
+    show: Callable[[JobStatus, str], None] | None,
     check: Callable[[], None] | None = None,
 ) -> JobStatus:
     """Polls until the job ends, and waits out a server or a store that is away for a while."""
-    status, pause_s = fetch(), 0.02
-    trouble = ""
+    trouble, pause_s = "", 0.02
     while True:
-        show(status, trouble)
+        if show:
+            show(status, trouble)
         if not status.state.is_open:
             return status
         time.sleep(pause_s)
@@ -147,4 +176,6 @@ def follow(
         try:
             status, trouble = fetch(), ""
         except UnreachableError as error:
+            if not (show or trouble):
+                log.warning("%s Waiting for it.", error)
             trouble = f"{error} Waiting for it."

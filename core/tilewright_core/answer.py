@@ -44,6 +44,9 @@ class Query:
     job: int | None = None
     shapes: tuple[dict[str, Value], ...] = ()
     device: str = ""
+    limit: int = 0
+    """The most answers to give; 0 for all, or for a full page from a server."""
+    offset: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,5 @@ class Found:
     """Why something that was asked for is not among the answers."""
     complete: bool = True
     """Whether every shape asked for has a config."""
+    next_offset: int | None = None
+    """Where the next page begins, if there is one."""

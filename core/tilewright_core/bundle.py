@@ -14,6 +14,7 @@ from tilewright_core.values import digest
 
 MAX_BYTES = 4 * 2**20
 MAX_FILES = 256
+MAX_PATH_BYTES = 255
 
 _SOURCE_NAME = re.compile(r"[\w./ +-]+\.(c|h|cc|cpp|cxx|hpp|inc|s|S|cu|cuh|cl|ptx|f90|hlo|mlir|py)")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
@@ -39,6 +40,12 @@ class Bundle:
             path = PurePosixPath(file.path)
             if not path.parts or path.is_absolute() or ".." in path.parts or "\0" in file.path:
                 raise InputError(f"Bundle path {file.path!r} leaves the kernel's folder.")
+            if len(file.path.encode(errors="replace")) > MAX_PATH_BYTES:
+                raise InputError(f"Bundle path {file.path!r:.60} is over {MAX_PATH_BYTES} bytes.")
+        paths = [PurePosixPath(file.path) for file in self.files]
+        folders = {folder for path in paths for folder in path.parents}
+        if len(set(paths)) < len(paths) or folders.intersection(paths):
+            raise InputError("A bundle names one path twice, or as both a file and a folder.")
 
     @cached_property
     def _hashes(self) -> list[tuple[str, str]]:

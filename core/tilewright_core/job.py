@@ -13,6 +13,7 @@ EACH_DEVICE = "each"
 MAX_SHAPES = 10_000
 MAX_SHAPE_KEYS = 64
 MAX_TRIALS = 10**9
+MAX_PRIORITY = 100
 DEFAULT_TRIALS = 100
 DEFAULT_TIMEOUT_S = 60.0
 
@@ -65,6 +66,8 @@ class JobRequest:
     """Re-time the stored winners of `shapes`, or of every shape, in place of a search."""
     retune: bool = False
     """After a recheck, try `trials` new configs for each shape whose winner has lost."""
+    priority: int = 0
+    """A free worker serves a job only when none of a higher priority has a trial for it."""
 
     @property
     def is_campaign(self) -> bool:
@@ -106,6 +109,10 @@ class JobRequest:
                 raise InputError(f"{name} must be a number of seconds above zero, not {seconds}.")
         if not (isinstance(self.seed, int) and 0 <= self.seed < 2**63):
             raise InputError(f"seed must be from 0 to 2**63 - 1, not {self.seed}.")
+        if not (isinstance(self.priority, int) and abs(self.priority) <= MAX_PRIORITY):
+            raise InputError(
+                f"priority must be from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority}."
+            )
         if self.strategy not in STRATEGIES:
             raise InputError(
                 f"There is no strategy {self.strategy!r}; choose from {', '.join(STRATEGIES)}."
@@ -169,3 +176,4 @@ class JobStatus:
     audit: Audit | None = None
     siblings: tuple[int, ...] = ()
     """The jobs that it began on the other device models, when it was asked for each."""
+    priority: int = 0

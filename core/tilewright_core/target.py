@@ -1,8 +1,9 @@
 """Where a kernel runs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tilewright_core.errors import InputError
 from tilewright_core.values import digest
@@ -42,10 +43,20 @@ class Target:
 
     @property
     def key(self) -> str:
-        return digest([self.kind, self.device, self.toolchain])
+        return _key(self.kind, self.device, self.toolchain)
 
 
-def matching(devices: Sequence[str], wanted: str) -> list[str]:
-    """The devices that a `--device` option names: one by its whole name, or any that contain it."""
-    exact = [device for device in devices if device.casefold() == wanted.casefold()]
-    return exact or [device for device in devices if wanted.casefold() in device.casefold()]
+@lru_cache(maxsize=1024)
+def _key(*parts: str) -> str:
+    return digest(parts)
+
+
+def matching(devices: Iterable[tuple[str, str]], wanted: str) -> list[str]:
+    """Of (kind, model) pairs, the models that `--device` names: by kind, whole name or part."""
+    known, wanted = sorted(set(devices), key=lambda pair: pair[1]), wanted.casefold()
+    found = (
+        [model for kind, model in known if kind == wanted]
+        or [model for _, model in known if model.casefold() == wanted]
+        or [model for _, model in known if wanted in model.casefold()]
+    )
+    return list(dict.fromkeys(found))

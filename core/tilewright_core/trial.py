@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from tilewright_core.errors import InputError
 from tilewright_core.space import Space
 from tilewright_core.target import Target
-from tilewright_core.values import Value
+from tilewright_core.values import Value, plain
+
+MAX_SAMPLES = 100_000
 
 
 class Status(enum.StrEnum):
@@ -52,6 +54,17 @@ class WorkerInfo:
     """It is a builder's lane, which takes only candidates of kernels that compile."""
     trouble: str = ""
     """Why its device is out of service; empty while it works."""
+
+    @property
+    def timer(self) -> str:
+        """The worker that a lane belongs to. A builder's lane is named `WORKER+N`."""
+        return self.name.rpartition("+")[0] if self.ahead else self.name
+
+    def validate(self) -> None:
+        for text in (self.name, *vars(self.target).values()):
+            plain(text, "A worker's name, device or toolchain")
+        if not self.name:
+            raise InputError("A worker needs a name.")
 
 
 @dataclass(frozen=True)
@@ -97,8 +110,10 @@ class Measurement:
     def validate(self) -> None:
         if (self.status is Status.OK) != bool(self.samples_ns):
             raise InputError("A measurement has samples if, and only if, its status is ok.")
+        if len(self.samples_ns) > MAX_SAMPLES:
+            raise InputError(f"A measurement has at most {MAX_SAMPLES:,} samples.")
         for sample in self.samples_ns:
-            if not 0 < sample < math.inf:
+            if not 0 < sample < 1e100:
                 raise InputError(f"{sample} ns is not a time: times are finite and above zero.")
         if not all(0 <= s < math.inf for s in (self.build_s, self.check_s, self.timing_s)):
             raise InputError("A measurement's durations must be finite and not negative.")
@@ -126,6 +141,14 @@ class Description:
     fixed_space: bool = False
     """Whether the parameters, the constraint texts and the default are the same for all shapes."""
     compiles: bool = False
+
+    def validate(self) -> None:
+        """Holds a worker to the limits that its own reading of a declaration applies."""
+        for text in (self.name, self.version, self.timing, *self.device_kinds):
+            plain(text, "A kernel's name, version, timing mode or device kind")
+        for shape in self.shapes:
+            space = shape.space
+            Space.of({p.name: p.values for p in space.parameters}, space.constraints, space.shape)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def plain(value: object, where: str) -> Value:
     if isinstance(value, float):
         if not math.isfinite(value):
             raise InputError(f"{where} is {value}; numbers must be finite.")
-        return float(value)
+        return float(value) + 0.0  # PostgreSQL has no negative zero in JSON.
     if isinstance(value, str):
         if len(value) > MAX_TEXT_LENGTH:
             raise InputError(f"{where} is longer than {MAX_TEXT_LENGTH} characters.")

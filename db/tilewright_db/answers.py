@@ -107,8 +107,7 @@ def find(connection: sa.Connection, query: Query) -> Found:
         statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
     rows = connection.execute(statement).all()
     devices = sorted({row.device for row in rows})
-    of_kind = sorted({row.device for row in rows if row.kind == query.device.lower()})
-    chosen = of_kind or matching(devices, query.device)
+    chosen = matching(((row.kind, row.device) for row in rows), query.device)
     newest = {(row.shape_key, row.device): row for row in rows if row.device in chosen}
     notes = []
     if rows and not chosen:

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,10 @@ import sqlalchemy as sa
 
 from tilewright_core.errors import InputError, NoStoreError, UnreachableError
 from tilewright_core.values import canonical
-from tilewright_db import schema
+from tilewright_db import postgresql, schema
 
 DB_VARIABLE = "TILEWRIGHT_DB"
 LOCK_WAIT_S = 5.0
-_MIGRATION_LOCK = 0x74696C65
 
 
 class Database:
@@ -34,12 +33,17 @@ class Database:
         """A SQLite file is always upgraded. A shared server's schema changes only on request."""
         url = _url(location)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self.name = str(url.database) if self.is_sqlite else url.set(query={}).render_as_string()
+        shown = url.set(drivername="postgresql", query={}).render_as_string()  # No password.
+        self.name = str(url.database) if self.is_sqlite else shown
         if self.is_sqlite:
             _prepare_path(Path(self.name), create)
-        self._engine = _engine(url, self.is_sqlite)
-        # SQLite's own waiting sleeps in coarse steps; threads of one process queue here instead.
-        self._writer = threading.Lock() if self.is_sqlite else nullcontext()
+        if self.is_sqlite:
+            self._engine = self._reader = _sqlite_engine(url)
+        else:
+            self._engine, self._reader = postgresql.engines(url)
+        # SQLite's own waiting sleeps in coarse steps. On PostgreSQL, this keeps a process's threads
+        # from deadlocking one another; they gain speed by sharing transactions instead.
+        self._writer = threading.Lock()
         try:
             self._open(create, upgrade or self.is_sqlite)
         except BaseException:
@@ -59,7 +63,7 @@ class Database:
             self._use_write_ahead_log()
         with self.write() as connection:
             if not self.is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                postgresql.lock_for_migration(connection)
             schema.upgrade(connection)
 
     def _use_write_ahead_log(self) -> None:
@@ -77,10 +81,13 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._reader.dispose()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._explained(), self._engine.connect() as connection:
+        """Every statement in it sees the store as of one moment."""
+        # It ends in a commit, since psycopg forgets its prepared statements at a rollback.
+        with self._explained(), self._reader.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             yield connection
@@ -97,16 +104,21 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
-            raise
+        except sa.exc.TimeoutError:
+            raise UnreachableError(f"The database {self.name} is too busy to answer.") from None
         except (sa.exc.DBAPIError, sqlite3.DatabaseError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
+            if isinstance(error, sa.exc.DataError):
+                raise InputError(f"The database cannot hold a value: {cause}.") from None
+            mistake = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError)
+            if mistake and "permission denied" not in cause:
+                raise
             if "not a database" in cause:
                 raise InputError(
                     f"{self.name} is not a Tilewright database, nor any SQLite file. "
                     "It was left as it is; choose another with --db."
                 ) from None
-            if "locked" in cause:
+            if "locked" in cause or "lock timeout" in cause:
                 raise UnreachableError(
                     f"The database {self.name} is locked by another program, "
                     "whose transaction must end first."
@@ -120,9 +132,9 @@ def insert(connection: sa.Connection, table: sa.Table) -> Any:
         from sqlalchemy.dialects import sqlite
 
         return sqlite.insert(table)
-    from sqlalchemy.dialects import postgresql
+    from sqlalchemy.dialects.postgresql import insert
 
-    return postgresql.insert(table)
+    return insert(table)
 
 
 def _url(location: str | os.PathLike[str] | None) -> sa.URL:
@@ -158,17 +170,7 @@ def _prepare_path(path: Path, create: bool) -> None:
         raise UnreachableError(f"The database {path} cannot be used: {error.strerror}.") from None
 
 
-def _engine(url: sa.URL, is_sqlite: bool) -> sa.Engine:
-    if not is_sqlite:
-        try:
-            return sa.create_engine(
-                url,
-                json_serializer=canonical,
-                pool_pre_ping=True,
-                connect_args={"connect_timeout": 10},
-            )
-        except ImportError:
-            raise InputError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
         url,
         json_serializer=canonical,

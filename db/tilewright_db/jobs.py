@@ -35,18 +35,22 @@ class Job:
     """By target key, why a worker could not read the kernel."""
     target: Target | None
     elapsed_s: float
+    priority: int = 0
 
 
 def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: bool) -> Submitted:
+    """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
-    key = digest(data)
+    key = digest({name: value for name, value in data.items() if name != "priority"})
     last = connection.execute(
-        sa.select(jobs.c.id, jobs.c.state, jobs.c.owner, ELAPSED_S.label("elapsed_s"))
+        sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
+        .add_columns(ELAPSED_S.label("elapsed_s"))
         .where(jobs.c.key == key)
         .order_by(jobs.c.id.desc())
         .limit(1)
     ).first()
-    if last and JobState(last.state).is_open and last.owner == owner:
+    if last and JobState(last.state).is_open and (last.owner == owner or (shared and last.shared)):
+        update(connection, last.id, priority=max(last.priority, request.priority))
         return Submitted(last.id, created=False)
     created = connection.execute(
         sa.insert(jobs)
@@ -60,6 +64,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
             time_s=request.time_s,
             total_trials=request.total_trials,
             request=data,
+            priority=request.priority,
             state=JobState.QUEUED,
             shared=shared,
             owner=owner,
@@ -78,9 +83,14 @@ def request(connection: sa.Connection, job: int) -> JobRequest:
     return from_data(JobRequest, connection.scalar(sa.select(jobs.c.request).filter_by(id=job)))
 
 
-_OWNED = sa.select(jobs.c.id).where(IS_OPEN, jobs.c.owner == sa.bindparam("owner")).order_by("id")
+_OWNED = (
+    sa.select(jobs.c.id)
+    .where(IS_OPEN, jobs.c.owner == sa.bindparam("owner"))
+    .order_by(jobs.c.priority.desc(), jobs.c.id)
+)
 _LOAD = sa.select(
     *jobs.c["id", "state", "message", "device_kinds", "compiles", "siblings", "declined", "target"],
+    jobs.c.priority,
     ELAPSED_S.label("elapsed_s"),
 ).where(jobs.c.id == sa.bindparam("job"))
 
@@ -128,8 +138,17 @@ def is_shared(connection: sa.Connection, job: int) -> bool:
     return bool(connection.scalar(sa.select(jobs.c.shared).filter_by(id=job)))
 
 
-def add_model_time(connection: sa.Connection, job: int, seconds: float) -> bool:
-    return update(connection, job, model_s=jobs.c.model_s + seconds)
+def shares_gains(connection: sa.Connection, job: int) -> bool:
+    """Whether its shapes can learn of one another's gains, and be given more trials for them."""
+    campaign = sa.or_(jobs.c.time_s.is_not(None), jobs.c.total_trials.is_not(None))
+    cold = sa.select(jobs.c.request["cold"].as_boolean()).where(jobs.c.id == job, campaign)
+    return connection.scalar(cold) is False
+
+
+def add_model_time(connection: sa.Connection, job: int, owner: str, seconds: float) -> bool:
+    """Says whether the job is still open, and still this owner's."""
+    mine = sa.update(jobs).where(jobs.c.id == job, IS_OPEN, jobs.c.owner == owner)
+    return bool(connection.execute(mine.values(model_s=jobs.c.model_s + seconds)).rowcount)
 
 
 def finish(connection: sa.Connection, job: int, state: JobState, message: str = "") -> None:
@@ -149,8 +168,9 @@ def no_such_job(job: int) -> InputError:
     return InputError(f"There is no job {job}. `tilewright jobs list` shows those that exist.")
 
 
-def keep(connection: sa.Connection, owner: str, adopt: bool) -> None:
-    """Renews this owner's claim, and deals with the jobs of owners that have died."""
+def keep(connection: sa.Connection, owner: str, adopt: bool) -> list[int]:
+    """Renews this owner's claim, deals with dead owners' jobs, and returns those it has taken."""
+    adopted = []
     mine = sa.update(jobs).where(IS_OPEN, jobs.c.owner == owner)
     connection.execute(mine.values(owner_seen_at=now()))
     others = connection.execute(
@@ -168,8 +188,10 @@ def keep(connection: sa.Connection, owner: str, adopt: bool) -> None:
             # Time with no coordinator is not time spent on the budget.
             started_at = jobs.c.started_at + job.silent_s
             update(connection, job.id, owner=owner, owner_seen_at=now(), started_at=started_at)
+            adopted.append(job.id)
         elif job.owner:
             update(connection, job.id, owner="")
+    return adopted
 
 
 def release(connection: sa.Connection, owner: str) -> None:

@@ -67,8 +67,7 @@ class Memory:
             _SEARCHES.where(problems.c.kernel_id.in_(versions), answers.c.config.is_not(None))
         ).all()
         found = []
-        of_kind = sorted({row.device for row in rows if row.kind == query.device.lower()})
-        for device in of_kind or matching(sorted({row.device for row in rows}), query.device):
+        for device in matching(((row.kind, row.device) for row in rows), query.device):
             here = [row for row in rows if row.device == device]
             version = versions[here[0].kernel_id]
             shape = answer_queries.as_stored(query.shapes[0], version, here[0].shape)

@@ -92,7 +92,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
     if state.is_open and not owners.is_alive(job.owner, job.silent_s):
         elapsed_s = max(0.0, elapsed_s - job.silent_s)
         if job.shared:
-            message = "Waiting for `tilewright serve` to start again."
+            message = "Waiting for a coordinator to take it up."
         else:
             state, message = JobState.INTERRUPTED, ""
     planned = totals.planned if 0 < totals.shapes == totals.bounded else None
@@ -117,6 +117,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         planned=planned,
         reused=totals.reused,
         model_s=job.model_s,
+        priority=job.priority,
         siblings=tuple(job.siblings or ()),
         failures=tuple(Failures(*row) for row in connection.execute(_FAILURES, given)),
         tasks=tuple(

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Measurement, Phase, Status
-from tilewright_core.values import Config, Value, canonical, spell
+from tilewright_core.values import Config, Value, canonical, spell, storable
 from tilewright_db.tables import measurements, now, problems
 from tilewright_db.tasks import Context
 
+_MAX_MESSAGE_LENGTH = 4000
 _INSERT = sa.insert(measurements).values(measured_at=now())
 
 
@@ -33,13 +34,13 @@ class Result(NamedTuple):
         return self.paired_ns if self.status is Status.OK else None
 
 
-def append(
-    connection: sa.Connection,
-    context: Context,
-    trial: int,
-    taken: Sequence[Measurement],
-    paired_ns: float | None = None,
-) -> None:
+class Entry(NamedTuple):
+    trial: int
+    taken: Sequence[Measurement]
+    paired_ns: float | None = None
+
+
+def append(connection: sa.Connection, context: Context, entries: Sequence[Entry]) -> None:
     rows = [
         {
             "problem_id": context.task.problem_id,
@@ -48,7 +49,7 @@ def append(
             "config": one.config,
             "phase": one.phase,
             "status": one.status,
-            "message": one.message,
+            "message": storable(one.message[:_MAX_MESSAGE_LENGTH]),
             "median_ns": one.median_ns,
             "paired_ns": paired_ns if one.phase is Phase.SEARCH else None,
             "samples_ns": [float(f"{sample:.6g}") for sample in one.samples_ns],
@@ -59,6 +60,7 @@ def append(
             "binary": one.binary or None,
             "reads": one.reads if one.binary else None,
         }
+        for trial, taken, paired_ns in entries
         for one in taken
     ]
     connection.execute(_INSERT, rows)

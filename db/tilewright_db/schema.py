@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tilewright_core.errors import InputError
 
 VERSION_TABLE = "tilewright_version"
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Listed here so that opening a current database need not import Alembic."""
 
 

@@ -1,5 +1,7 @@
 """What a client can ask of a store directly. A server answers the same calls."""
 
+from dataclasses import replace
+
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.history import Precedent
@@ -31,7 +33,10 @@ class Store:
 
     def find(self, query: Query) -> Found:
         with self.database.read() as connection:
-            return answers.find(connection, query)
+            found = answers.find(connection, query)
+        end = query.offset + (query.limit or len(found.answers))
+        more = end if end < len(found.answers) else None
+        return replace(found, answers=found.answers[query.offset : end], next_offset=more)
 
     def precedents(self, query: Query) -> list[Precedent]:
         if len(query.shapes) != 1:

@@ -42,6 +42,25 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"
 
 
+class member(FunctionElement[str]):
+    """The text under a key of a JSON object."""
+
+    type = sa.Text()
+    inherit_cache = True
+
+
+@compiles(member, "sqlite")
+def _sqlite_member(element: member, compiler: Any, **options: Any) -> str:
+    data, key = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"""json_extract({data}, '$."' || {key} || '"')"""
+
+
+@compiles(member, "postgresql")
+def _postgresql_member(element: member, compiler: Any, **options: Any) -> str:
+    data, key = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"(CAST({data} AS jsonb) ->> {key})"
+
+
 def _id() -> sa.Column[int]:
     return sa.Column("id", Id, primary_key=True)
 
@@ -113,6 +132,7 @@ jobs = sa.Table(
     sa.Column("time_s", sa.Double),
     sa.Column("total_trials", sa.Integer),
     _needed("request", Json),
+    _needed("priority", sa.Integer, 0),
     _needed("state", sa.Text),
     _needed("message", sa.Text, ""),
     # A shared job outlives its coordinator; any other ends with the command that began it.
@@ -173,6 +193,8 @@ trials = sa.Table(
     _needed("target_key", sa.Text),
     _needed("state", sa.Text),
     _needed("attempt", sa.Integer, 0),
+    # The attempts that a worker gave back, which do not count against the trial.
+    _needed("returns", sa.Integer, 0),
     sa.Column("worker", sa.Text),
     sa.Column("deadline", sa.Double),
     _needed("configs", Json),

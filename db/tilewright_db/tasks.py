@@ -186,3 +186,16 @@ def first_error(connection: sa.Connection, job: int) -> str | None:
     failed = sa.select(tasks.c.message).filter_by(job_id=job, state=TaskState.FAILED)
     message: str | None = connection.scalar(failed.order_by(tasks.c.id).limit(1))
     return message
+
+
+def room(connection: sa.Connection, job: int, each: int) -> int:
+    """How many trials could be out at once, with at most `each` for one shape."""
+    left = sa.func.coalesce(tasks.c.planned - tasks.c.tried, each)
+    wanted = sa.case(
+        (sa.or_(tasks.c.state == TaskState.CONFIRMING, left < 1), 1),
+        (left < each, left),
+        else_=each,
+    )
+    unfinished = tasks.c.state.in_([TaskState.WAITING, *_ACTIVE])
+    total = sa.select(sa.func.sum(wanted)).where(tasks.c.job_id == job, unfinished)
+    return int(connection.scalar(total) or 0)

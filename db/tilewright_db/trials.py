@@ -1,15 +1,15 @@
 """The queue of trials, and leases on them. Every change is one conditional statement."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from tilewright_core.codec import from_data
-from tilewright_core.trial import Lease, Receipt, TrialKind, WorkerInfo
+from tilewright_core.trial import Lease, Receipt, TrialKind
 from tilewright_core.values import Value
-from tilewright_db.tables import jobs, kernels, now, problems, tasks, trials
+from tilewright_db.tables import Json, jobs, kernels, member, now, problems, tasks, trials
 
 MAX_ATTEMPTS = 3
 
@@ -62,39 +62,52 @@ def drop_queued(connection: sa.Connection, ids: Sequence[int]) -> None:
     connection.execute(waiting.values(state=DROPPED))
 
 
-_next = trials.alias("next")
+class Queued(NamedTuple):
+    """What decides who gets a trial."""
+
+    id: int
+    job_id: int
+    task_id: int | None
+    kind: str
+    target_key: str
+    round: int | None
+    compiles: bool
+    priority: int
+
+
+_QUEUED = (
+    sa.select(*trials.c[Queued._fields[:-2]], *jobs.c[Queued._fields[-2:]])
+    .join(jobs)
+    .where(trials.c.state == QUEUED, jobs.c.owner == sa.bindparam("owner"))
+)
+
+
+def queued(connection: sa.Connection, owner: str) -> list[Queued]:
+    """Oldest first. Sorted here: PostgreSQL might walk the whole table by id to spare a sort."""
+    return sorted(map(Queued._make, connection.execute(_QUEUED, {"owner": owner})))
+
+
+def leased(connection: sa.Connection, owner: str) -> list[int]:
+    mine = sa.select(trials.c.id).join(jobs).where(trials.c.state == LEASED, jobs.c.owner == owner)
+    return list(connection.scalars(mine))
+
+
+_IS_MINE = sa.exists().where(jobs.c.id == trials.c.job_id, jobs.c.owner == sa.bindparam("owner"))
+_LISTED = trials.c.id.in_(sa.bindparam("ids", expanding=True))
 _CLAIM = (
     sa.update(trials)
-    .where(
-        trials.c.state == QUEUED,
-        trials.c.id
-        == sa.select(_next.c.id)
-        .join(jobs, jobs.c.id == _next.c.job_id)
-        .where(
-            _next.c.state == QUEUED,
-            _next.c.target_key == sa.bindparam("target"),
-            jobs.c.owner == sa.bindparam("owner"),
-            sa.or_(
-                ~sa.bindparam("ahead", type_=sa.Boolean),
-                sa.and_(jobs.c.compiles, _next.c.kind == TrialKind.SEARCH),
-            ),
-        )
-        .order_by(_next.c.id)
-        .limit(1)
-        .with_for_update(skip_locked=True, of=_next)
-        .scalar_subquery(),
-    )
+    .where(_LISTED, trials.c.state == QUEUED, _IS_MINE)
     .values(
         state=LEASED,
         attempt=trials.c.attempt + 1,
-        worker=sa.bindparam("holder"),
+        worker=member(sa.bindparam("holders", type_=Json), sa.cast(trials.c.id, sa.Text)),
         deadline=now() + sa.bindparam("lease_s"),
     )
     .returning(trials.c.id)
 )
 _LEASE = (
     sa.select(
-        *trials.c["attempt", "kind", "configs", "reference", "job_id"],
+        *trials.c["id", "attempt", "kind", "configs", "reference", "job_id"],
         *jobs.c["entry", "bundle", "timeout_s", "compiles"],
         problems.c.shape,
         kernels.c.version,
@@ -105,25 +118,29 @@ _LEASE = (
         .outerjoin(problems)
         .outerjoin(kernels)
     )
-    .where(trials.c.id == sa.bindparam("trial"))
+    .where(_LISTED)
 )
 
 
 def claim(
-    connection: sa.Connection, owner: str, worker: WorkerInfo, lease_s: float
-) -> Lease | None:
-    """Leases the oldest of the owner's queued trials that this worker can serve."""
-    given = {"owner": owner, "target": worker.target.key, "holder": worker.name}
-    trial = connection.scalar(_CLAIM, {**given, "ahead": worker.ahead, "lease_s": lease_s})
-    if trial is None:
-        return None
-    row = connection.execute(_LEASE, {"trial": trial}).one()
+    connection: sa.Connection, owner: str, holders: Mapping[int, str], lease_s: float
+) -> list[Lease]:
+    """Leases each trial to the worker named, if it is still queued and still the owner's."""
+    names = {str(trial): worker for trial, worker in holders.items()}
+    given = {"owner": owner, "ids": list(holders), "holders": names, "lease_s": lease_s}
+    ids = connection.scalars(_CLAIM, given).all()
+    return [
+        _lease(connection, row, lease_s) for row in connection.execute(_LEASE, {"ids": ids}).all()
+    ]
+
+
+def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     shapes: Any = [row.shape]
     if row.kind == TrialKind.DESCRIBE:
         request = sa.select(jobs.c.request).filter_by(id=row.job_id)
         shapes = connection.execute(request).scalar_one()["shapes"]
     return Lease(
-        trial=trial,
+        trial=row.id,
         attempt=row.attempt,
         kind=TrialKind(row.kind),
         entry=row.entry,
@@ -143,7 +160,14 @@ _HELD = sa.update(trials).where(
     trials.c.attempt == sa.bindparam("try"),
     trials.c.state == LEASED,
 )
-_SETTLE = _HELD.values(state=DONE).returning(trials)
+_SETTLE = (
+    sa.update(trials)
+    .where(_LISTED, trials.c.attempt == sa.bindparam("try"), trials.c.state == LEASED)
+    .values(state=DONE)
+    .returning(
+        *trials.c["id", "job_id", "task_id", "kind", "target_key", "configs", "reference_ns"]
+    )
+)
 
 
 def held(connection: sa.Connection, trial: int, attempt: int) -> Trial | None:
@@ -152,16 +176,36 @@ def held(connection: sa.Connection, trial: int, attempt: int) -> Trial | None:
     return from_data(Trial, row) if row else None
 
 
+_RENEW = _HELD.values(deadline=now() + sa.bindparam("lease_s"))
+
+
 def renew(connection: sa.Connection, trial: int, attempt: int, lease_s: float) -> bool:
-    renewed = _HELD.values(deadline=now() + lease_s)
-    return bool(connection.execute(renewed, {"trial": trial, "try": attempt}).rowcount)
+    given = {"trial": trial, "try": attempt, "lease_s": lease_s}
+    return bool(connection.execute(_RENEW, given).rowcount)
 
 
-def settle(connection: sa.Connection, trial: int, attempt: int) -> Trial | Receipt:
-    """Ends a lease and returns its trial, or says why the report is not wanted."""
-    row = connection.execute(_SETTLE, {"trial": trial, "try": attempt}).mappings().first()
-    if row:
-        return from_data(Trial, row)
+def extend(connection: sa.Connection, owner: str, seconds: float) -> None:
+    """Gives every lease at least this long. No worker could renew one while nobody listened."""
+    short = sa.update(trials).where(trials.c.state == LEASED, trials.c.deadline < now() + seconds)
+    connection.execute(short.where(_IS_MINE).values(deadline=now() + seconds), {"owner": owner})
+
+
+def give_back(connection: sa.Connection, trial: int, attempt: int) -> bool:
+    again = _HELD.values(state=QUEUED, returns=trials.c.returns + 1)
+    return bool(connection.execute(again, {"trial": trial, "try": attempt}).rowcount)
+
+
+def settle(connection: sa.Connection, leases: Sequence[tuple[int, int]]) -> list[Trial | Receipt]:
+    """Ends each (trial, attempt) and returns its trial, or says why its report is not wanted."""
+    ended: dict[tuple[int, int], Trial | None] = {}
+    for attempt in {attempt for _, attempt in leases}:
+        given = {"ids": [trial for trial, its in leases if its == attempt], "try": attempt}
+        rows = connection.execute(_SETTLE, given).mappings()
+        ended |= {(row["id"], attempt): from_data(Trial, row) for row in rows}
+    return [ended.pop(lease, None) or _unwanted(connection, *lease) for lease in leases]
+
+
+def _unwanted(connection: sa.Connection, trial: int, attempt: int) -> Receipt:
     repeated = sa.select(trials.c.id).filter_by(id=trial, attempt=attempt, state=DONE)
     return Receipt.DUPLICATE if connection.scalar(repeated) else Receipt.STALE
 
@@ -171,12 +215,13 @@ def reclaim(connection: sa.Connection, owner: str, worker: str | None = None) ->
 
     Each returns to the queue or, after its last attempt, has the state `lost`.
     """
-    mine = sa.exists().where(jobs.c.id == trials.c.job_id, jobs.c.owner == owner)
     ended = trials.c.deadline < now() if worker is None else trials.c.worker == worker
+    may_retry = trials.c.attempt - trials.c.returns < MAX_ATTEMPTS
     rows = connection.execute(
         sa.update(trials)
-        .where(trials.c.state == LEASED, ended, mine)
-        .values(state=sa.case((trials.c.attempt < MAX_ATTEMPTS, QUEUED), else_=LOST))
-        .returning(trials)
+        .where(trials.c.state == LEASED, ended, _IS_MINE)
+        .values(state=sa.case((may_retry, QUEUED), else_=LOST))
+        .returning(trials),
+        {"owner": owner},
     )
     return [from_data(Trial, row) for row in rows.mappings().all()]

@@ -45,7 +45,7 @@ class Bundle(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -61,6 +61,7 @@ class JobRequest(_message.Message):
     RECHECK_FIELD_NUMBER: _ClassVar[int]
     RETUNE_FIELD_NUMBER: _ClassVar[int]
     RETRY_FAILED_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -76,7 +77,8 @@ class JobRequest(_message.Message):
     recheck: bool
     retune: bool
     retry_failed: bool
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ...) -> None: ...
+    priority: int
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("request", "files")
@@ -165,7 +167,7 @@ class Failures(_message.Message):
     def __init__(self, status: _Optional[str] = ..., count: _Optional[int] = ..., example: _Optional[str] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings")
+    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority")
     ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -186,6 +188,7 @@ class JobStatus(_message.Message):
     TASKS_FIELD_NUMBER: _ClassVar[int]
     AUDIT_FIELD_NUMBER: _ClassVar[int]
     SIBLINGS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
     id: int
     kernel: str
     state: str
@@ -206,7 +209,8 @@ class JobStatus(_message.Message):
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     audit: Audit
     siblings: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ...) -> None: ...
+    priority: int
+    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")
@@ -223,18 +227,22 @@ class Audit(_message.Message):
     def __init__(self, pruned_tried: _Optional[int] = ..., pruned_won: _Optional[int] = ..., pruned_slowdown: _Optional[float] = ..., pairs: _Optional[int] = ..., pairs_in_order: _Optional[int] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("kernel", "version", "job", "shapes", "device")
+    __slots__ = ("kernel", "version", "job", "shapes", "device", "limit", "offset")
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     kernel: str
     version: str
     job: int
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     device: str
-    def __init__(self, kernel: _Optional[str] = ..., version: _Optional[str] = ..., job: _Optional[int] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., device: _Optional[str] = ...) -> None: ...
+    limit: int
+    offset: int
+    def __init__(self, kernel: _Optional[str] = ..., version: _Optional[str] = ..., job: _Optional[int] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., device: _Optional[str] = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class Answer(_message.Message):
     __slots__ = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape", "config", "is_default", "confirmed", "median_ns", "default_ns", "speedup", "speedup_low", "speedup_high", "trials", "source", "measured_at")
@@ -275,14 +283,16 @@ class Answer(_message.Message):
     def __init__(self, kernel: _Optional[str] = ..., kernel_version: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., timing: _Optional[str] = ..., shape: _Optional[_Union[Values, _Mapping]] = ..., config: _Optional[_Union[Values, _Mapping]] = ..., is_default: bool = ..., confirmed: bool = ..., median_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., speedup: _Optional[float] = ..., speedup_low: _Optional[float] = ..., speedup_high: _Optional[float] = ..., trials: _Optional[int] = ..., source: _Optional[str] = ..., measured_at: _Optional[str] = ...) -> None: ...
 
 class Found(_message.Message):
-    __slots__ = ("answers", "notes", "complete")
+    __slots__ = ("answers", "notes", "complete", "next_offset")
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     COMPLETE_FIELD_NUMBER: _ClassVar[int]
+    NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
     answers: _containers.RepeatedCompositeFieldContainer[Answer]
     notes: _containers.RepeatedScalarFieldContainer[str]
     complete: bool
-    def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., complete: bool = ...) -> None: ...
+    next_offset: int
+    def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., complete: bool = ..., next_offset: _Optional[int] = ...) -> None: ...
 
 class Observation(_message.Message):
     __slots__ = ("config", "time_ns", "cost_s")
@@ -361,14 +371,60 @@ class WorkerInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., ahead: bool = ..., trouble: _Optional[str] = ...) -> None: ...
 
 class ListWorkersRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("limit", "after")
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    limit: int
+    after: str
+    def __init__(self, limit: _Optional[int] = ..., after: _Optional[str] = ...) -> None: ...
+
+class WorkerStatus(_message.Message):
+    __slots__ = ("name", "target", "trouble", "job", "builders", "trials", "busy_share", "silent_s")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    TROUBLE_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    BUILDERS_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
+    BUSY_SHARE_FIELD_NUMBER: _ClassVar[int]
+    SILENT_S_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    target: Target
+    trouble: str
+    job: int
+    builders: int
+    trials: int
+    busy_share: float
+    silent_s: float
+    def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., trouble: _Optional[str] = ..., job: _Optional[int] = ..., builders: _Optional[int] = ..., trials: _Optional[int] = ..., busy_share: _Optional[float] = ..., silent_s: _Optional[float] = ...) -> None: ...
 
 class ListWorkersResponse(_message.Message):
     __slots__ = ("workers",)
     WORKERS_FIELD_NUMBER: _ClassVar[int]
-    workers: _containers.RepeatedCompositeFieldContainer[WorkerInfo]
-    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerInfo, _Mapping]]] = ...) -> None: ...
+    workers: _containers.RepeatedCompositeFieldContainer[WorkerStatus]
+    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ...) -> None: ...
+
+class GetDemandRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Demand(_message.Message):
+    __slots__ = ("job", "device_kinds", "device", "workers")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_KINDS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    job: int
+    device_kinds: _containers.RepeatedScalarFieldContainer[str]
+    device: str
+    workers: int
+    def __init__(self, job: _Optional[int] = ..., device_kinds: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ..., workers: _Optional[int] = ...) -> None: ...
+
+class GetDemandResponse(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Demand]
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Demand, _Mapping]]] = ...) -> None: ...
 
 class LeaseTrialRequest(_message.Message):
     __slots__ = ("worker", "wait_s")
@@ -521,6 +577,18 @@ class ReportTrialResponse(_message.Message):
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     receipt: str
     def __init__(self, receipt: _Optional[str] = ...) -> None: ...
+
+class ReturnTrialRequest(_message.Message):
+    __slots__ = ("trial", "attempt")
+    TRIAL_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    trial: int
+    attempt: int
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ...) -> None: ...
+
+class ReturnTrialResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class GetBundleRequest(_message.Message):
     __slots__ = ("key",)

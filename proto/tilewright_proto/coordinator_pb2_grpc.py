@@ -59,6 +59,11 @@ class CoordinatorStub(object):
                 request_serializer=tilewright__proto_dot_coordinator__pb2.ListWorkersRequest.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.ListWorkersResponse.FromString,
                 _registered_method=True)
+        self.GetDemand = channel.unary_unary(
+                '/tilewright.v1.Coordinator/GetDemand',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.GetDemandRequest.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.GetDemandResponse.FromString,
+                _registered_method=True)
         self.FindAnswers = channel.unary_unary(
                 '/tilewright.v1.Coordinator/FindAnswers',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
@@ -83,6 +88,11 @@ class CoordinatorStub(object):
                 '/tilewright.v1.Coordinator/ReportTrial',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.Report.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.ReportTrialResponse.FromString,
+                _registered_method=True)
+        self.ReturnTrial = channel.unary_unary(
+                '/tilewright.v1.Coordinator/ReturnTrial',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.ReturnTrialRequest.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.ReturnTrialResponse.FromString,
                 _registered_method=True)
         self.MatchBinary = channel.unary_unary(
                 '/tilewright.v1.Coordinator/MatchBinary',
@@ -130,6 +140,13 @@ class CoordinatorServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetDemand(self, request, context):
+        """How many workers each open job could use, for autoscalers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def FindAnswers(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -158,6 +175,13 @@ class CoordinatorServicer(object):
 
     def ReportTrial(self, request, context):
         """Safe to repeat: a report is keyed by trial and attempt.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReturnTrial(self, request, context):
+        """A worker that is stopping gives a trial back, which costs the trial none of its attempts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +228,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.ListWorkersRequest.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.ListWorkersResponse.SerializeToString,
             ),
+            'GetDemand': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDemand,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.GetDemandRequest.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.GetDemandResponse.SerializeToString,
+            ),
             'FindAnswers': grpc.unary_unary_rpc_method_handler(
                     servicer.FindAnswers,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.Query.FromString,
@@ -228,6 +257,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.ReportTrial,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.Report.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.ReportTrialResponse.SerializeToString,
+            ),
+            'ReturnTrial': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReturnTrial,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.ReturnTrialRequest.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.ReturnTrialResponse.SerializeToString,
             ),
             'MatchBinary': grpc.unary_unary_rpc_method_handler(
                     servicer.MatchBinary,
@@ -386,6 +420,33 @@ class Coordinator(object):
             _registered_method=True)
 
     @staticmethod
+    def GetDemand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tilewright.v1.Coordinator/GetDemand',
+            tilewright__proto_dot_coordinator__pb2.GetDemandRequest.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.GetDemandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def FindAnswers(request,
             target,
             options=(),
@@ -510,6 +571,33 @@ class Coordinator(object):
             '/tilewright.v1.Coordinator/ReportTrial',
             tilewright__proto_dot_coordinator__pb2.Report.SerializeToString,
             tilewright__proto_dot_coordinator__pb2.ReportTrialResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReturnTrial(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tilewright.v1.Coordinator/ReturnTrial',
+            tilewright__proto_dot_coordinator__pb2.ReturnTrialRequest.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.ReturnTrialResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,7 +1,7 @@
 """A coordinator at the other end of a gRPC channel, spoken to in core types."""
 
 import ipaddress
-import os
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -9,32 +9,44 @@ import grpc
 from tilewright_core.answer import Found, Query
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
+from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.history import Precedent
 from tilewright_core.job import JobRequest, JobStatus, Submitted
 from tilewright_core.trial import Lease, Receipt, Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.convert import pack, unpack
 from tilewright_proto.coordinator_pb2_grpc import CoordinatorStub
+from tilewright_proto.credentials import CA_VARIABLE, PLAINTEXT_VARIABLE, Credentials
 
-TOKEN_VARIABLE = "TILEWRIGHT_TOKEN"
 DEFAULT_PORT = 7421
 MAX_MESSAGE_BYTES = 64 * 2**20
 MESSAGE_LIMITS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
 ]
+WORKERS_PAGE = 1000
 _CALL_TIMEOUT_S = 30.0
+_OPTIONS = [
+    *MESSAGE_LIMITS,
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+    # A link that was cut without a word is found out well within a lease.
+    ("grpc.keepalive_time_ms", 4000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
 
 
 class RefusedError(TilewrightError):
     """The coordinator did not accept the caller's token."""
 
 
-def split_address(address: str) -> tuple[str, int]:
+def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
     """Reads `host`, `host:port` or `[v6]:port`."""
     host, colon, port = address.strip().rpartition(":")
     if not colon or port.endswith("]"):
-        host, port = address.strip(), str(DEFAULT_PORT)
+        host, port = address.strip(), str(default_port)
     if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"{address!r} is not an address; write HOST:PORT.")
     return host, int(port)
@@ -48,18 +60,20 @@ def is_loopback(host: str) -> bool:
 
 
 class Remote:
-    def __init__(self, address: str, token: str | None = None) -> None:
+    def __init__(self, address: str, credentials: Credentials | None = None) -> None:
+        """Off loopback it uses TLS unless that is waived, so no token goes out in the clear."""
         host, port = split_address(address)
-        self.address = f"{host}:{port}"
-        options = [*MESSAGE_LIMITS, ("grpc.max_reconnect_backoff_ms", 2000)]
-        if is_loopback(host):
-            options.append(("grpc.enable_http_proxy", 0))
-        self._channel = grpc.insecure_channel(self.address, options)
+        given = credentials or Credentials.from_environment()
+        self.address, local = f"{host}:{port}", is_loopback(host)
+        self._tls = not given.plaintext and (bool(given.ca) or not local)
+        options = [*_OPTIONS, *[("grpc.enable_http_proxy", 0)] * local]
+        if self._tls:
+            roots = grpc.ssl_channel_credentials(given.ca.encode() or None)
+            self._channel = grpc.secure_channel(self.address, roots, options)
+        else:
+            self._channel = grpc.insecure_channel(self.address, options)
         self._stub = CoordinatorStub(self._channel)  # type: ignore[no-untyped-call]
-        token = os.environ.get(TOKEN_VARIABLE, "").strip() if token is None else token
-        if not (token.isascii() and token.isprintable()):
-            raise InputError(f"{TOKEN_VARIABLE} must be printable ASCII.")
-        self._metadata = [("authorization", f"Bearer {token}")] if token else []
+        self._metadata = [("authorization", f"Bearer {given.token}")] if given.token else []
 
     def close(self) -> None:
         self._channel.close()
@@ -81,7 +95,13 @@ class Remote:
         return unpack(JobStatus, self._call("CancelJob", message))
 
     def find(self, query: Query) -> Found:
-        return unpack(Found, self._call("FindAnswers", pack(pb.Query, query)))
+        """With no limit in the query, it asks for page after page."""
+        found = unpack(Found, self._call("FindAnswers", pack(pb.Query, query)))
+        while found.next_offset and not query.limit:
+            rest = replace(query, offset=found.next_offset)
+            page = unpack(Found, self._call("FindAnswers", pack(pb.Query, rest)))
+            found = replace(page, answers=found.answers + page.answers)
+        return found
 
     def precedents(self, query: Query) -> list[Precedent]:
         reply = self._call("FindPrecedents", pack(pb.Query, query))
@@ -102,9 +122,20 @@ class Remote:
         message = pb.MatchBinaryRequest(trial=lease.trial, attempt=lease.attempt, binary=binary)
         return bool(self._call("MatchBinary", message).matched)
 
-    def workers(self) -> list[WorkerInfo]:
-        reply = self._call("ListWorkers", pb.ListWorkersRequest())
-        return [unpack(WorkerInfo, worker) for worker in reply.workers]
+    def give_back(self, lease: Lease) -> None:
+        self._call("ReturnTrial", pb.ReturnTrialRequest(trial=lease.trial, attempt=lease.attempt))
+
+    def workers(self) -> list[WorkerStatus]:
+        found: list[WorkerStatus] = []
+        while True:
+            request = pb.ListWorkersRequest(after=found[-1].name if found else "")
+            page = self._call("ListWorkers", request).workers
+            found += [unpack(WorkerStatus, worker) for worker in page]
+            if len(page) < WORKERS_PAGE:
+                return found
+
+    def demand(self) -> list[Demand]:
+        return [unpack(Demand, job) for job in self._call("GetDemand", pb.GetDemandRequest()).jobs]
 
     def bundle(self, key: str) -> Bundle:
         return unpack(Bundle, self._call("GetBundle", pb.GetBundleRequest(key=key)))
@@ -119,10 +150,27 @@ class Remote:
             raise InputError(details)
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
             raise InputError(f"A message is past the limit of {MAX_MESSAGE_BYTES >> 20} MiB.")
-        if code is grpc.StatusCode.UNAUTHENTICATED:
+        if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
             raise RefusedError(f"The server at {self.address} refused the call: {details}")
         if code in (grpc.StatusCode.ABORTED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN):
             raise UnreachableError(f"The server at {self.address} failed: {details}")
-        raise UnreachableError(
-            f"No Tilewright server answers at {self.address}. Start one with `tilewright serve`."
-        )
+        if code is grpc.StatusCode.UNIMPLEMENTED:
+            raise UnreachableError(f"{self.address} is no Tilewright server, or an older one.")
+        raise UnreachableError(self._why_silent(details or ""))
+
+    def _why_silent(self, details: str) -> str:
+        at, details = f"The server at {self.address}", details.lower()
+        if "certificate" in details:
+            return (
+                f"{at} has a certificate that is not trusted, or has expired. "
+                f"Set {CA_VARIABLE} to the file of the authority that signed it."
+            )
+        if "peer name" in details or "hostname verification" in details:
+            return f"{at} has a certificate for another name; use one that it lists."
+        if self._tls and "wrong_version_number" in details:
+            return (
+                f"{at} has no TLS. To do without, set {PLAINTEXT_VARIABLE}=1 and no {CA_VARIABLE}."
+            )
+        if not self._tls and "failed to connect" in details and "socket closed" in details:
+            return f"{at} hung up. If it has TLS, set {CA_VARIABLE}."
+        return f"No Tilewright server answers at {self.address}. Start one with `tilewright serve`."

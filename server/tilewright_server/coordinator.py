@@ -4,19 +4,26 @@ import logging
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+import sqlalchemy as sa
+
 from tilewright_core.bundle import Bundle
-from tilewright_core.errors import UnreachableError
+from tilewright_core.errors import InputError, UnreachableError
+from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.job import JobRequest, Submitted
 from tilewright_core.target import Target
-from tilewright_core.trial import Lease, Receipt, Report, WorkerInfo
+from tilewright_core.trial import Lease, Receipt, Report, Status, WorkerInfo
 from tilewright_db import bundles, jobs, owners, trials
 from tilewright_db.database import Database
 from tilewright_db.store import Store
 from tilewright_model import policy
 from tilewright_server import intake, rechecks
+from tilewright_server.activity import Activity
+from tilewright_server.batching import Batcher
+from tilewright_server.dispatch import Dispatcher
 from tilewright_server.planner import Planner
 from tilewright_server.roster import Roster
 
@@ -25,6 +32,9 @@ log = logging.getLogger(__name__)
 LEASE_S = 16.0
 MAX_WAIT_S = 5.0
 _TICK_S = 0.5
+_INSTALLED_ONLY = (
+    "This server runs only kernels that are installed on its workers; give one's name, not a file."
+)
 
 
 class Coordinator(Store):
@@ -37,6 +47,7 @@ class Coordinator(Store):
         fleet: Sequence[Target] = (),
         cores: Collection[int] = (),
         lease_s: float = LEASE_S,
+        installed_only: bool = False,
     ) -> None:
         """With a `fleet` it is embedded in one command: its jobs are that command's alone.
 
@@ -48,12 +59,23 @@ class Coordinator(Store):
         self._shared = not fleet
         self._lease_s = lease_s
         self._roster = Roster(max(lease_s, 2 * MAX_WAIT_S), fleet)
-        self._planner = Planner(database, self._owner, self._roster)
-        self._stopping = threading.Event()
+        self._installed_only = installed_only
+        self.activity = Activity()
+        self._dispatcher = Dispatcher(database, self._owner, lease_s)
+        self._planner = Planner(
+            database,
+            self._owner,
+            self._roster,
+            self.activity,
+            self._dispatcher.trial_s,
+            self._dispatcher.offer,
+        )
+        self._file = Batcher(self._file_all)
+        self._renew = Batcher(self._renew_all)
+        self._stopping, self._draining = threading.Event(), False
         self._to_plan = threading.Event()
-        self._offered = threading.Condition()
-        self._offers = 0
-        self._holding: dict[int, str] = {}
+        self._kept_at = time.monotonic()
+        self._watchers: list[Callable[[bool], None]] = []
         self.trouble: str | None = None
         """Why the store could not be written when that was last tried."""
         self._keep_house()
@@ -67,11 +89,31 @@ class Coordinator(Store):
         for thread in self._threads:
             thread.start()
 
+    @property
+    def ready(self) -> bool:
+        return not (self._draining or self.trouble)
+
+    def watch_readiness(self, watcher: Callable[[bool], None]) -> None:
+        self._watchers.append(watcher)
+        watcher(self.ready)
+
+    def _tell_watchers(self) -> None:
+        for watcher in self._watchers:
+            watcher(self.ready)
+
+    def drain(self, within_s: float) -> None:
+        """Leases no more, and waits for the reports of the trials that are out."""
+        self._draining, deadline = True, time.monotonic() + within_s
+        self._dispatcher.stop()
+        self._tell_watchers()
+        while self._dispatcher.holds() and time.monotonic() < deadline:
+            time.sleep(0.05)
+
     def stop(self) -> None:
         """Stops planning and leasing. Reports are taken until `close`."""
+        self.drain(0)
         self._stopping.set()
         self._to_plan.set()
-        self._offer()
 
     def close(self) -> None:
         self.stop()
@@ -88,14 +130,24 @@ class Coordinator(Store):
         request = replace(request, bundle=bundle.key if bundle else "")
         request.validate()
         with self.database.write() as connection:
-            jobs.keep(connection, self._owner, adopt=self._shared)
+            self._keep_jobs(connection)
             if bundle:
                 bundles.save(connection, bundle)
             if request.recheck:
                 request = rechecks.resolve(connection, request, bundle, self._roster.targets())
+            if request.bundle and self._installed_only:
+                raise InputError(_INSTALLED_ONLY)
             submitted = jobs.submit(connection, request, self._owner, self._shared)
         if submitted.created:
-            log.info("job %d: %s, %d shapes", submitted.job, request.entry, len(request.shapes))
+            log.info(
+                "job %d: %s, %d shapes",
+                submitted.job,
+                request.entry,
+                len(request.shapes),
+                extra={"job": submitted.job, "state": "queued"},
+            )
+        else:
+            self._dispatcher.offer()  # Its priority may have risen.
         searches = request.retune or not request.recheck
         if searches and request.strategy == "model" and len(self._threads) == 2:
             # Torch takes seconds to import; the first trials run meanwhile.
@@ -105,106 +157,171 @@ class Coordinator(Store):
         return submitted
 
     def bundle(self, key: str) -> Bundle:
+        if self._installed_only:  # A job from before the rule was made.
+            raise InputError(_INSTALLED_ONLY)
         with self.database.read() as connection:
             return bundles.load(connection, key)
 
     def lease(
         self, worker: WorkerInfo, wait_s: float, is_waiting: Callable[[], bool] = lambda: True
     ) -> Lease | None:
-        if self._roster.note(worker):
-            if not worker.ahead:
-                state = (
-                    f"out of service: {worker.trouble}"
-                    if worker.trouble
-                    else worker.target.toolchain
-                )
-                log.info("worker %s: %s, %s", worker.name, worker.target.device, state)
-            self._to_plan.set()
-        if worker.name in self._holding.copy().values():
+        restarted = self._note(worker) and self._shared
+        if restarted or self._dispatcher.is_holding(worker.name):
             # It was restarted, or never heard of its last lease. No need to wait for the deadline.
             self._reclaim(worker.name)
-        deadline = time.monotonic() + min(wait_s, MAX_WAIT_S)
-        while is_waiting() and not self._stopping.is_set():
-            offers = self._offers
-            lease = None
-            if not worker.trouble:
-                with self.database.write() as connection:
-                    lease = trials.claim(connection, self._owner, worker, self._lease_s)
-            if lease:
-                self._holding[lease.trial] = worker.name
-                self._planner.slack -= 1
-                if self._planner.slack <= 0:
-                    self._to_plan.set()
-                return lease
-            if (
-                self._planner.slack > 0 and not worker.ahead
-            ):  # It counted trials that others have since taken.
+        if self._planner.slack <= 1:
+            self._to_plan.set()
+        lease = self._dispatcher.lease(worker, min(max(0.0, wait_s), MAX_WAIT_S), is_waiting)
+        if lease:
+            self.activity.add("leases", "given")
+            self._planner.slack -= 1
+            if self._planner.slack <= 0:
                 self._to_plan.set()
-            with self._offered:
-                if offers == self._offers and not self._offered.wait(deadline - time.monotonic()):
-                    break
-        return None
+        return lease
+
+    def _note(self, worker: WorkerInfo) -> bool:
+        worker.validate()
+        if new := self._roster.note(worker):
+            state = worker.trouble and f"out of service: {worker.trouble}"
+            if not worker.ahead:
+                text = f"{worker.target.device}, {state or worker.target.toolchain}"
+                log.info("worker %s: %s", worker.name, text, extra={"worker": worker.name})
+            self._to_plan.set()
+        return new
 
     def heartbeat(self, worker: WorkerInfo, trial: int, attempt: int) -> bool:
-        self._roster.note(worker)
+        self._note(worker)
+        return self._renew((trial, attempt))
+
+    def _renew_all(self, leases: Sequence[tuple[int, int]]) -> list[bool]:
         with self.database.write() as connection:
-            return trials.renew(connection, trial, attempt, self._lease_s)
+            return [trials.renew(connection, *lease, self._lease_s) for lease in leases]
 
     def report(self, report: Report) -> Receipt:
-        with self.database.write() as connection:
-            trial = trials.settle(connection, report.trial, report.attempt)
-            if isinstance(trial, Receipt):
-                return trial
-            intake.file_report(connection, trial, report)
-        self._holding.pop(trial.id, None)
+        """It returns only once the report is committed."""
+        if report.description:
+            report.description.validate()
+        receipt = self._file(report)
+        self.activity.add("reports", receipt)
+        if receipt is Receipt.ACCEPTED:
+            self.activity.reported(report)
+        if receipt is not Receipt.STALE:
+            self._end(report.trial, sum(m.check_s + m.timing_s for m in report.measurements))
         if self._planner.slack <= 0 or report.error:
             self._to_plan.set()
-        return Receipt.ACCEPTED
+        return receipt
+
+    def _file_all(self, reports: Sequence[Report]) -> list[Receipt]:
+        with self.database.write() as connection:
+            return intake.file_reports(connection, reports)
+
+    def _end(self, trial: int, on_device_s: float) -> None:
+        if hold := self._dispatcher.end(trial, reported=True):
+            # With builders, most of a lease is spent off the device.
+            timer, has_builders = self._roster.timer_of(hold.worker)
+            self.activity.worked(
+                timer, on_device_s if has_builders else time.monotonic() - hold.since
+            )
 
     def match_binary(self, trial: int, attempt: int, binary: str) -> bool:
         with self.database.write() as connection:
             matched = intake.file_twin(connection, trial, attempt, binary)
         if matched:
-            self._holding.pop(trial, None)
+            self.activity.add("trials", Status.OK)
+            self._end(trial, 0.0)
             self._to_plan.set()
         return matched
 
-    def workers(self) -> list[WorkerInfo]:
-        return self._roster.workers()
+    def take_back(self, trial: int, attempt: int) -> None:
+        with self.database.write() as connection:
+            returned = trials.give_back(connection, trial, attempt)
+        if returned:
+            self.activity.add("leases", "returned")
+            self._dispatcher.end(trial)
+            self._dispatcher.offer()
+
+    def workers(self) -> list[WorkerStatus]:
+        builders = Counter(lane.timer for lane in self._roster.lanes() if lane.ahead)
+        holds = {self._roster.timer_of(hold.worker)[0]: hold for hold in self._dispatcher.holds()}
+        found = []
+        for worker in self._roster.workers():
+            name, hold = worker.name, holds.get(worker.name)
+            here_s, silent_s = self._roster.ages_s(name)
+            since = hold.since if hold and not builders[name] else None
+            done, share = self.activity.of(name, here_s, since)
+            job = hold.trial.job_id if hold else None
+            found.append(
+                WorkerStatus(
+                    name, worker.target, worker.trouble, job, builders[name], done, share, silent_s
+                )
+            )
+        return found
+
+    def demand(self) -> list[Demand]:
+        return self._planner.demand()
+
+    def queue_size(self) -> tuple[int, int]:
+        """How many trials are queued, and how many leased."""
+        with self.database.read() as connection:
+            queued = trials.queued(connection, self._owner)
+            return len(queued), len(trials.leased(connection, self._owner))
 
     def _plan(self) -> None:
         self._to_plan.clear()
-        while not self._stopping.is_set() and self._planner.step():
-            self._offer()
+        while not self._stopping.is_set() and not self._draining and self._planner.step():
+            pass
+
+    def _keep_jobs(self, connection: sa.Connection) -> None:
+        adopted = jobs.keep(connection, self._owner, adopt=self._shared and not self._draining)
+        if adopted or self.trouble or time.monotonic() - self._kept_at > self._lease_s / 4:
+            trials.extend(connection, self._owner, self._lease_s / 2)
 
     def _keep_house(self) -> None:
         try:
+            holds = self._dispatcher.holds()
             with self.database.write() as connection:
-                jobs.keep(connection, self._owner, adopt=self._shared)
+                self._keep_jobs(connection)
+                owned = jobs.owned(connection, self._owner)
             self._reclaim()
         except UnreachableError as error:
-            self.trouble = str(error)
+            self._set_trouble(str(error))
             raise
-        self.trouble = None
+        self._kept_at = time.monotonic()
+        self._set_trouble(None)
+        for hold in holds:  # A cancelled job's workers report nothing.
+            if hold.trial.job_id not in owned:
+                self._dispatcher.end(hold.trial.id)
+        timers = {worker.name for worker in self._roster.workers()}
+        self._dispatcher.keep(owned, timers)
+        self.activity.keep(timers)
+        self._dispatcher.offer()
+
+    def _set_trouble(self, trouble: str | None) -> None:
+        before, self.trouble = self.trouble, trouble
+        if bool(before) != bool(trouble):
+            self._tell_watchers()
+            if trouble:
+                log.warning("Waiting for the store. %s", trouble)
+            else:
+                log.info("The store is back.")
 
     def _reclaim(self, worker: str | None = None) -> None:
+        holds = [hold for hold in self._dispatcher.holds() if hold.worker == worker]
         with self.database.write() as connection:
             taken = trials.reclaim(connection, self._owner, worker)
             for trial in taken:
-                log.warning("job %d: the lease on trial %d was lost", trial.job_id, trial.id)
                 if trial.state == trials.LOST:
                     intake.file_loss(connection, trial)
-        for number, holder in self._holding.copy().items():
-            if holder == worker or any(trial.id == number for trial in taken):
-                self._holding.pop(number, None)
+            for number in {*(trial.id for trial in taken), *(hold.trial.id for hold in holds)}:
+                self._dispatcher.end(number)  # Before the commit lets another worker claim it.
+        for trial in taken:
+            about = {"job": trial.job_id, "trial": trial.id}
+            log.warning("job %d: the lease on trial %d was lost", *about.values(), extra=about)
+            self.activity.add("leases", "lost")
+            self.activity.add("trials", Status.LOST, trial.state == trials.LOST)
         if taken:
-            self._offer()
+            self._dispatcher.offer()
             self._to_plan.set()
-
-    def _offer(self) -> None:
-        with self._offered:
-            self._offers += 1
-            self._offered.notify_all()
 
     def _pin(self) -> None:
         if self._cores and hasattr(os, "sched_setaffinity"):
@@ -220,7 +337,8 @@ class Coordinator(Store):
             try:
                 work()
             except UnreachableError as error:
-                log.warning("Waiting for the store. %s", error)
+                if not self.trouble:
+                    log.warning("Trying again. %s", error)
             except Exception:
                 log.exception("the coordinator failed, and is trying again")
             wake.wait(_TICK_S)

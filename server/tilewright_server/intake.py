@@ -1,4 +1,6 @@
-"""Files a worker's report, inside the transaction that ends its lease."""
+"""Files workers' reports, inside the transaction that ends their leases."""
+
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -14,7 +16,7 @@ from tilewright_core.trial import (
     Status,
     TrialKind,
 )
-from tilewright_core.values import canonical
+from tilewright_core.values import canonical, storable
 from tilewright_db import answers, jobs, results, tasks, trials
 from tilewright_db.tasks import Context, Task
 from tilewright_db.trials import Trial
@@ -22,25 +24,40 @@ from tilewright_db.trials import Trial
 _SURPRISE = 0.98
 _LOST = f"Its worker was lost {trials.MAX_ATTEMPTS} times."
 
+_Searched = tuple[Trial, tuple[Measurement, ...]]
 
-def file_report(connection: sa.Connection, trial: Trial, report: Report) -> None:
-    """Raises `InputError`, which undoes the transaction, for a report that makes no sense."""
+
+def file_reports(connection: sa.Connection, reports: Sequence[Report]) -> list[Receipt]:
+    """Raises `InputError`, which undoes the transaction, if some report makes no sense."""
+    settled = trials.settle(connection, [(report.trial, report.attempt) for report in reports])
+    searched: dict[int, list[_Searched]] = {}
+    for trial, report in zip(settled, reports, strict=True):
+        if isinstance(trial, Receipt):
+            continue
+        if trial.task_id is None:
+            _file_description(connection, trial, report)
+        elif report.error:
+            message = storable(report.error)
+            tasks.update(connection, trial.task_id, state=TaskState.FAILED, message=message)
+            trials.drop(connection, trial.job_id, task=trial.task_id)
+        else:
+            _check(trial, report)
+            if trial.kind is TrialKind.SEARCH:
+                searched.setdefault(trial.task_id, []).append((trial, report.measurements))
+            else:
+                context = tasks.context(connection, trial.task_id)
+                _file_confirmation(connection, context, trial, report.measurements)
+    for task, group in searched.items():
+        _file_searches(connection, tasks.context(connection, task), group)
+    return [one if isinstance(one, Receipt) else Receipt.ACCEPTED for one in settled]
+
+
+def _check(trial: Trial, report: Report) -> None:
     for measurement in report.measurements:
         measurement.validate()
-    if trial.task_id is None:
-        _file_description(connection, trial, report)
-    elif report.error:
-        tasks.update(connection, trial.task_id, state=TaskState.FAILED, message=report.error)
-        trials.drop(connection, trial.job_id, task=trial.task_id)
-    else:
-        measured = [m.config for m in report.measurements if m.phase is not Phase.REFERENCE]
-        if sorted(map(canonical, measured)) != sorted(map(canonical, trial.configs)):
-            raise InputError("A report must hold one measurement for each config leased.")
-        context = tasks.context(connection, trial.task_id)
-        if trial.kind is TrialKind.SEARCH:
-            _file_search(connection, context, trial, report.measurements)
-        else:
-            _file_confirmation(connection, context, trial, report.measurements)
+    measured = [m.config for m in report.measurements if m.phase is not Phase.REFERENCE]
+    if sorted(map(canonical, measured)) != sorted(map(canonical, trial.configs)):
+        raise InputError("A report must hold one measurement for each config leased.")
 
 
 def file_loss(connection: sa.Connection, trial: Trial) -> None:
@@ -49,7 +66,7 @@ def file_loss(connection: sa.Connection, trial: Trial) -> None:
         jobs.finish(connection, trial.job_id, JobState.FAILED, f"The kernel was not read. {_LOST}")
     elif trial.kind is TrialKind.SEARCH:
         lost = Measurement(trial.configs[0], Phase.SEARCH, Status.LOST, _LOST)
-        _file_search(connection, tasks.context(connection, trial.task_id), trial, (lost,))
+        _file_searches(connection, tasks.context(connection, trial.task_id), [(trial, (lost,))])
     else:
         message = f"The finalists were not re-timed. {_LOST}"
         tasks.update(connection, trial.task_id, state=TaskState.DONE, message=message)
@@ -58,7 +75,8 @@ def file_loss(connection: sa.Connection, trial: Trial) -> None:
 def _file_description(connection: sa.Connection, trial: Trial, report: Report) -> None:
     description = report.description
     if description is None:
-        jobs.decline(connection, trial.job_id, trial.target_key, report.error or "No description.")
+        reason = storable(report.error) or "No description."
+        jobs.decline(connection, trial.job_id, trial.target_key, reason)
     elif not description.shapes or _may_do_better(connection, trial, description):
         # Workers of other kinds that could not read the kernel no longer matter.
         known = bool(jobs.load(connection, trial.job_id).device_kinds)
@@ -85,65 +103,60 @@ def file_twin(connection: sa.Connection, number: int, attempt: int, binary: str)
         return False
     task = tasks.context(connection, trial.task_id).task
     twin = results.twin(connection, task.problem_id, trial.configs[0], binary)
-    if twin is None or isinstance(trials.settle(connection, number, attempt), Receipt):
+    if twin is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
         return False
     results.append_twin(connection, trial.job_id, number, trial.configs[0], twin)
     tasks.update(connection, task.id, tried=task.tried + 1, spent_s=task.spent_s + twin.build_s)
     return True
 
 
-def _file_search(
-    connection: sa.Connection, context: Context, trial: Trial, taken: tuple[Measurement, ...]
-) -> None:
-    task = context.task
+def _paired(trial: Trial, taken: tuple[Measurement, ...]) -> tuple[Measurement, float | None]:
+    """The candidate's measurement, and its time with drift taken out."""
     by_phase = {measurement.phase: measurement for measurement in taken}
     if Phase.SEARCH not in by_phase or set(by_phase) - {Phase.SEARCH, Phase.REFERENCE}:
         raise InputError("A search report holds a search measurement and at most a reference.")
     candidate, reference = by_phase[Phase.SEARCH], by_phase.get(Phase.REFERENCE)
-    time_ns = candidate.median_ns
-    if time_ns and reference and trial.reference_ns:
-        if len(reference.samples_ns) != len(candidate.samples_ns):
-            raise InputError("Samples of a candidate and of its reference must come in pairs.")
-        ratio = stats.paired_ratio(candidate.samples_ns, reference.samples_ns)
-        time_ns = trial.reference_ns * ratio
-    results.append(connection, context, trial.id, taken, time_ns)
+    if not (candidate.samples_ns and reference and trial.reference_ns):
+        return candidate, candidate.median_ns
+    if len(reference.samples_ns) != len(candidate.samples_ns):
+        raise InputError("Samples of a candidate and of its reference must come in pairs.")
+    ratio = stats.paired_ratio(candidate.samples_ns, reference.samples_ns)
+    return candidate, trial.reference_ns * ratio
 
-    is_default = canonical(candidate.config) == canonical(context.default)
-    default_ns = time_ns if is_default else task.default_ns
-    best_config, best_ns = task.best_config, task.best_ns
-    if time_ns and (best_ns is None or time_ns < best_ns):
-        best_config, best_ns = candidate.config, time_ns
+
+def _file_searches(connection: sa.Connection, context: Context, group: list[_Searched]) -> None:
+    task, default, entries = context.task, canonical(context.default), []
+    best_config, best_ns, default_ns = task.best_config, task.best_ns, task.default_ns
+    spent_s, tried = task.spent_s, task.tried + len(group)
+    for trial, taken in group:
+        candidate, time_ns = _paired(trial, taken)
+        entries.append(results.Entry(trial.id, taken, time_ns))
+        spent_s += candidate.build_s + candidate.check_s + candidate.timing_s
+        if canonical(candidate.config) == default:
+            default_ns = time_ns
+        if time_ns and (best_ns is None or time_ns < best_ns):
+            best_config, best_ns = candidate.config, time_ns
+    results.append(connection, context, entries)
+
     # A real gain shows that the model was wrong to expect none.
     gained = best_ns and task.best_ns and best_ns < _SURPRISE * task.best_ns
     tasks.update(
         connection,
         task.id,
-        tried=task.tried + 1,
+        tried=tried,
         quiet=0 if gained else task.quiet,
-        spent_s=task.spent_s + candidate.build_s + candidate.check_s + candidate.timing_s,
+        spent_s=spent_s,
         best_config=best_config,
         best_ns=best_ns,
         default_ns=default_ns,
     )
-    if gained and best_ns and task.best_ns and _shares_gains(connection, task):
+    if gained and best_ns and task.best_ns and jobs.shares_gains(connection, task.job_id):
         tasks.raise_hopes(connection, task, 1 - best_ns / task.best_ns)
     if best_ns:
         so_far = stats.Verdict(0, best_ns, default_ns)
         answers.save(
-            connection,
-            task.problem_id,
-            best_config,
-            context.default,
-            task.tried + 1,
-            so_far,
-            final=False,
+            connection, task.problem_id, best_config, context.default, tried, so_far, final=False
         )
-
-
-def _shares_gains(connection: sa.Connection, task: Task) -> bool:
-    """Whether other shapes can learn of this one's gain, and be given more trials for it."""
-    request = jobs.request(connection, task.job_id)
-    return request.is_campaign and not request.cold
 
 
 def _file_confirmation(
@@ -165,7 +178,7 @@ def _file_confirmation(
         upheld, state = standing is recheck.Standing.GOOD, TaskState.DONE
         if not upheld:
             state = start_afresh(connection, task, len(taken) - len(timed))
-    results.append(connection, context, trial.id, taken)
+    results.append(connection, context, [results.Entry(trial.id, taken)])
     verdict = winner = None
     if timed:
         keys, samples = [canonical(m.config) for m in timed], [m.samples_ns for m in timed]

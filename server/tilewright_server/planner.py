@@ -1,11 +1,13 @@
 """Decides, job by job, what to put in the queue next."""
 
 import logging
-import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
 from tilewright_core.errors import UnreachableError
+from tilewright_core.fleet import Demand
 from tilewright_core.job import EACH_DEVICE, JobRequest, JobState, TaskState
 from tilewright_core.target import Target
 from tilewright_core.trial import TrialKind
@@ -16,17 +18,27 @@ from tilewright_db.memory import Memory
 from tilewright_db.tasks import Task
 from tilewright_db.trials import Trial
 from tilewright_server import campaign
+from tilewright_server.activity import Activity
+from tilewright_server.pace import ROUND_SIZE, Pace
 from tilewright_server.roster import Roster
 from tilewright_server.search import Search
 
 log = logging.getLogger(__name__)
 
-ROUND_SIZE = 8
-MAX_ROUND_SIZE = 64
-
 
 class Planner:
-    def __init__(self, database: Database, owner: str, roster: Roster) -> None:
+    def __init__(
+        self,
+        database: Database,
+        owner: str,
+        roster: Roster,
+        activity: Activity,
+        trial_s: Callable[[int], float | None],
+        offer: Callable[[], None],
+    ) -> None:
+        """`trial_s` says how long a job's trials take, and `offer` is told of each new round."""
+        self._activity, self._trial_s, self._offer = activity, trial_s, offer
+        self._think_s: dict[int, float] = {}
         self._database, self._owner, self._roster = database, owner, roster
         self._request = lru_cache(maxsize=256)(self._load_request)
         self._memory = Memory()
@@ -43,9 +55,25 @@ class Planner:
         with self._database.read() as connection:
             owned = jobs.owned(connection, self._owner)
         self._spare = dict.fromkeys(owned, 0)
-        moved = [self._guarded(job) for job in owned]
+        self._think_s = {job: self._think_s.get(job, 0.0) for job in owned}
+        moved = False
+        for job in owned:
+            if self._guarded(job):
+                moved = True
+                self._offer()
         self.slack = min(self._spare.values(), default=0)
-        return any(moved)
+        return moved
+
+    def demand(self) -> list[Demand]:
+        with self._database.read() as connection:
+            owned = [jobs.load(connection, job) for job in jobs.owned(connection, self._owner)]
+            room = [tasks.room(connection, job.id, ROUND_SIZE) for job in owned]
+        return [
+            Demand(job.id, (job.target.kind,), job.target.device, max(1, workers))
+            if job.target
+            else Demand(job.id, job.device_kinds, self._request(job.id).device, 1)
+            for job, workers in zip(owned, room, strict=True)
+        ]
 
     def _guarded(self, number: int) -> bool:
         try:
@@ -59,7 +87,7 @@ class Planner:
         except UnreachableError:
             raise
         except Exception as error:  # One job's trouble must not stop the others.
-            log.exception("job %d could not be planned", number)
+            log.exception("job %d could not be planned", number, extra={"job": number})
             return self._finish(number, JobState.FAILED, f"The job could not be planned: {error!r}")
 
     def _find_target(self, job: Job, open_trials: list[Trial]) -> bool:
@@ -91,8 +119,10 @@ class Planner:
         self._explain(job, "" if workers else self._roster.why_unserved(job, request.device))
         workers = max(workers, 1)
         queued = [trial for trial in open_trials if trial.state == trials.QUEUED]
-        self._spare[job.id] = len(queued) - workers + 1
-        if len(queued) >= workers and request.time_s is None:
+        learns = request.strategy == "model"
+        pace = Pace(workers, self._trial_s(job.id), self._think_s.get(job.id, 0.0), learns)
+        self._spare[job.id] = len(queued) - pace.low_water + 1
+        if len(queued) >= pace.low_water and request.time_s is None:
             return False
         with self._database.read() as connection:
             unfinished = tasks.unfinished(connection, job.id)
@@ -100,7 +130,7 @@ class Planner:
         if not unfinished:
             return self._finish(job.id, JobState.FAILED if error else JobState.DONE, error or "")
 
-        usual = min(MAX_ROUND_SIZE, max(ROUND_SIZE, math.ceil(workers / len(unfinished))))
+        usual = pace.round_size(len(unfinished), request.trial_limit)
         size: int | None = usual
         if request.is_campaign:
             size = self._within_budget(usual, job, request, unfinished, workers)
@@ -109,7 +139,7 @@ class Planner:
                 with self._database.write() as connection:
                     trials.drop_queued(connection, late)
                 return True
-            if len(queued) >= workers:
+            if len(queued) >= pace.low_water:
                 return False
 
         busy = {trial.task_id for trial in open_trials}
@@ -124,17 +154,35 @@ class Planner:
             # What a shape is worth depends on its default's time, so the trials wait for all.
             ready = ready if all(task.tried for task in ready) else []
         for task in ready:
-            if task.id in busy and queued:
-                # One shape's rounds overlap only when workers would otherwise stand idle.
+            if task.id in busy and queued and not pace.overlaps(len(queued)):
                 if request.is_campaign and size and task.rounds:
                     return False
                 continue
             count = 0 if campaign.has_settled(task, request) else size or 0
             if size is not None and not task.tried:
                 count = max(count, 1)  # Its default, for which a trial was set aside.
-            if Search(self._database, request, target, task, self._memory).step(count):
+            if task.id in busy and task.rounds and self._is_all_out(task, open_trials):
+                continue
+            if self._search(request, target, task, count):
                 return True
         return False
+
+    @staticmethod
+    def _is_all_out(task: Task, open_trials: list[Trial]) -> bool:
+        """Whether there is only waiting to do, which is told without reading every result."""
+        out = sum(trial.task_id == task.id for trial in open_trials)
+        return task.planned is not None and task.tried + out >= task.planned
+
+    def _search(self, request: JobRequest, target: Target, task: Task, count: int) -> bool:
+        started = time.perf_counter()
+        search = Search(self._database, self._owner, request, target, task, self._memory)
+        moved = search.step(count)
+        if search.model_s:
+            self._activity.add("model_s", amount=search.model_s)
+            self._activity.add("rounds")
+            before = self._think_s.get(task.job_id, 0.0)
+            self._think_s[task.job_id] = before + (time.perf_counter() - started - before) / 3
+        return moved
 
     def _spread(self, job: Job, target: Target, request: JobRequest) -> bool:
         """Begins the same job on every other model, since times never compare across models."""
@@ -178,5 +226,11 @@ class Planner:
     def _finish(self, job: int, state: JobState, message: str) -> bool:
         with self._database.write() as connection:
             jobs.finish(connection, job, state, message)
-        log.info("job %d: %s%s", job, state, f": {message}" if message else "")
+        log.info(
+            "job %d: %s%s",
+            job,
+            state,
+            f": {message}" if message else "",
+            extra={"job": job, "state": state},
+        )
         return True

@@ -15,6 +15,7 @@ class Roster:
         """`fixed` has one entry for each worker of a fleet that is known ahead and cannot grow."""
         self._silence_s = silence_s
         self._seen: dict[str, tuple[WorkerInfo, float]] = {}
+        self._since: dict[str, float] = {}
         self._lock = threading.Lock()
         self.fixed = tuple(fixed)
 
@@ -23,16 +24,29 @@ class Roster:
         with self._lock:
             before = self._seen.get(worker.name, (None,))[0]
             self._seen[worker.name] = (worker, time.monotonic())
+            self._since.setdefault(worker.name, time.monotonic())
         return before != worker
 
-    def _lanes(self) -> list[WorkerInfo]:
+    def ages_s(self, name: str) -> tuple[float, float]:
+        """The time since a worker was first heard from, and since it last was."""
+        with self._lock:
+            now = time.monotonic()
+            return now - self._since.get(name, now), now - self._seen.get(name, (None, now))[1]
+
+    def timer_of(self, name: str) -> tuple[str, bool]:
+        """The worker that a lane belongs to, and whether that has builders."""
+        timer = seen[0].timer if (seen := self._seen.get(name)) else name
+        return timer, f"{timer}+1" in self._seen
+
+    def lanes(self) -> list[WorkerInfo]:
         with self._lock:
             oldest = time.monotonic() - self._silence_s
             self._seen = {name: seen for name, seen in self._seen.items() if seen[1] > oldest}
+            self._since = {name: self._since[name] for name in self._seen}
             return [worker for worker, _ in self._seen.values()]
 
     def workers(self) -> list[WorkerInfo]:
-        return sorted((w for w in self._lanes() if not w.ahead), key=lambda worker: worker.name)
+        return sorted((w for w in self.lanes() if not w.ahead), key=lambda worker: worker.name)
 
     def targets(self) -> list[Target]:
         """One entry for each worker in service."""
@@ -45,7 +59,7 @@ class Roster:
 
     def capacity(self, job: Job) -> int:
         """How many of a job's trials can be out at once. Builders hold some, if it compiles."""
-        ahead = [w for w in self._lanes() if w.ahead and not w.trouble and w.target == job.target]
+        ahead = [w for w in self.lanes() if w.ahead and not w.trouble and w.target == job.target]
         timing = sum(target == job.target for target in self.targets())
         return timing and timing + len(ahead) * job.compiles
 
@@ -54,9 +68,8 @@ class Roster:
         kinds = job.device_kinds
         live = [t for t in dict.fromkeys(self.targets()) if not kinds or t.kind in kinds]
         if device != EACH_DEVICE:
-            named = matching([target.device for target in live], device)
-            of_kind = [target for target in live if target.kind == device.lower()]
-            live = of_kind or [target for target in live if target.device in named]
+            named = matching(((target.kind, target.device) for target in live), device)
+            live = [target for target in live if target.device in named]
         live.sort(key=lambda target: kinds.index(target.kind) if kinds else 0)
         return [target for target in live if target.key not in job.declined]
 

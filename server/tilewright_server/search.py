@@ -39,10 +39,13 @@ class Search:
     """A view of one task as the store has it now. Each step makes a new one."""
 
     database: Database
+    owner: str
     request: JobRequest
     target: Target
     task: Task
     memory: Memory
+    model_s: float = 0.0
+    """What its step spent on choosing a round."""
 
     def __post_init__(self) -> None:
         task = self.task
@@ -166,7 +169,9 @@ class Search:
         if not proposal.picks:
             return False
         if proposal.note:
-            log.warning("job %d: %s", self.task.job_id, proposal.note)
+            log.warning(
+                "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
+            )
         default = self._default_result
         timed = (result for result in self.known.values() if result.time_ns)
         reference = default if default and default.time_ns else next(timed, None)
@@ -182,10 +187,9 @@ class Search:
             )
             for pick in proposal.picks
         ]
-        gain = proposal.expected_gain
+        gain, self.model_s = proposal.expected_gain, time.perf_counter() - started
         self._save(
             new,
-            time.perf_counter() - started,
             rounds=self.task.rounds + 1,
             pruned_share=proposal.pruned_share,
             gain=gain,
@@ -252,10 +256,10 @@ class Search:
         listed = tuple(map(dict, configs))
         return Trial(self.task.job_id, kind, self.target.key, self.task.id, listed, **details)
 
-    def _save(self, new: Sequence[Trial] = (), model_s: float = 0.0, **changes: Any) -> None:
+    def _save(self, new: Sequence[Trial] = (), **changes: Any) -> None:
         with self.database.write() as connection:
             # While the model was thinking the job may have been cancelled, or the task failed.
-            if not jobs.add_model_time(connection, self.task.job_id, model_s):
+            if not jobs.add_model_time(connection, self.task.job_id, self.owner, self.model_s):
                 return
             if tasks.context(connection, self.task.id).task.state is not self.task.state:
                 return

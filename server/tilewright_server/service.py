@@ -1,147 +1,129 @@
-"""The coordinator behind gRPC."""
+"""Puts a coordinator on a port, with its tokens, its TLS and gRPC's standard services."""
 
-import hmac
-import logging
-from collections.abc import Callable
+import ssl
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import grpc
 
-from tilewright_core.answer import Query
-from tilewright_core.bundle import Bundle
-from tilewright_core.errors import InputError, UnreachableError
-from tilewright_core.job import JobRequest
-from tilewright_core.trial import Report, WorkerInfo
+from tilewright_core.errors import InputError
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto import coordinator_pb2_grpc as rpc
-from tilewright_proto.convert import pack, unpack
-from tilewright_proto.remote import MESSAGE_LIMITS, TOKEN_VARIABLE, is_loopback, split_address
+from tilewright_proto.remote import MESSAGE_LIMITS, is_loopback, split_address
+from tilewright_server.access import Gate, Tokens
 from tilewright_server.coordinator import Coordinator
+from tilewright_server.handlers import Handlers
 
-log = logging.getLogger(__name__)
+_THREADS = 4096
+"""An idle worker or builder holds a thread while it waits for a trial."""
+_OPTIONS = [
+    *MESSAGE_LIMITS,
+    # Without this a second server would bind the same port, and get half of the calls.
+    ("grpc.so_reuseport", 0),
+    # Callers ping to find out that a link has been cut.
+    ("grpc.http2.min_ping_interval_without_data_ms", 2000),
+    ("grpc.keepalive_permit_without_calls", 1),
+]
 
-_THREADS = 512
-"""An idle worker holds a thread while it waits for a trial."""
 
-Reply = TypeVar("Reply")
+@dataclass(frozen=True)
+class Security:
+    tokens: Tokens = field(default_factory=Tokens)
+    certificate: Path | None = None
+    key: Path | None = None
+    plaintext: bool = False
+    """TLS is waived off loopback."""
 
+    def check(self, address: str) -> None:
+        host, _ = split_address(address)
+        if bool(self.certificate) != bool(self.key):
+            raise InputError("Give --tls-cert and --tls-key together.")
+        if self.certificate and self.plaintext:
+            raise InputError("Give --tls-cert or --plaintext, not both.")
+        if not is_loopback(host) and not self.tokens.required:
+            raise InputError(
+                f"Whoever reaches {address} can run code on the workers. "
+                "Give --tokens to listen there."
+            )
+        if not (is_loopback(host) or self.certificate or self.plaintext):
+            raise InputError(
+                f"Tokens and kernels sent to {address} would cross the network unencrypted. Give "
+                "--tls-cert and --tls-key, or --plaintext if something else protects the traffic."
+            )
+        self.credentials()
 
-def _call(method: Callable[[Any, Any, Any], Reply]) -> Callable[[Any, Any, Any], Reply]:
-    """Checks the caller's token, and turns errors into gRPC statuses."""
-
-    @wraps(method)
-    def serve(self: "_Service", request: Any, context: grpc.ServicerContext) -> Reply:
-        sent = str(dict(context.invocation_metadata()).get("authorization", ""))
-        if self.token and not hmac.compare_digest(sent.encode(), f"Bearer {self.token}".encode()):
-            context.abort(grpc.StatusCode.UNAUTHENTICATED, f"set {TOKEN_VARIABLE} to its token.")
+    def credentials(self) -> grpc.ServerCredentials | None:
+        if not (self.certificate and self.key):
+            return None
         try:
-            return method(self, request, context)
-        except InputError as error:
-            status = grpc.StatusCode.INVALID_ARGUMENT, str(error)
-        except UnreachableError as error:
-            status = grpc.StatusCode.ABORTED, str(error)
-        except Exception as error:
-            log.exception("%s failed", method.__name__)
-            status = grpc.StatusCode.INTERNAL, f"{type(error).__name__}; its log has the details."
-        context.abort(status[0], status[1][:2000])
-
-    return serve
-
-
-class _Service(rpc.CoordinatorServicer):
-    def __init__(self, coordinator: Coordinator, token: str) -> None:
-        self.coordinator, self.token = coordinator, token
-
-    @_call
-    def SubmitJob(self, request: pb.SubmitJobRequest, _: Any) -> pb.Submitted:
-        bundle = unpack(Bundle, request.files) if request.HasField("files") else None
-        job = unpack(JobRequest, request.request)
-        return pack(pb.Submitted, self.coordinator.submit(job, bundle))
-
-    @_call
-    def GetJob(self, request: pb.GetJobRequest, _: Any) -> pb.JobStatus:
-        return pack(pb.JobStatus, self.coordinator.job(request.job, request.tasks, request.audit))
-
-    @_call
-    def ListJobs(self, request: pb.ListJobsRequest, _: Any) -> pb.ListJobsResponse:
-        before = request.before if request.HasField("before") else None
-        return pack(pb.ListJobsResponse, jobs=self.coordinator.jobs(request.limit or 100, before))
-
-    @_call
-    def CancelJob(self, request: pb.CancelJobRequest, _: Any) -> pb.JobStatus:
-        return pack(pb.JobStatus, self.coordinator.cancel(request.job, request.interrupt))
-
-    @_call
-    def FindAnswers(self, request: pb.Query, _: Any) -> pb.Found:
-        return pack(pb.Found, self.coordinator.find(unpack(Query, request)))
-
-    @_call
-    def FindPrecedents(self, request: pb.Query, _: Any) -> pb.FindPrecedentsResponse:
-        found = self.coordinator.precedents(unpack(Query, request))
-        return pack(pb.FindPrecedentsResponse, precedents=found)
-
-    @_call
-    def LeaseTrial(
-        self, request: pb.LeaseTrialRequest, context: grpc.ServicerContext
-    ) -> pb.LeaseTrialResponse:
-        worker = unpack(WorkerInfo, request.worker)
-        lease = self.coordinator.lease(worker, request.wait_s, context.is_active)
-        return pack(pb.LeaseTrialResponse, lease=lease)
-
-    @_call
-    def Heartbeat(self, request: pb.HeartbeatRequest, _: Any) -> pb.HeartbeatResponse:
-        worker = unpack(WorkerInfo, request.worker)
-        held = self.coordinator.heartbeat(worker, request.trial, request.attempt)
-        return pb.HeartbeatResponse(held=held)
-
-    @_call
-    def ReportTrial(self, request: pb.Report, _: Any) -> pb.ReportTrialResponse:
-        receipt = self.coordinator.report(unpack(Report, request))
-        return pb.ReportTrialResponse(receipt=receipt.value)
-
-    @_call
-    def MatchBinary(self, request: pb.MatchBinaryRequest, _: Any) -> pb.MatchBinaryResponse:
-        matched = self.coordinator.match_binary(request.trial, request.attempt, request.binary)
-        return pb.MatchBinaryResponse(matched=matched)
-
-    @_call
-    def ListWorkers(self, request: pb.ListWorkersRequest, _: Any) -> pb.ListWorkersResponse:
-        return pack(pb.ListWorkersResponse, workers=self.coordinator.workers())
-
-    @_call
-    def GetBundle(self, request: pb.GetBundleRequest, _: Any) -> pb.Bundle:
-        return pack(pb.Bundle, self.coordinator.bundle(request.key))
+            pair = self.key.read_bytes(), self.certificate.read_bytes()
+            # gRPC would only say that it cannot bind.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                self.certificate, self.key, password=lambda: b""
+            )
+        except ssl.SSLError:
+            raise InputError(
+                f"{self.certificate} and {self.key} are not a PEM certificate and its own "
+                "unencrypted key."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+        return grpc.ssl_server_credentials([pair])
 
 
 class Server:
     """Listens until closed, and then closes the coordinator too."""
 
-    def __init__(self, coordinator: Coordinator, address: str, token: str = "") -> None:
-        self.coordinator = coordinator
-        # Without this a second server would bind the same port, and get half of the calls.
-        options = [*MESSAGE_LIMITS, ("grpc.so_reuseport", 0)]
+    def __init__(
+        self,
+        coordinator: Coordinator,
+        address: str,
+        security: Security | None = None,
+        standard_services: bool = False,
+    ) -> None:
+        """Health and reflection take a while to import, which an embedded server is spared."""
+        self.coordinator, security = coordinator, security or Security()
         self._threads = ThreadPoolExecutor(_THREADS, "rpc")
-        self._server = grpc.server(self._threads, options=options)
+        self._server = grpc.server(self._threads, None, [Gate(security.tokens)], _OPTIONS)
         rpc.add_CoordinatorServicer_to_server(  # type: ignore[no-untyped-call]
-            _Service(coordinator, token), self._server
+            Handlers(coordinator), self._server
         )
+        if standard_services:
+            self._add_standard_services()
         try:
-            self.address = self._bind(address, token)
+            security.check(address)
+            self.address = self._bind(address, security.credentials())
         except InputError:
             coordinator.close()
             raise
         self._server.start()
 
-    def _bind(self, address: str, token: str) -> str:
+    def _add_standard_services(self) -> None:
+        from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+        from grpc_reflection.v1alpha import reflection
+
+        name, states = (
+            pb.DESCRIPTOR.services_by_name["Coordinator"].full_name,
+            health.HealthServicer(),
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(states, self._server)
+        reflection.enable_server_reflection(
+            [name, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+        )
+
+        def update(ready: bool) -> None:
+            known = health_pb2.HealthCheckResponse
+            for service in ("", name):
+                states.set(service, known.SERVING if ready else known.NOT_SERVING)
+
+        self.coordinator.watch_readiness(update)
+
+    def _bind(self, address: str, tls: grpc.ServerCredentials | None) -> str:
         host, port = split_address(address)
-        if not token and not is_loopback(host):
-            raise InputError(
-                f"Whoever reaches {address} can run code on the workers. "
-                f"Set {TOKEN_VARIABLE} to a secret to listen there."
-            )
         try:
+            if tls:
+                return f"{host}:{self._server.add_secure_port(f'{host}:{port}', tls)}"
             return f"{host}:{self._server.add_insecure_port(f'{host}:{port}')}"
         except RuntimeError:
             raise InputError(

@@ -59,7 +59,7 @@ def serve(cli, address="127.0.0.1:0", **options):
     return process, ("--server", process.stdout.readline().split()[-1])
 
 
-def test_a_detached_job_waits_for_workers_and_says_why(cli):
+def test_a_detached_job_waits_for_workers_and_says_why(cli, store):
     _, at = serve(cli)
     job = cli.json(*SLEEPY, *at, "--detach")["job"]
     assert cli.json(*SLEEPY, *at, "--detach")["job"] == job

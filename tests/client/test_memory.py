@@ -33,7 +33,7 @@ def test_a_space_that_depends_on_the_shape_is_predicted_from_the_users_own_file(
         tw.best("varying", "m=3", predict=True, db=cluster.db)
 
 
-def test_smm_is_predicted_for_a_shape_with_another_space(cli):
+def test_smm_is_predicted_for_a_shape_with_another_space(cli, store):
     cli(
         "tune", "smm", "--shape", "m=4/8,n=8,k=8", "--trials", 3, "--no-ray", "--strategy", "random"
     )
@@ -46,8 +46,8 @@ def test_smm_is_predicted_for_a_shape_with_another_space(cli):
     )
 
 
-def test_recheck_finds_a_broken_winner_by_its_stored_name(cli):
-    assert "no database" in cli("recheck", "fixed", status=1).stderr
+def test_recheck_finds_a_broken_winner_by_its_stored_name(cli, store):
+    assert str(store) in cli("recheck", "fixed", status=1).stderr
     cli("tune", kernel("tiled:fixed"), "--shape", "m=2/4", *QUICK)
     searched = cli.results()
     assert [a["verdict"] for a in cli.json("recheck", kernel("tiled:fixed"))] == ["good", "good"]

@@ -62,7 +62,7 @@ def test_the_examples_run(cli, example, shape):
     assert cli.json("best", example) == cli.json("best", source) == [answer]
 
 
-def test_a_rerun_measures_nothing_and_a_larger_number_extends(cli):
+def test_a_rerun_measures_nothing_and_a_larger_number_extends(cli, store):
     first = cli.json(*SLEEPY, "--trials", 5, "--no-ray")
     stored = cli.results("1")
     assert cli.json(*SLEEPY, "--trials", 5, "--no-ray") == first
@@ -124,7 +124,7 @@ def test_two_commands_on_one_core_never_time_together(cli, tmp_path):
     assert all(one[1] <= other[0] for one, other in pairwise(calls))
 
 
-def test_two_identical_commands_share_their_trials(cli):
+def test_two_identical_commands_share_their_trials(cli, store):
     env = {"SLEEPY_BUILD_S": "0.1"}
     both = [cli.start(*SLEEPY, "--no-ray", "--json", env=env) for _ in range(2)]
     first, second = (json.loads(cli.finish(process).stdout) for process in both)

@@ -18,10 +18,10 @@ def run_sql(path, statement):
         connection.executescript(statement)
 
 
-def test_the_migrations_build_the_tables_that_the_code_expects(tmp_path):
+def test_the_migrations_build_the_tables_that_the_code_expects(store):
     scripts = ScriptDirectory(str(Path(schema.__file__).with_name("migrations")))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
-    with closing(Database(tmp_path / "a.db")) as database, database.read() as connection:
+    with closing(Database(store)) as database, database.read() as connection:
         inspector = sa.inspect(connection)
         assert set(inspector.get_table_names()) == {*tables.metadata.tables, schema.VERSION_TABLE}
         for name, table in tables.metadata.tables.items():
@@ -59,7 +59,7 @@ def test_a_path_is_never_read_as_a_url(tmp_path):
     assert path.stat().st_size
 
 
-def test_several_processes_may_create_one_file_at_once(tmp_path):
+def test_several_processes_may_create_one_store_at_once(store):
     code = "import sys; from tilewright_db.database import Database; Database(sys.argv[1])"
-    racers = [subprocess.Popen([sys.executable, "-c", code, tmp_path / "a.db"]) for _ in range(4)]
+    racers = [subprocess.Popen([sys.executable, "-c", code, store]) for _ in range(4)]
     assert [racer.wait() for racer in racers] == [0] * 4

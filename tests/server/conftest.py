@@ -7,6 +7,6 @@ from tilewright_server.coordinator import Coordinator
 
 
 @pytest.fixture
-def coordinator(tmp_path):
-    with closing(Coordinator(Database(tmp_path / "a.db"))) as running:
+def coordinator(store):
+    with closing(Coordinator(Database(store))) as running:
         yield running

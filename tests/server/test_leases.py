@@ -120,8 +120,8 @@ def test_when_every_finalist_fails_others_are_confirmed(coordinator):
 
 
 @pytest.mark.parametrize("time_ns", [0.0, -1.0, math.nan, math.inf])
-def test_an_impossible_time_is_refused_over_grpc(tmp_path, time_ns):
-    coordinator = Coordinator(Database(tmp_path / "a.db"))
+def test_an_impossible_time_is_refused_over_grpc(store, time_ns):
+    coordinator = Coordinator(Database(store))
     with (
         closing(Server(coordinator, "127.0.0.1:0")) as server,
         closing(Remote(server.address)) as r,

@@ -21,12 +21,12 @@ def usual(x):
 
 
 @pytest.fixture
-def upgraded(tmp_path):
+def upgraded(store):
     """Tunes two shapes, then gives a coordinator and a worker on which m=2 has new times."""
-    with closing(Coordinator(Database(tmp_path / "a.db"))) as before:
+    with closing(Coordinator(Database(store))) as before:
         worker = Simulated(lambda _, config: usual(config["x"]), GRID)
         worker.run(before, JobRequest("fake", ({"m": 1}, {"m": 2}), strategy="exhaustive"))
-    with closing(Coordinator(Database(tmp_path / "a.db"))) as after:
+    with closing(Coordinator(Database(store))) as after:
 
         def change(now):
             def time_ns(shape, config):

@@ -14,6 +14,7 @@ from support import kernel, query, wait_for
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, TrialKind
 from tilewright_db.database import Database
+from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.service import Server
 from tilewright_worker import device_lock, devices, loop
@@ -40,7 +41,7 @@ def entries(log, stage):
 def serving(db, slots, environments):
     with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
         workers = [
-            loop.Worker(server.address, "", slot, f"w{i}", os.environ | environment)
+            loop.Worker(server.address, Credentials(), slot, f"w{i}", os.environ | environment)
             for i, (slot, environment) in enumerate(zip(slots, environments, strict=True))
         ]
         threads = [threading.Thread(target=worker.run) for worker in workers]

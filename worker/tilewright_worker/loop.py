@@ -17,6 +17,7 @@ from typing import TypeVar
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.trial import Lease, Phase, Report, TrialKind, WorkerInfo
 from tilewright_core.values import canonical
+from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
 from tilewright_worker.binaries import Binary
 from tilewright_worker.builder import Builder, LocalBuilder, MakeBuilder
@@ -47,14 +48,14 @@ class Worker:
     def __init__(
         self,
         address: str,
-        token: str,
+        credentials: Credentials,
         slot: Slot,
         name: str,
         environment: Mapping[str, str] | None = None,
         make_builder: MakeBuilder = LocalBuilder,
     ) -> None:
         """`environment` is what kernels see; by default, this process's own."""
-        self._remote = Remote(address, token)
+        self._remote = Remote(address, credentials)
         environment = dict(os.environ) if environment is None else environment
         fetch = lru_cache(8)(lambda key: self._patiently(self._remote.bundle, key))
         self._runner = Runner(slot, environment, fetch)

@@ -18,7 +18,7 @@ import psutil
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
 from tilewright_core.trial import Status
-from tilewright_proto.remote import TOKEN_VARIABLE
+from tilewright_proto.credentials import TOKEN_VARIABLE
 from tilewright_worker.devices import memory_bytes
 from tilewright_worker.faults import Abandoned, Fault
 from tilewright_worker.guarded import GuardedProcess

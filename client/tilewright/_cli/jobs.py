@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -65,6 +66,7 @@ def list_jobs(
                 str(job.id),
                 job.kernel,
                 job.state,
+                str(job.priority),
                 f"{job.shapes_done}/{job.shapes}",
                 str(job.tried),
                 clock(job.elapsed_s),
@@ -73,7 +75,8 @@ def list_jobs(
             ]
             for job in found
         ]
-        headers = [">job", "kernel", "state", ">shapes", ">trials", ">time", "submitted (UTC)", ""]
+        headers = [">job", "kernel", "state", ">priority", ">shapes", ">trials", ">time"]
+        headers += ["submitted (UTC)", ""]
         show(table(headers, rows))
 
 
@@ -112,12 +115,13 @@ def watch(
     server: options.Server = None,
 ) -> None:
     """Follow a job until it ends, and print its answers. Ctrl-C leaves it running."""
-    from tilewright._session import follow
+    from tilewright._session import follow, patiently
 
     with closing(connect(db, server)) as store:
         with display.Display() as live:
-            status = follow(lambda: store.job(job, display.SHAPES_SHOWN), live)
-        report(status, store.find(Query(job=job)), as_json)
+            fetch = partial(store.job, job, display.SHAPES_SHOWN)
+            status = follow(fetch(), fetch, live)
+        report(status, patiently(partial(store.find, Query(job=job))), as_json)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tilewright._cli import best, cluster, compile, export, jobs, recheck, replay, tune
+from tilewright._cli import best, compile, db, export, jobs, recheck, replay, serve, tune, workers
 from tilewright._cli.output import say
 from tilewright_core.errors import TilewrightError
 
@@ -24,9 +24,9 @@ app.command("compile")(compile.compile_kernel)
 app.command()(export.export)
 app.command()(replay.replay)
 app.add_typer(jobs.app, name="jobs", rich_help_panel="A shared cluster")
-app.command(rich_help_panel="A shared cluster")(cluster.serve)
-app.command(rich_help_panel="A shared cluster")(cluster.workers)
-app.add_typer(cluster.db_app, name="db", rich_help_panel="A shared cluster")
+app.command(rich_help_panel="A shared cluster")(serve.serve)
+app.command(rich_help_panel="A shared cluster")(workers.workers)
+app.add_typer(db.app, name="db", rich_help_panel="A shared cluster")
 
 
 def _print_version(wanted: bool) -> None:

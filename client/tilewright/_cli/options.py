@@ -7,6 +7,7 @@ import typer
 
 from tilewright_worker.kernels import BUILT_IN
 
+DEFAULT_ADDRESS = "127.0.0.1:7421"
 _STORE = "Where results live"
 _WORKERS = "Workers on this host"
 
@@ -26,6 +27,13 @@ Timeout = Annotated[
     str, typer.Option(metavar="SECONDS", help="The limit for one trial, building included.")
 ]
 Seed = Annotated[int, typer.Option(metavar="S", help="Seeds the search.")]
+Priority = Annotated[
+    int,
+    typer.Option(metavar="N", help="On a server, jobs with a higher one go first: -100 to 100."),
+]
+LogFormat = Annotated[
+    str, typer.Option(metavar="FORMAT", help="text, or json for one object a line.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option(

@@ -18,7 +18,7 @@ from tilewright._cli.tune import run_job
 from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
-from tilewright_core.answer import Found, Query
+from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState
 from tilewright_core.values import canonical, spell
@@ -40,6 +40,7 @@ def recheck(
     timeout: options.Timeout = f"{DEFAULT_TIMEOUT_S:g}",
     seed: options.Seed = 0,
     device: options.Device = "",
+    priority: options.Priority = 0,
     as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
@@ -61,6 +62,7 @@ def recheck(
         device=device,
         recheck=True,
         retune=retune,
+        priority=priority,
     )
     request.validate()
 
@@ -75,7 +77,7 @@ def recheck(
         ended = run_job(session, session.remote.submit(request, source.bundle), as_json)
         if ended.state is JobState.FAILED:
             raise InputError(ended.message)
-        found = session.remote.find(Query(job=ended.id))
+        found = session.answers(ended.id)
         tasks = session.remote.job(ended.id, MAX_SHAPES).tasks
     verdicts = {canonical(task.shape): task.verdict for task in tasks if task.verdict}
     complete = found.complete and not known.notes and len(verdicts) == len(tasks)

@@ -8,12 +8,11 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import SHAPES_SHOWN, Display
 from tilewright._cli.output import conclude, print_json, say
-from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import weighted_shapes
+from tilewright._request import tuning_request
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, JobState, JobStatus, Submitted
+from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState, JobStatus, Submitted
 
 if TYPE_CHECKING:
     from tilewright._session import Session
@@ -48,6 +47,7 @@ def tune(
         str, typer.Option(metavar="NAME", help="model, or the controls random and exhaustive.")
     ] = "model",
     device: options.Device = "",
+    priority: options.Priority = 0,
     detach: Annotated[
         bool, typer.Option("--detach", help="With --server: print the job's number and return.")
     ] = False,
@@ -61,22 +61,21 @@ def tune(
 ) -> None:
     """Search for a kernel's fastest correct config. Run it again to resume or extend."""
     source = KernelSource.of(kernel)
-    listed, weights = weighted_shapes([*(shape or ()), *(shapes or ())] or source.default_shapes)
-    request = JobRequest(
-        entry=source.runnable_entry(),
-        shapes=listed,
-        weights=weights,
+    request = tuning_request(
+        source,
+        [*(shape or ()), *(shapes or ())] or None,
+        time,
+        timeout,
+        server,
+        trials=trials,
         total_trials=total_trials,
         cold=cold,
         retry_failed=retry_failed,
-        trials=trials,
-        time_s=None if time is None else seconds(time),
-        timeout_s=seconds(timeout),
         seed=seed,
         strategy=strategy,
         device=device,
+        priority=priority,
     )
-    request.validate()
     if detach and not server:
         raise InputError("--detach needs --server: without one, the job ends with this command.")
 
@@ -89,7 +88,7 @@ def tune(
             say(f"Follow it with: tilewright jobs watch {submitted.job} --server {server}")
             return
         status = run_job(session, submitted, as_json)
-        found = session.remote.find(Query(job=submitted.job))
+        found = session.answers(submitted.job)
     report(status, found, as_json)
 
 

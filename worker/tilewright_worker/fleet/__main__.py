@@ -5,14 +5,15 @@ import sys
 
 from tilewright_core.codec import from_data
 from tilewright_core.errors import TilewrightError
+from tilewright_core.logs import log_to_stderr
 from tilewright_worker.fleet import plain
-from tilewright_worker.fleet.spec import FleetSpec, log_to_stderr
+from tilewright_worker.fleet.spec import FleetSpec
 
 
 def main() -> None:
     line = sys.stdin.buffer.readline()
     spec = from_data(FleetSpec, json.loads(line))
-    log_to_stderr()
+    log_to_stderr(spec.log_format)
     try:
         if sys.argv[1:]:
             plain.work(spec, int(sys.argv[1]))

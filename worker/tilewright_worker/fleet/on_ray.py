@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tilewright_core.errors import InputError, UnreachableError
+from tilewright_core.logs import log_to_stderr
 from tilewright_worker import accelerators, devices
 from tilewright_worker.fleet import ray_settings
 from tilewright_worker.fleet.ray_builder import RayBuilders
-from tilewright_worker.fleet.spec import FleetSpec, log_to_stderr
+from tilewright_worker.fleet.spec import FleetSpec
 from tilewright_worker.slot import Slot
 
 log = logging.getLogger(__name__)
@@ -32,14 +33,14 @@ class WorkerActor:
         """With no `slot`, takes the accelerator that Ray gave it, one of the node's `sharing`."""
         from tilewright_worker.loop import Worker
 
-        log_to_stderr()
+        log_to_stderr(spec.log_format)
         if slot is None:
             if not (found := accelerators.slots()[:1]):
                 raise InputError("Ray gave a worker an accelerator that the system does not list.")
             [slot] = devices.with_own_builders(found, spec.builders, sharing)
         name = f"{spec.name}/{node}{slot.name}"
         Worker(
-            spec.address, spec.token, slot, name, environment, RayBuilders(slot, environment)
+            spec.address, spec.credentials, slot, name, environment, RayBuilders(slot, environment)
         ).run()
 
 

@@ -37,4 +37,4 @@ def work(spec: FleetSpec, index: int) -> None:
     from tilewright_worker.loop import Worker
 
     slot = spec.slots[index]
-    Worker(spec.address, spec.token, slot, f"{spec.name}/{slot.name}").run()
+    Worker(spec.address, spec.credentials, slot, f"{spec.name}/{slot.name}").run()

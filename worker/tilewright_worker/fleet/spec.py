@@ -1,15 +1,15 @@
 """What a fleet is to run."""
 
-import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tilewright_proto.credentials import Credentials
 from tilewright_worker.slot import Slot
 
 
 @dataclass(frozen=True)
 class FleetSpec:
     address: str
-    token: str = field(repr=False)
+    credentials: Credentials
     name: str
     """Sets this fleet's workers apart from those of any other."""
     slots: tuple[Slot, ...] = ()
@@ -19,8 +19,4 @@ class FleetSpec:
     limit: int | None = None
     cores_each: int = 1
     builders: int | None = None
-
-
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("tilewright_worker").setLevel(logging.INFO)
+    log_format: str = "text"

@@ -1,0 +1,32 @@
+"""Turns what a user gave `tune` into a request."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tilewright._durations import seconds
+from tilewright._kernel_source import KernelSource
+from tilewright._shape_text import ShapeLike, weighted_shapes
+from tilewright_core.job import JobRequest
+
+
+def tuning_request(
+    source: KernelSource,
+    shapes: ShapeLike | Iterable[ShapeLike] | None,
+    time: float | str | None,
+    timeout: float | str,
+    server: str | None,
+    **plain: Any,
+) -> JobRequest:
+    """`plain` has the fields of the request that need no reading."""
+    listed, weights = weighted_shapes(source.default_shapes if shapes is None else shapes)
+    request = JobRequest(
+        # A server's workers may have kernels installed that are not here.
+        entry=source.entry if server else source.runnable_entry(),
+        shapes=listed,
+        weights=weights,
+        time_s=None if time is None else seconds(time),
+        timeout_s=seconds(timeout),
+        **plain,
+    )
+    request.validate()
+    return request

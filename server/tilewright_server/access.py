@@ -1,0 +1,146 @@
+"""Tokens, their roles, and the calls that each role may make."""
+
+import enum
+import hashlib
+import hmac
+import logging
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from tilewright_core.errors import InputError
+from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
+
+log = logging.getLogger(__name__)
+
+MIN_TOKEN_LENGTH = 16
+_MAX_FILE_BYTES = 2**20
+_REREAD_S = 2.0
+
+
+class Role(enum.StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    WORKER = "worker"
+
+
+_READERS = frozenset({Role.READ, Role.SUBMIT})
+ALLOWED: dict[str, frozenset[Role]] = {
+    **dict.fromkeys(
+        ["GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents"], _READERS
+    ),
+    **dict.fromkeys(["SubmitJob", "CancelJob"], frozenset({Role.SUBMIT})),
+    **dict.fromkeys(
+        ["LeaseTrial", "Heartbeat", "ReportTrial", "ReturnTrial", "MatchBinary", "GetBundle"],
+        frozenset({Role.WORKER}),
+    ),
+    "GetDemand": frozenset(Role),
+}
+# Probes carry no token, and the service's description is in the source for all to read.
+_PUBLIC = ("/grpc.health.", "/grpc.reflection.")
+
+
+class Tokens:
+    """Holds only hashes. With neither a path nor a token, every caller has every role."""
+
+    def __init__(self, path: Path | None = None, master: str = "") -> None:
+        """`master` has every role. `path` is read again as it changes, so tokens can be rotated."""
+        self._path, self.required = path, bool(path or master)
+        self._master = [(_hash(master), role) for role in Role] if master else []
+        self._listed = _read(path) if path else []
+        self._read_at, self._complaint = time.monotonic(), ""
+
+    def roles(self, token: str) -> set[Role]:
+        if not self.required:
+            return set(Role)
+        self._refresh()
+        given = _hash(token)
+        known = [*self._master, *self._listed]
+        return {role for hashed, role in known if hmac.compare_digest(hashed, given)}
+
+    def _refresh(self) -> None:
+        if self._path and time.monotonic() - self._read_at > _REREAD_S:
+            self._read_at = time.monotonic()
+            try:
+                self._listed, self._complaint = _read(self._path), ""
+            except InputError as error:
+                if str(error) != self._complaint:
+                    log.error("%s The tokens read before still hold.", error)
+                self._complaint = str(error)
+
+
+def _hash(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _read(path: Path) -> list[tuple[bytes, Role]]:
+    """A file of `ROLE TOKEN` lines, or a folder with a file of tokens named after each role."""
+    found = []
+    files = {path / role: f"{role} " for role in Role if (path / role).exists()}
+    for file, prefix in (files if path.is_dir() else {path: ""}).items():
+        for number, line in enumerate(_text(file).splitlines(), 1):
+            if line := re.sub(r"(^|\s)#.*", "", line).strip():
+                found += _entry(prefix + line, f"{file}, line {number}")
+    if not found:
+        raise InputError(f"{path} holds no token.")
+    return found
+
+
+def _text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise InputError(f"{file} is over {_MAX_FILE_BYTES >> 20} MiB, too large for tokens.")
+    wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _entry(line: str, where: str) -> list[tuple[bytes, Role]]:
+    *names, token = line.split()
+    roles = " ".join(names).lower().replace(",", " ").split()
+    # The line is never quoted: a slip may have put the token where the role belongs.
+    if not roles or not set(roles) <= set(Role):
+        raise InputError(f"{where}: write a role ({', '.join(Role)}), a space and one token.")
+    if len(checked_token(token, where)) < MIN_TOKEN_LENGTH:
+        raise InputError(
+            f"{where}: a token has at least {MIN_TOKEN_LENGTH} characters. "
+            "`openssl rand -hex 24` makes one."
+        )
+    return [(_hash(token), Role(role)) for role in roles]
+
+
+class Gate(grpc.ServerInterceptor):
+    """Refuses a call by its headers, before any of its message is read."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def intercept_service(self, proceed: Callable[[Any], Any], details: Any) -> Any:
+        if details.method.startswith(_PUBLIC):
+            return proceed(details)
+        header = str(dict(details.invocation_metadata).get("authorization", ""))
+        scheme, _, token = header.partition(" ")
+        roles = self._tokens.roles(token if scheme.lower() == "bearer" else "")
+        if not roles:
+            problem = "it does not know that token" if token else "it needs a token"
+            return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"{problem}; set {TOKEN_VARIABLE}.")
+        if (wanted := ALLOWED.get(details.method.rpartition("/")[2])) is None:
+            return None
+        if not roles & wanted:
+            return _refusal(
+                grpc.StatusCode.PERMISSION_DENIED,
+                f"this needs a {' or '.join(sorted(wanted))} token, and {TOKEN_VARIABLE} holds a "
+                f"{' and '.join(sorted(roles))} token.",
+            )
+        return proceed(details)
+
+
+def _refusal(code: grpc.StatusCode, reason: str) -> Any:
+    return grpc.stream_unary_rpc_method_handler(lambda _, context: context.abort(code, reason))

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
+import sqlalchemy as sa
+
 from tilewright_core.errors import UnreachableError
 from tilewright_core.fleet import Demand
 from tilewright_core.job import EACH_DEVICE, JobRequest, JobState, TaskState
@@ -24,6 +26,9 @@ from tilewright_server.roster import Roster
 from tilewright_server.search import Search
 
 log = logging.getLogger(__name__)
+
+_REFUSAL_PATIENCE_S = 600.0
+"""A write that a working store refuses for this long is taken to be wrong in itself."""
 
 
 class Planner:
@@ -45,6 +50,7 @@ class Planner:
         self.slack = 0
         """How many leases can be given before some job's queue may run low."""
         self._spare: dict[int, int] = {}
+        self._refused_at: dict[int, float] = {}
 
     def _load_request(self, job: int) -> JobRequest:
         with self._database.read() as connection:
@@ -76,6 +82,7 @@ class Planner:
         ]
 
     def _guarded(self, number: int) -> bool:
+        refused_at = self._refused_at.pop(number, None)
         try:
             with self._database.read() as connection:
                 open_trials = trials.unfinished(connection, number)
@@ -87,6 +94,14 @@ class Planner:
         except UnreachableError:
             raise
         except Exception as error:  # One job's trouble must not stop the others.
+            if isinstance(error, sa.exc.DBAPIError):  # A trigger, say, or a migration under way.
+                if refused_at is None:
+                    text = "job %d: waiting for the store, which refused a statement: %s"
+                    log.warning(text, number, error.orig, extra={"job": number})
+                    refused_at = time.monotonic()
+                if time.monotonic() - refused_at < _REFUSAL_PATIENCE_S:
+                    self._refused_at[number] = refused_at
+                    return False
             log.exception("job %d could not be planned", number, extra={"job": number})
             return self._finish(number, JobState.FAILED, f"The job could not be planned: {error!r}")
 

@@ -1,0 +1,1 @@
+"""A seeded run of real processes under faults. docs/faults.md describes it."""

@@ -1,0 +1,143 @@
+# Built from the repository's Dockerfile, and pushed where your nodes can pull it.
+image:
+  repository: tilewright
+  tag: ""  # The chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+fullnameOverride: ""
+logFormat: json
+# How long a coordinator or the driver waits for running trials when it is told to stop.
+drainSeconds: 20
+
+coordinator:
+  # Refuse kernel files: run only what is installed in the workers' image.
+  installedOnly: false
+  service:
+    type: ClusterIP
+    port: 7421
+    annotations: {}
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+    limits: {memory: 2Gi}
+  env: []
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+tokens:
+  # A Secret with the keys read, submit and worker, each of 16 characters or more.
+  existingSecret: ""
+
+tls:
+  # Turn this off only where something else, such as a mesh, encrypts the traffic.
+  enabled: true
+  # A Secret with tls.crt, tls.key and ca.crt, valid for FULLNAME.NAMESPACE.svc.
+  existingSecret: ""
+  # More names for the generated certificate. A change reissues it under the same authority.
+  extraNames: []
+  extraIPs: []
+
+postgresql:
+  # Set externalDatabase.existingSecret to do without this server.
+  image: {repository: postgres, tag: "17", pullPolicy: IfNotPresent}
+  # A Secret with the key password.
+  existingSecret: ""
+  storage:
+    size: 20Gi
+    className: ""  # The cluster's default.
+  podSecurityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 2Gi}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+externalDatabase:
+  # A Secret that holds a whole postgresql:// URL, password included, under `key`.
+  existingSecret: ""
+  key: url
+  # The port that the network policy opens to the coordinator.
+  port: 5432
+
+ray:
+  # A Secret with the key auth_token.
+  existingSecret: ""
+  head:
+    resources:
+      requests: {cpu: 500m, memory: 2Gi}
+      limits: {memory: 4Gi}
+    podAnnotations: {}
+    priorityClassName: ""
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+  # `tilewright workers`, which runs beside the head and places a worker on each device.
+  driver:
+    resources:
+      requests: {cpu: 100m, memory: 512Mi}
+      limits: {memory: 1Gi}
+
+kuberay:
+  # Make Ray a RayCluster that scales with the queue. Needs the KubeRay operator, 1.6 or later.
+  enabled: false
+  idleTimeoutSeconds: 120
+
+# Add pools under names of your own, or remove one with null. Each has `replicas` pods; with
+# KubeRay it grows from there to `maxReplicas`. `cpu` and `memory` are both request and limit.
+# A pool also takes: image, env, volumes, volumeMounts, nodeSelector, tolerations, affinity,
+# podAnnotations, priorityClassName and runtimeClassName.
+pools:
+  cpu:
+    kind: cpu
+    replicas: 1
+    maxReplicas: 8
+    cpu: 2
+    memory: 4Gi
+    # Pods cannot see each other's core locks, so each keeps other worker pods off its machine.
+    # Turn this off only where the kubelet's CPU manager policy is `static`.
+    onePerMachine: true
+  gpu:
+    kind: nvidia
+    replicas: 0
+    maxReplicas: 0
+    devices: 1
+    model: ""  # The node label nvidia.com/gpu.product; empty for any.
+    cpu: 8  # These compile.
+    memory: 32Gi
+  tpu:
+    kind: tpu
+    replicas: 0
+    maxReplicas: 0
+    devices: 4  # All the chips of a one-host slice.
+    model: v5e  # v4, v5e, v5p or v6e.
+    cpu: 16
+    memory: 64Gi
+
+# For every pod but PostgreSQL's. Set the three to null where the platform assigns them.
+podSecurityContext: {runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
+
+networkPolicy:
+  enabled: true
+  # Peers that may call the coordinator. `kubectl port-forward` needs no entry.
+  clients:
+    - podSelector: {}
+  # Peers that may read /metrics, once a way of scraping is turned on.
+  scrapers:
+    - namespaceSelector: {}
+  # Egress rules for the workers, which otherwise reach only DNS, Ray and the coordinator.
+  workerEgress: []
+
+metrics:
+  # Put prometheus.io/ annotations on the coordinator's pod.
+  annotations: false
+  # Needs the Prometheus operator.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}

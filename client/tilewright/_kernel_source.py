@@ -1,4 +1,4 @@
-"""What a KERNEL argument names: a built-in kernel, a file's kernel, HLO, or a stored name."""
+"""What a KERNEL argument names: an installed kernel, a file's kernel, HLO, or a stored name."""
 
 import ast
 import inspect
@@ -14,7 +14,7 @@ from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.kernel import Kernel
 from tilewright_core.values import Value, plain
-from tilewright_worker.kernels import BUILT_IN
+from tilewright_worker.kernels import BUILT_IN, installed
 
 _HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
 
@@ -76,10 +76,12 @@ class KernelSource:
         return cls(name, Bundle(files), ({},))
 
     def runnable_entry(self) -> str:
-        if not self.bundle and self.entry not in BUILT_IN:
+        if self.bundle or self.entry in BUILT_IN:
+            return self.entry
+        if self.entry not in (known := [*BUILT_IN, *installed()]):
             raise InputError(
-                f"There is no built-in kernel {self.entry!r}.{suggestion(self.entry, BUILT_IN)} "
-                f"Give one of {', '.join(BUILT_IN)}, or your own as file.py:function."
+                f"There is no built-in kernel {self.entry!r}.{suggestion(self.entry, known)} "
+                f"Give one of {', '.join(known)}, or your own as file.py:function."
             )
         return self.entry
 

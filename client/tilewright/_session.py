@@ -37,11 +37,12 @@ class LocalFleet:
     builders: int | None = None
 
     def spec(self, address: str, credentials: Credentials, ray_address: str = "") -> FleetSpec:
+        slots = [] if ray_address else devices.discover(self.workers, self.cores, self.builders)
         return FleetSpec(
             address=address,
             credentials=credentials,
             name=f"{socket.gethostname()}-{secrets.token_hex(3)}",
-            slots=tuple(devices.discover(self.workers, self.cores, self.builders)),
+            slots=tuple(slots),
             use_ray=self.ray,
             ray_address=ray_address,
             limit=self.workers,

@@ -140,7 +140,7 @@ def test_a_token_is_needed_when_the_server_has_one(cli):
     _, at = serve(cli, env={"TILEWRIGHT_TOKEN": "sesame"})
     assert "TILEWRIGHT_TOKEN" in cli("jobs", "list", *at, status=2).stderr
     assert cli.json("jobs", "list", *at, env={"TILEWRIGHT_TOKEN": "sesame"}) == []
-    assert "TILEWRIGHT_TOKEN" in cli("workers", *at, "--no-ray", status=3).stderr
+    assert "TILEWRIGHT_TOKEN" in cli("workers", *at, "--no-ray", status=2).stderr
 
 
 def test_a_taken_port_and_a_stopped_server_are_explained(cli):

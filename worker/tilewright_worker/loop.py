@@ -4,7 +4,7 @@ It has one lane for itself and one for each builder. To the coordinator each lan
 keeps enough trials out for all of them; only the timing is done one at a time.
 """
 
-import logging
+import math
 import os
 import threading
 import time
@@ -16,21 +16,22 @@ from typing import TypeVar
 
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.trial import Lease, Phase, Report, TrialKind, WorkerInfo
-from tilewright_core.values import canonical
+from tilewright_core.values import canonical, storable
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
 from tilewright_worker.binaries import Binary
 from tilewright_worker.builder import Builder, LocalBuilder, MakeBuilder
-from tilewright_worker.faults import Abandoned, DeviceFault, Fault
+from tilewright_worker.faults import MAX_MESSAGE_LENGTH, Abandoned, DeviceFault, Fault
+from tilewright_worker.notices import Absence, WorkerLog
 from tilewright_worker.runner import Runner
 from tilewright_worker.slot import Slot
 from tilewright_worker.turnstile import Turnstile
 
-log = logging.getLogger(__name__)
-
 T = TypeVar("T")
 
-_WAIT_S = 4.0
+_WAIT_S = 2.0
+"""How long a call for a lease stays open, and so how long an idle worker takes to stop."""
+_REPLY_S = 0.7
 _IDLE_S = 30.0
 """After this long with no work, a child gives back its memory and its device."""
 _PROBE_S = 10.0
@@ -56,8 +57,10 @@ class Worker:
     ) -> None:
         """`environment` is what kernels see; by default, this process's own."""
         self._remote = Remote(address, credentials)
+        self._name, self._log = name, WorkerLog(name)
+        self._absence = Absence(name)
         environment = dict(os.environ) if environment is None else environment
-        fetch = lru_cache(8)(lambda key: self._patiently(self._remote.bundle, key))
+        fetch = self._fetch = lru_cache(8)(lambda key: self._patiently(self._remote.bundle, key))
         self._runner = Runner(slot, environment, fetch)
         self._turnstile = Turnstile(slot, self._runner.close)
         # The first lane takes any trial. The others only make sense for a kernel that compiles.
@@ -69,46 +72,75 @@ class Worker:
             first, place = self._lanes[0], slot.builder(slot.builder_cores[-1])
             first.builder = make_builder(place, environment, fetch, first.abandoned)
         self._lease_lock = threading.Lock()
+        self._draining, self._deadline = threading.Event(), math.inf
         self._stopping = threading.Event()
         self._heartbeat_s = 0.1
         self._error: BaseException | None = None
 
-    def stop(self) -> None:
+    def drain(self, within_s: float) -> None:
+        """Takes no new lease. Trials that are unfinished after `within_s` are given back."""
         with self._lease_lock:
-            self._stopping.set()
-            for lane in self._lanes:
-                lane.abandoned.set()
+            self._deadline = min(self._deadline, time.monotonic() + within_s)
+            self._draining.set()
+
+    def stop(self) -> None:
+        self.drain(0)
 
     def run(self) -> None:
-        """Serves until `stop`, waiting out any time that the coordinator is away."""
-        jobs: list[Callable[[], None]] = [
-            self._beat,
-            *(partial(self._work, lane) for lane in self._lanes),
-        ]
-        threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-        for thread in threads:
-            thread.start()
+        """Serves until `drain` or `stop`, waiting out any time that the coordinator is away."""
+        beat = _started(self._beat)
+        lanes = [_started(self._work, lane) for lane in self._lanes]
         try:
-            self._stopping.wait()
+            self._draining.wait()
+            if held := sum(bool(lane.lease) for lane in self._lanes):
+                self._log.info("%s: stopping, with %d in hand.", self._name, held)
+            while time.monotonic() < self._deadline and any(lane.is_alive() for lane in lanes):
+                time.sleep(0.02)
         finally:
-            self.stop()
-            self._remote.close()
+            threads = [*(_started(self._give_back, lease) for lease in self._abandon()), *lanes]
+            # A call for a lease is left to end by itself, since its reply may hold one.
+            limit = time.monotonic() + _WAIT_S + _REPLY_S
             for thread in threads:
+                thread.join(max(0.0, limit - time.monotonic()))
+            self._remote.close()
+            for thread in (beat, *threads):
                 thread.join()
             self._turnstile.rest(0)
         if self._error:
             raise self._error
 
+    def _abandon(self) -> list[Lease]:
+        with self._lease_lock:
+            held = [lease for lane in self._lanes if (lease := lane.lease)]
+            self._draining.set()
+            self._stopping.set()
+            for lane in self._lanes:
+                lane.abandoned.set()
+        return held
+
+    def _give_back(self, lease: Lease) -> None:
+        about = {"trial": lease.trial}
+        try:
+            self._remote.give_back(lease)
+        except (TilewrightError, ValueError):  # The latter is a call on a closed channel.
+            text = "%s: trial %d could not be given back; its lease will run out."
+            self._log.warning(text, self._name, lease.trial, extra=about)
+        else:
+            self._log.info("%s: gave back trial %d.", self._name, lease.trial, extra=about)
+
     def _work(self, lane: _Lane) -> None:
         busy_at = time.monotonic()
         try:
-            while not self._stopping.is_set():
+            while not self._draining.is_set():
                 with suppress(Abandoned):
                     info = replace(lane.info, trouble=self._runner.trouble)
-                    if lease := self._patiently(self._remote.lease, info, _WAIT_S):
+                    lease = self._patiently(self._remote.lease, info, _WAIT_S, until=self._draining)
+                    if lease:
                         self._serve(lane, lease)
                         busy_at = time.monotonic()
                         continue
+                    if self._draining.is_set():
+                        break
                     self._turnstile.rest(_IDLE_S)
                     idle_s = time.monotonic() - busy_at
                     if lane.builder and idle_s > _IDLE_S:
@@ -127,10 +159,15 @@ class Worker:
 
     def _serve(self, lane: _Lane, lease: Lease) -> None:
         with self._lease_lock:
-            lane.lease, self._heartbeat_s = lease, lease.heartbeat_s
-            if not self._stopping.is_set():
+            if not (late := self._draining.is_set()):
+                lane.lease, self._heartbeat_s = lease, lease.heartbeat_s
                 lane.abandoned.clear()
+        if late:
+            self._give_back(lease)
+            return
         try:
+            if lease.bundle:
+                self._fetch(lease.bundle)  # Now, or a refusal would be put down to a config.
             built = self._build(lane, lease)
             own = built.get(canonical(lease.configs[0])) if lease.configs else None
             if isinstance(own, Fault) and lease.kind is TrialKind.SEARCH:
@@ -144,11 +181,18 @@ class Worker:
                 if report := self._runner.run(lease, lane.abandoned, built, match):
                     self._report(report)
         except DeviceFault as fault:
-            log.error("%s is out of service: %s", lane.info.name, fault)
+            about = {"trial": lease.trial}
+            self._log.error("%s is out of service: %s", self._name, fault, extra=about)
         except InputError as error:
-            self._report(Report(lease.trial, lease.attempt, error=str(error)))
+            self._fail(lease, str(error))
         finally:
             lane.lease = None
+
+    def _fail(self, lease: Lease, reason: str) -> None:
+        reason, about = storable(reason[:MAX_MESSAGE_LENGTH]), {"trial": lease.trial}
+        self._log.warning("%s: trial %d failed: %s", self._name, lease.trial, reason, extra=about)
+        with suppress(InputError):  # The coordinator then counts the lease as lost.
+            self._report(Report(lease.trial, lease.attempt, error=reason))
 
     def _build(self, lane: _Lane, lease: Lease) -> dict[str, Binary | Fault]:
         """Compiles what the trial needs while another lane has the device."""
@@ -169,7 +213,10 @@ class Worker:
         return built
 
     def _report(self, report: Report) -> None:
-        self._patiently(self._remote.report, report)
+        try:
+            self._patiently(self._remote.report, report)
+        except InputError as error:
+            raise InputError(f"The coordinator refused a worker's report: {error}") from None
 
     def _beat(self) -> None:
         while not self._stopping.wait(self._heartbeat_s):
@@ -182,17 +229,24 @@ class Worker:
                             if lane.lease is lease:
                                 lane.abandoned.set()
 
-    def _patiently(self, call: Callable[..., T], *args: object) -> T:
-        pause_s, name = 0.0, self._lanes[0].info.name
-        while not self._stopping.wait(pause_s):
+    def _patiently(
+        self, call: Callable[..., T], *args: object, until: threading.Event | None = None
+    ) -> T:
+        pause_s, until = 0.0, until or self._stopping
+        while not until.wait(pause_s):
             try:
                 result = call(*args)
             except UnreachableError as error:
-                if not pause_s and not self._stopping.is_set():
-                    log.warning("%s: %s Waiting.", name, error)
+                if not until.is_set():
+                    self._absence.begin(error)
                 pause_s = min(2.0, 2 * pause_s + 0.1)
             else:
-                if pause_s:
-                    log.info("%s: connected.", name)
+                self._absence.end()
                 return result
         raise Abandoned
+
+
+def _started(job: Callable[..., None], *args: object) -> threading.Thread:
+    thread = threading.Thread(target=job, args=args, daemon=True)
+    thread.start()
+    return thread

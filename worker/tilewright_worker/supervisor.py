@@ -3,6 +3,7 @@
 import json
 import os
 import selectors
+import shutil
 import signal
 import socket
 import subprocess
@@ -18,17 +19,16 @@ import psutil
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
 from tilewright_core.trial import Status
-from tilewright_proto.credentials import TOKEN_VARIABLE
 from tilewright_worker.devices import memory_bytes
 from tilewright_worker.faults import Abandoned, Fault
 from tilewright_worker.guarded import GuardedProcess
+from tilewright_worker.secrecy import without_secrets
 from tilewright_worker.slot import NO_DEVICE, Slot
 
 MAX_OUTPUT_BYTES = 4 * 2**20
 """More than this from one step is a flood."""
 MEMORY_SHARE = 0.4
 """A child that holds more of the host's memory than this is killed before the host suffers."""
-_SECRETS = (TOKEN_VARIABLE, "TILEWRIGHT_DB")
 _POLL_S = 0.1
 
 
@@ -45,10 +45,14 @@ class Child:
         folder = Path(tempfile.mkdtemp(prefix="tilewright-"))
         source = folder / "kernel"
         source.mkdir()
-        self.kernel_file = str(bundle.unpack(source)) if bundle else ""
+        try:
+            self.kernel_file = str(bundle.unpack(source)) if bundle else ""
+        except InputError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         self._marker = folder / "running"
         self._marker.write_bytes(b"\0")
-        env = {key: value for key, value in environment.items() if key not in _SECRETS}
+        env = without_secrets(environment)
         env |= NO_DEVICE | slot.environment | {"TMPDIR": str(folder)}
         if slot.target.kind == "cuda" and slot.environment:
             del env["HIP_VISIBLE_DEVICES"]  # Some libraries read it first, whatever the GPU.

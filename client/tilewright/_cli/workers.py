@@ -1,16 +1,30 @@
 """`tilewright workers`."""
 
+import logging
+import math
+import signal
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import print_json, say, show, table
-from tilewright_core.errors import InputError
+from tilewright._durations import seconds
+from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.fleet import WorkerStatus
+from tilewright_core.logs import log_to_stderr
+from tilewright_worker.secrecy import hide_this_process
+
+if TYPE_CHECKING:
+    from tilewright_worker.fleet.handle import Fleet
+    from tilewright_worker.fleet.spec import FleetSpec
+
+log = logging.getLogger(__name__)
+
+_RAY_PORT = 6379
 
 
 def workers(
@@ -24,6 +38,24 @@ def workers(
             help="Run on every node of this Ray cluster, not on a Ray started here.",
         ),
     ] = "",
+    autoscale: Annotated[
+        bool,
+        typer.Option("--autoscale", help="Have that cluster grow and shrink with the jobs."),
+    ] = False,
+    idle: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="With --autoscale, end workers of a kind that no job has wanted for this long.",
+        ),
+    ] = "60s",
+    drain: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help="On SIGTERM, let trials run on for this long, then give them back.",
+        ),
+    ] = "20s",
     list_only: Annotated[
         bool, typer.Option("--list", help="Start none: show the server's workers and their state.")
     ] = False,
@@ -35,28 +67,72 @@ def workers(
     builders: options.Builders = None,
 ) -> None:
     """Run one worker for each accelerator and core until stopped."""
-    from tilewright._session import LocalFleet
-    from tilewright_core.logs import log_to_stderr
-    from tilewright_proto.credentials import Credentials
-    from tilewright_proto.remote import split_address
-    from tilewright_worker.fleet.handle import Fleet
-
     if list_only:
         _list_workers(server, as_json)
         return
-    if ray_address and no_ray:
-        raise InputError("Give --ray-address or --no-ray, not both.")
-    split_address(server)
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+    hide_this_process()
     log_to_stderr(log_format)
-    credentials = Credentials.from_environment()
-    spec = LocalFleet(not no_ray, workers, cores, builders).spec(server, credentials, ray_address)
-    spec = replace(spec, log_format=log_format)
-    for slot in () if ray_address else spec.slots:
-        say(f"{slot.name}: {slot.target.device}, {slot.target.toolchain}")
-    with closing(Fleet(spec, quiet=False)) as fleet, suppress(KeyboardInterrupt):
-        while True:
-            time.sleep(0.2)
-            fleet.check()
+    logging.captureWarnings(True)
+
+    from tilewright._session import LocalFleet
+    from tilewright_proto.credentials import Credentials
+    from tilewright_proto.remote import split_address
+
+    try:
+        if ray_address and no_ray:
+            raise InputError("Give --ray-address or --no-ray, not both.")
+        if autoscale and not ray_address:
+            raise InputError("--autoscale needs a cluster to scale: give --ray-address too.")
+        split_address(server)
+        if ray_address not in ("", "auto"):
+            ray_address = "{}:{}".format(*split_address(ray_address, _RAY_PORT))
+        drain_s, idle_s = seconds(drain), seconds(idle)
+        local = LocalFleet(not no_ray, workers, cores, builders)
+        spec = local.spec(server, Credentials.from_environment(), ray_address)
+        spec = replace(
+            spec, log_format=log_format, drain_s=drain_s, autoscale=autoscale, idle_s=idle_s
+        )
+        _run(spec, signals)
+    except TilewrightError as error:
+        if log_format == "text":
+            raise
+        log.error("%s", error)
+        raise typer.Exit(error.exit_status) from None
+
+
+def _run(spec: "FleetSpec", signals: list[int]) -> None:
+    from tilewright_worker.fleet.handle import Fleet
+    from tilewright_worker.fleet.stop_order import GRACE_S
+
+    for slot in spec.slots:
+        about = {"worker": f"{spec.name}/{slot.name}"}
+        log.info("%s: %s, %s", slot.name, slot.target.device, slot.target.toolchain, extra=about)
+    deadline, interrupted = math.inf, False
+    with closing(Fleet(spec, quiet=False)) as fleet:
+        while time.monotonic() < deadline and not _is_over(fleet, signals):
+            time.sleep(0.05)
+            if interrupted and signals.count(signal.SIGINT) > 1:
+                return
+            if not interrupted and (signal.SIGINT in signals or (signals and deadline == math.inf)):
+                interrupted = signal.SIGINT in signals
+                within_s = 0.0 if interrupted else spec.drain_s
+                log.info("Stopping: trials still unfinished in %g s are given back.", within_s)
+                fleet.drain(within_s)
+                deadline = min(deadline, time.monotonic() + within_s + GRACE_S + 1)
+
+
+def _is_over(fleet: "Fleet", signals: list[int]) -> bool:
+    try:
+        return fleet.has_drained()
+    except UnreachableError as error:
+        if not signals:
+            raise
+        # A scheduler that signals every process takes Ray down too.
+        log.warning("%s", error)
+        return True
 
 
 def _list_workers(server: str, as_json: bool) -> None:

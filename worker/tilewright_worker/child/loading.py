@@ -8,7 +8,9 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Shape, digest
 from tilewright_worker.child.blame import CheckedShape, MissingShapeKey, on_the_kernel
-from tilewright_worker.kernels import BUILT_IN
+from tilewright_worker.kernels import BUILT_IN, GROUP, installed
 
 
 def load_file(path: Path, function: str) -> Kernel:
@@ -44,19 +46,46 @@ def load_file(path: Path, function: str) -> Kernel:
 
 
 def load_built_in(name: str) -> tuple[Kernel, str]:
-    """The kernel, and its version: a hash of its package's source."""
-    if name not in BUILT_IN:
-        raise InputError(
-            f"This worker has no built-in kernel {name!r}.{suggestion(name, BUILT_IN)}"
-        )
-    package, _, attribute = BUILT_IN[name].partition(":")
+    """A built-in or installed kernel, and its version: a hash of its source."""
+    place = BUILT_IN.get(name) or _installed_place(name)
+    module_name, _, attribute = place.partition(":")
     with on_the_kernel(f"Importing {name}"):
-        module = importlib.import_module(package)
-    files = sorted(Path(module.__path__[0]).rglob("*.*"))
-    version = digest(
-        [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.suffix != ".pyc"]
-    )
-    return getattr(module, attribute), version
+        module = importlib.import_module(module_name)
+    kernel: object = module
+    for key in attribute.split("."):
+        kernel = getattr(kernel, key, None)
+    if not isinstance(kernel, Kernel):
+        raise InputError(
+            f"The entry point {name} in {GROUP} names {place}, which is not a kernel. "
+            "Point it to a function decorated with @tw.kernel, as module:function."
+        )
+    hashes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in _source_files(module)]
+    # Results are stored under the name that was asked for, so that `best` finds them by it.
+    return kernel if name in BUILT_IN else replace(kernel, name=name), digest(hashes)
+
+
+def _installed_place(name: str) -> str:
+    offered = installed()
+    if name not in offered:
+        known = [*BUILT_IN, *offered]
+        raise InputError(
+            f"This worker has no built-in or installed kernel {name!r}."
+            f"{suggestion(name, known)} It has {', '.join(known)}."
+        )
+    if len(places := offered[name]) > 1:
+        raise InputError(f"Two packages offer a kernel called {name}: {' and '.join(places)}.")
+    return places[0]
+
+
+def _source_files(module: ModuleType) -> list[Path]:
+    """A module in a package counts with that package, where its helpers and C sources lie."""
+    folders = getattr(sys.modules.get(module.__package__ or ""), "__path__", [])
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.*"))]
+    files = files or [Path(module.__file__ or "")]
+    found = [file for file in files if file.is_file() and "__pycache__" not in file.parts]
+    if not found:
+        raise InputError(f"{module.__name__} has no files to take a version from; unzip it.")
+    return found
 
 
 def describe_shapes(

@@ -1,31 +1,47 @@
-"""The fleet's own process. With a number as its argument, it is that one plain worker."""
+"""The fleet's own process. With a number as its argument, it is that one plain worker.
+
+Standard input brings the spec on its first line, and orders to stop on any others.
+"""
 
 import json
 import sys
+import threading
+import time
+from typing import BinaryIO
 
 from tilewright_core.codec import from_data
 from tilewright_core.errors import TilewrightError
 from tilewright_core.logs import log_to_stderr
-from tilewright_worker.fleet import plain
+from tilewright_worker.fleet import outcome, plain
 from tilewright_worker.fleet.spec import FleetSpec
+from tilewright_worker.fleet.stop_order import StopOrder
+
+_RAY_LOG_DELAY_S = 0.3
 
 
-def main() -> None:
-    line = sys.stdin.buffer.readline()
-    spec = from_data(FleetSpec, json.loads(line))
+def main(orders: BinaryIO) -> None:
+    line = orders.readline()
+    spec, order = from_data(FleetSpec, json.loads(line)), StopOrder()
     log_to_stderr(spec.log_format)
+    sys.stdout = sys.stderr  # Ray prints to both, and only this one is flushed at each line.
+    order.take_from(orders)
+    order.take_from_sigterm(spec.drain_s)
     try:
         if sys.argv[1:]:
-            plain.work(spec, int(sys.argv[1]))
-        elif spec.use_ray:
-            from tilewright_worker.fleet import on_ray
+            plain.work(spec, order, int(sys.argv[1]))
+            return
+        if spec.use_ray:
+            from tilewright_worker.fleet import on_cluster, on_ray
 
-            on_ray.run(spec)
+            (on_cluster if spec.ray_address else on_ray).run(spec, order)
+            time.sleep(_RAY_LOG_DELAY_S)  # The workers' last lines are still on their way.
         else:
-            plain.run(spec, line)
+            plain.run(spec, order, line)
+        outcome.declare()
     except TilewrightError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
+        outcome.declare(error)
+    threading.Event().wait()
 
 
-main()
+# Not `sys.stdin`, which Python cannot close at exit while a thread is reading it.
+main(open(0, "rb", closefd=False))  # noqa: SIM115

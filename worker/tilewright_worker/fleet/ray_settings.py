@@ -7,6 +7,9 @@ QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "",
     # Under `uv run`, Ray would otherwise copy the working folder to its workers.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Workers' log lines reach the driver whole, each one, and without colour codes.
+    "RAY_DEDUP_LOGS": "0",
+    "RAY_COLOR_PREFIX": "0",
 }
 
 

@@ -20,3 +20,8 @@ class FleetSpec:
     cores_each: int = 1
     builders: int | None = None
     log_format: str = "text"
+    drain_s: float = 20.0
+    """How long the trials in hand may run on after SIGTERM, or once their node is leaving."""
+    autoscale: bool = False
+    idle_s: float = 60.0
+    """With `autoscale`, workers end when no job has wanted their kind for this long."""

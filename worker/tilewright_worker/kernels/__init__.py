@@ -1,4 +1,4 @@
-"""Kernels that ship with Tilewright."""
+"""Kernels that ship with Tilewright, and those that other packages offer."""
 
 BUILT_IN = {
     "smm": "tilewright_worker.kernels.smm:smm",
@@ -6,3 +6,17 @@ BUILT_IN = {
     "pallas-matmul": "tilewright_worker.kernels.pallas_matmul:pallas_matmul",
 }
 """Each is a package of its own, whose files are hashed to give the kernel's version."""
+
+GROUP = "tilewright.kernels"
+
+
+def installed() -> dict[str, list[str]]:
+    """Each name in the entry-point group, with every `module:attribute` that claims it."""
+    # Imported late: every command loads this module, and few need to search the packages.
+    from importlib.metadata import entry_points
+
+    found: dict[str, set[str]] = {}
+    for point in entry_points(group=GROUP):
+        if point.name not in BUILT_IN:
+            found.setdefault(point.name, set()).add("".join(point.value.partition("[")[0].split()))
+    return {name: sorted(places) for name, places in sorted(found.items())}

@@ -1,0 +1,35 @@
+"""How a fleet tells its owner that it is over.
+
+It leaves a file and waits to be killed. Were it to exit, Ray's processes would lose their parent,
+and be harder to find.
+"""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from tilewright_core.errors import InputError, TilewrightError, UnreachableError
+
+_FILE = "outcome.json"
+
+
+def declare(error: TilewrightError | None = None) -> None:
+    """The first outcome stands. The fleet's folder is its processes' temporary folder."""
+    data = {"status": error.exit_status, "message": str(error)} if error else {"status": 0}
+    with tempfile.NamedTemporaryFile("w", delete=False) as draft:
+        json.dump(data, draft)
+    if not (path := Path(draft.name).with_name(_FILE)).exists():
+        os.replace(draft.name, path)
+
+
+def is_over(folder: Path) -> bool:
+    """Raises the fleet's error, if it ended with one."""
+    try:
+        data = json.loads((folder / _FILE).read_text())
+    except FileNotFoundError:
+        return False
+    if data["status"]:
+        kind = UnreachableError if data["status"] == UnreachableError.exit_status else InputError
+        raise kind(data["message"])
+    return True

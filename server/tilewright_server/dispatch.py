@@ -171,7 +171,10 @@ class Dispatcher:
             return None
         last, streak = self._last.get(worker.timer, (None, 0))
         priorities = {job: head.priority for job, head in heads.items()}
-        job = self._shares.choose(key, priorities, last.job_id if last else None, now)
+        # Reading a kernel is quick, and whoever submitted it is waiting to hear of any mistake.
+        top = max(priorities.values())
+        unread = {j: top for j in heads if heads[j].task_id is None and priorities[j] == top}
+        job = self._shares.choose(key, unread or priorities, last.job_id if last else None, now)
         trial = heads[job]
         if last and streak < _MAX_STREAK and trial.round:
             # The child already holds that shape's inputs, expected results and reference config.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 TURN_S = 10.0
 """A worker stays with a job until that is this far ahead, since a change of kernel is dear."""
+_HEAD_START_S = 1.5 * TURN_S
 _SMOOTHING = 0.1
 
 
@@ -14,10 +15,10 @@ class _Account:
     """The device time of the trials that have ended, less the start times of those still out."""
     out: int = 0
     trial_s: float | None = None
-    credit_s: float = 0.0
+    offset_s: float = 0.0
 
     def served_s(self, now: float) -> float:
-        return self.used_s + self.out * now - self.credit_s
+        return self.used_s + self.out * now + self.offset_s
 
 
 class Shares:
@@ -33,22 +34,25 @@ class Shares:
     def choose(self, target: str, waiting: Mapping[int, int], last: int | None, now: float) -> int:
         """`waiting` has the priority of each job that the worker could serve."""
         top = max(waiting.values())
-        peers = {job: self._account(job) for job, priority in waiting.items() if priority == top}
-        # A job that is new, or had nothing to run, has saved up nothing. It goes next, once.
-        level_s = self._level_s.get((target, top), 0.0)
-        for account in peers.values():
-            account.credit_s -= max(0.0, level_s - 2 * TURN_S - account.served_s(now))
+        # A job that is new, or had nothing to run, has saved up only enough to go next.
+        floor_s = self._level_s.setdefault((target, top), 0.0) - _HEAD_START_S
+        peers = {}
+        for job in (job for job, priority in waiting.items() if priority == top):
+            account = peers[job] = self._accounts.setdefault(job, _Account(offset_s=floor_s))
+            account.offset_s += max(0.0, floor_s - account.served_s(now))
+        # The level only rises, except that a job with the fleet to itself sets it.
+        least_s = min(account.served_s(now) for account in peers.values())
+        if len(self._accounts) == 1 or least_s > self._level_s[target, top]:
+            self._level_s[target, top] = least_s
 
         def claim(job: int) -> tuple[float, int]:
             account = peers[job]
             return account.served_s(now) + TURN_S * (account.out - (job == last)), job
 
-        chosen = min(peers, key=claim)
-        self._level_s[target, top] = max(level_s, min(a.served_s(now) for a in peers.values()))
-        return chosen
+        return min(peers, key=claim)
 
     def begin(self, job: int, now: float) -> None:
-        account = self._account(job)
+        account = self._accounts[job]
         account.used_s -= now
         account.out += 1
 
@@ -68,6 +72,3 @@ class Shares:
 
     def keep(self, jobs: Collection[int]) -> None:
         self._accounts = {j: a for j, a in self._accounts.items() if j in jobs or a.out}
-
-    def _account(self, job: int) -> _Account:
-        return self._accounts.setdefault(job, _Account())

@@ -17,7 +17,7 @@ metadata:
   {{- end }}
 spec:
   {{- include "tilewright.pod" (dict "root" . "settings" .Values.ray.head "usesApi" $kuberay) | nindent 2 }}
-  {{- /* Ray takes a driver's process id to be one of its own node. */}}
+  {{- /* The driver finds its Ray node by looking through the processes. */}}
   shareProcessNamespace: true
   terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
   containers:

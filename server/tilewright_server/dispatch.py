@@ -60,16 +60,24 @@ class Dispatcher:
             if self._stopped:
                 wait_s = min(wait_s, 0.5)  # Or the worker would ask again without a pause.
         try:
+            self._wait(waiter, wait_s)
+        except Exception:
+            # The failure may be of work done for others. A lease left unsent costs an attempt.
+            if waiter.lease is None:
+                raise
+        return waiter.lease
+
+    def _wait(self, waiter: _Waiter, wait_s: float) -> None:
+        try:
             self._serve(False)
             waiter.woken.wait(wait_s)
         finally:
             with self._lock:
-                if self._waiters.get(worker.name) is waiter:
-                    del self._waiters[worker.name]
+                if self._waiters.get(waiter.worker.name) is waiter:
+                    del self._waiters[waiter.worker.name]
                 claiming = waiter in self._claiming
         if claiming:
             self._serve(False)  # This returns after the claim that is under way.
-        return waiter.lease
 
     def offer(self) -> None:
         """Takes note that the queue has changed."""

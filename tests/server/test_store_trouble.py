@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from faults import triggers
 from simulated import CPU, Simulated
 from support import wait_for
+from tilewright_core.errors import UnreachableError
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import WorkerInfo
 from tilewright_server import planner
@@ -40,3 +41,20 @@ def test_a_job_whose_write_is_never_taken_fails_with_the_reason(coordinator):
         job = coordinator.submit(REQUEST, None).job
         wait_for(lambda: coordinator.job(job).state is JobState.FAILED)
     assert "never" in coordinator.job(job).message
+
+
+def test_a_lease_that_was_committed_is_given_though_the_store_then_fails(coordinator):
+    dispatcher = coordinator._dispatcher
+    coordinator.lease(WORKER, 0)
+    coordinator.submit(REQUEST, None)
+    wait_for(lambda: coordinator.queue_size() == (1, 0))
+    claim = dispatcher._claim
+
+    def claim_then_fail():
+        refused = claim()
+        if dispatcher.holds():  # As when the queue is read again, for another worker.
+            raise UnreachableError("The store has gone.")
+        return refused
+
+    with mock.patch.object(dispatcher, "_claim", claim_then_fail):
+        assert coordinator.lease(WORKER, 1).attempt == 1

@@ -234,10 +234,10 @@ class Coordinator(Store):
 
     def take_back(self, trial: int, attempt: int) -> None:
         with self.database.write() as connection:
-            returned = trials.give_back(connection, trial, attempt)
+            if returned := trials.give_back(connection, trial, attempt):
+                self._dispatcher.end(trial)  # Before the commit lets another worker claim it.
         if returned:
             self.activity.add("leases", "returned")
-            self._dispatcher.end(trial)
             self._dispatcher.offer()
 
     def workers(self) -> list[WorkerStatus]:

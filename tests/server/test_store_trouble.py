@@ -58,3 +58,19 @@ def test_a_lease_that_was_committed_is_given_though_the_store_then_fails(coordin
 
     with mock.patch.object(dispatcher, "_claim", claim_then_fail):
         assert coordinator.lease(WORKER, 1).attempt == 1
+
+
+def test_a_returned_trial_is_held_by_whoever_claims_it_at_once(coordinator):
+    coordinator.lease(WORKER, 0)
+    coordinator.submit(REQUEST, None)
+    lease = wait_for(lambda: coordinator.lease(WORKER, 1))
+    add = coordinator.activity.add
+
+    def claim_meanwhile(name, label="", *amount):
+        if label == "returned":
+            assert coordinator.lease(WorkerInfo("other", CPU), 1).trial == lease.trial
+        add(name, label, *amount)
+
+    with mock.patch.object(coordinator.activity, "add", claim_meanwhile):
+        coordinator.take_back(lease.trial, lease.attempt)
+    assert [hold.worker for hold in coordinator._dispatcher.holds()] == ["other"]

@@ -1,11 +1,13 @@
 """Opens a store and hands out transactions."""
 
+import fcntl
 import os
+import re
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,10 @@ from tilewright_db import postgresql, schema
 
 DB_VARIABLE = "TILEWRIGHT_DB"
 LOCK_WAIT_S = 5.0
+
+_NO_RIGHTS = ("42501", "3F000")
+"""PostgreSQL's codes for a privilege that is lacking, and for no schema that may be used."""
+_NOT_QUITE_A_URL = re.compile(r"^postgres(ql)?(:|//)|(^|\s)(host|dbname|password)\s*=")
 
 
 class Database:
@@ -101,6 +107,34 @@ class Database:
             yield connection
 
     @contextmanager
+    def for_loading(self) -> Iterator[tuple[sa.Connection, Callable[[], None]]]:
+        """A connection for temporary tables, and a function to call before it changes the store.
+
+        Until that call it holds up nobody but another load. What follows is one transaction.
+        """
+        with self._explained(), ExitStack() as stack:
+            connection = stack.enter_context(self._engine.connect())
+            stack.callback(connection.invalidate)  # Closing it drops the temporary tables.
+            if self.is_sqlite:
+                # The folder, since closing a handle on the file would drop SQLite's own locks.
+                folder = os.open(Path(self.name).resolve().parent, os.O_RDONLY)
+                stack.callback(os.close, folder)
+                connection.exec_driver_sql("PRAGMA cache_size = -16000")
+                connection.exec_driver_sql("PRAGMA temp.cache_size = -16000")
+                connection.exec_driver_sql("BEGIN")
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            else:
+                postgresql.lock_for_loading(connection)
+
+            def begin_writing() -> None:
+                if self.is_sqlite:
+                    connection.commit()
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+            yield connection, begin_writing
+            connection.commit()
+
+    @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
@@ -111,7 +145,9 @@ class Database:
             if isinstance(error, sa.exc.DataError):
                 raise InputError(f"The database cannot hold a value: {cause}.") from None
             mistake = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError)
-            if mistake and "permission denied" not in cause:
+            if "invalid connection option" in cause or "bad value for" in cause:
+                raise InputError(f"The database URL cannot be used: {cause}.") from None
+            if mistake and getattr(getattr(error, "orig", None), "sqlstate", "") not in _NO_RIGHTS:
                 raise
             if "not a database" in cause:
                 raise InputError(
@@ -144,11 +180,17 @@ def _url(location: str | os.PathLike[str] | None) -> sa.URL:
             url = sa.make_url(text)
         except (sa.exc.ArgumentError, ValueError):
             raise InputError("The database URL cannot be read.") from None
+        if url.password is not None and text.split(":", 2)[2].count("@") > 1:
+            # The rest of the password would be taken for the host, and shown.
+            raise InputError("In a database URL, write every @ but the one before the host as %40.")
         if url.get_backend_name() in ("postgres", "postgresql"):
             return url.set(drivername="postgresql+psycopg")
         if url.get_backend_name() != "sqlite":
             raise InputError(f"The store is SQLite or PostgreSQL, not {url.get_backend_name()}.")
         text = url.database or ":memory:"
+    elif _NOT_QUITE_A_URL.search(text):
+        # As a path, it would make a SQLite file with the password in its name.
+        raise InputError("Name a PostgreSQL database as postgresql://USER:PASSWORD@HOST/NAME.")
     if text == ":memory:":
         raise InputError("The store must be a file, so that results outlive the command.")
     return sa.URL.create("sqlite", database=os.path.abspath(os.path.expanduser(text)))

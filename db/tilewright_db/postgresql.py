@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +12,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.values import canonical
 
 _MIGRATION_LOCK = 0x74696C65
+_LOAD_LOCK = 0x6C6F6164
 _TEXT_OR_LARGE_FLOAT = re.compile(r'"(?:\\.|[^"\\])*"|(\d[\d.]*e\+\d+)')
 # A server that vanishes with its machine says nothing, and must not hold a thread for long.
 _CONNECTION = {
@@ -27,7 +29,7 @@ _CONNECTION = {
 def engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
     """One for writing, and one whose transactions each read a snapshot."""
     settings = {
-        "json_serializer": _dumps,
+        "json_serializer": dumps,
         "json_deserializer": _loads,
         "connect_args": {k: v for k, v in _CONNECTION.items() if k not in url.query},
     }
@@ -51,7 +53,50 @@ def lock_for_migration(connection: sa.Connection) -> None:
     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
 
-def _dumps(data: object) -> str:
+def lock_for_loading(connection: sa.Connection) -> None:
+    """Waits for any other load, however long it takes."""
+    connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOAD_LOCK)))
+    connection.exec_driver_sql("SET LOCAL lock_timeout = '1min'")
+    connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")
+
+
+def copy(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Adds rows in bulk. Their JSON values are already text."""
+    import psycopg
+
+    statement = f"COPY {table.name} FROM STDIN"
+    driver: Any = connection.connection.driver_connection
+    try:
+        with driver.cursor() as cursor, cursor.copy(statement) as stream:
+            for row in rows:
+                stream.write_row(row)
+    except psycopg.Error as error:
+        raise sa.exc.DBAPIError.instance(statement, None, error, psycopg.Error) from None
+
+
+def analyze(connection: sa.Connection, table: sa.Table) -> None:
+    """The server gathers no statistics on a temporary table by itself."""
+    connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
+def sequence(table: sa.Table) -> Any:
+    named = sa.select(sa.func.pg_get_serial_sequence(table.name, "id"))
+    return named.scalar_subquery()
+
+
+def reserve_ids(connection: sa.Connection, table: sa.Table, last: int) -> bool:
+    """If the table is empty, keeps everyone else from the ids up to `last`, and says so."""
+    with connection.begin_nested() as savepoint:
+        connection.exec_driver_sql(f"LOCK TABLE {table.name} IN SHARE MODE")
+        is_empty = connection.scalar(sa.select(table.c.id).limit(1)) is None
+        if is_empty and last > 0:
+            connection.execute(sa.select(sa.func.setval(sequence(table), last)))
+        savepoint.rollback()  # This frees the lock. A sequence is never rolled back.
+    return is_empty
+
+
+def dumps(data: object) -> str:
     """jsonb would give 1e+20 back as an integer, which is another config."""
     if "e+" not in (text := canonical(data)):
         return text

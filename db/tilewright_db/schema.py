@@ -7,13 +7,16 @@ import sqlalchemy as sa
 from tilewright_core.errors import InputError
 
 VERSION_TABLE = "tilewright_version"
+VIEWS = ("best_configs", "results")
 REVISIONS = ("0001", "0002")
 """Oldest first. Listed here so that opening a current database need not import Alembic."""
 
 
 def revision(connection: sa.Connection, name: str) -> str | None:
     """The database's revision; None when it is empty. Refuses a foreign or a newer one."""
-    present = sa.inspect(connection).get_table_names()
+    inspector = sa.inspect(connection)
+    # Other views may be an extension's, which a managed server puts in every database.
+    present = inspector.get_table_names() or [v for v in inspector.get_view_names() if v in VIEWS]
     if not present:
         return None
     if VERSION_TABLE not in present:

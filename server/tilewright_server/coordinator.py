@@ -273,8 +273,12 @@ class Coordinator(Store):
 
     def _keep_jobs(self, connection: sa.Connection) -> None:
         adopted = jobs.keep(connection, self._owner, adopt=self._shared and not self._draining)
-        if adopted or self.trouble or time.monotonic() - self._kept_at > self._lease_s / 4:
+        if adopted or self._was_away():
             trials.extend(connection, self._owner, self._lease_s / 2)
+
+    def _was_away(self) -> bool:
+        """Whether workers may have been unable to renew their leases."""
+        return bool(self.trouble) or time.monotonic() - self._kept_at > self._lease_s / 4
 
     def _keep_house(self) -> None:
         try:
@@ -308,6 +312,8 @@ class Coordinator(Store):
     def _reclaim(self, worker: str | None = None) -> None:
         holds = [hold for hold in self._dispatcher.holds() if hold.worker == worker]
         with self.database.write() as connection:
+            if worker is None and self._was_away():  # This very transaction may have been held up.
+                trials.extend(connection, self._owner, self._lease_s / 2)
             taken = trials.reclaim(connection, self._owner, worker)
             for trial in taken:
                 if trial.state == trials.LOST:

@@ -10,6 +10,7 @@ from support import wait_for
 from tilewright_core.errors import UnreachableError
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import WorkerInfo
+from tilewright_db import jobs, tables
 from tilewright_server import planner
 
 WORKER = WorkerInfo("w", CPU)
@@ -74,3 +75,22 @@ def test_a_returned_trial_is_held_by_whoever_claims_it_at_once(coordinator):
     with mock.patch.object(coordinator.activity, "add", claim_meanwhile):
         coordinator.take_back(lease.trial, lease.attempt)
     assert [hold.worker for hold in coordinator._dispatcher.holds()] == ["other"]
+
+
+def test_no_lease_is_lost_to_a_stall_in_the_middle_of_housekeeping(coordinator):
+    coordinator.lease(WORKER, 0)
+    coordinator.submit(REQUEST, None)
+    lease = wait_for(lambda: coordinator.lease(WORKER, 1))
+    coordinator.stop()
+    for thread in coordinator._threads:
+        thread.join()
+    owned = jobs.owned
+
+    def a_minute_passes(connection, owner):
+        connection.execute(sa.update(tables.trials).values(deadline=tables.trials.c.deadline - 60))
+        coordinator._kept_at -= 60
+        return owned(connection, owner)
+
+    with mock.patch.object(jobs, "owned", a_minute_passes):
+        coordinator._keep_house()
+    assert coordinator.heartbeat(WORKER, lease.trial, lease.attempt)

@@ -13,7 +13,7 @@ from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_worker.fleet import ray_settings
 from tilewright_worker.fleet.stop_order import GRACE_S
 
-_LIMIT_S = 24.0
+_LIMIT_S = 23.5
 """With the interpreter's start, under the 25 s that are promised."""
 
 

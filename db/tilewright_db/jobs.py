@@ -46,7 +46,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
         .add_columns(ELAPSED_S.label("elapsed_s"))
         .where(jobs.c.key == key)
-        .order_by(jobs.c.id.desc())
+        .order_by(IS_OPEN.desc(), jobs.c.id.desc())
         .limit(1)
     ).first()
     if last and JobState(last.state).is_open and (last.owner == owner or (shared and last.shared)):

@@ -171,7 +171,9 @@ def raise_hopes(connection: sa.Connection, task: Task, gain: float) -> None:
 
 def rival(connection: sa.Connection, task: Task) -> int | None:
     """Another live job that is at work on the same problem. Its results will serve both."""
-    connection.execute(sa.select(problems.c.id).filter_by(id=task.problem_id).with_for_update())
+    connection.execute(
+        sa.select(problems.c.id).filter_by(id=task.problem_id).with_for_update(key_share=True)
+    )
     job: int | None = connection.scalar(
         sa.select(tasks.c.job_id)
         .join(jobs)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from tilewright_core.bundle import Bundle
+from tilewright_core.errors import InputError
 from tilewright_core.trial import Lease
 from tilewright_core.values import Config
 from tilewright_worker.binaries import Binary
 from tilewright_worker.device_lock import holding
-from tilewright_worker.faults import Fault
+from tilewright_worker.faults import Abandoned, Fault
 from tilewright_worker.host import Host
 from tilewright_worker.slot import Slot
 
@@ -17,6 +18,9 @@ from tilewright_worker.slot import Slot
 class Builder(Protocol):
     def compile(self, lease: Lease, config: Config) -> Binary:
         """Raises `Fault` for the config's failure, and `InputError` for the kernel's."""
+
+    def warm(self, lease: Lease) -> None:
+        """Imports the lease's kernel ahead of need. A failure is left for `compile` to meet."""
 
     def close(self) -> None: ...
 
@@ -38,6 +42,13 @@ class LocalBuilder:
 
     def close(self) -> None:
         self._host.close()
+
+    def warm(self, lease: Lease) -> None:
+        try:
+            with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
+                self._host.loaded(lease)
+        except (InputError, Abandoned):
+            self.close()
 
     def compile(self, lease: Lease, config: Config) -> Binary:
         # Builders may share a core with one another, but never with a worker that is timing.

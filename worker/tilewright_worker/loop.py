@@ -43,6 +43,19 @@ class _Lane:
         self.lease: Lease | None = None
         self.abandoned = threading.Event()
         self.builder: Builder | None = None
+        self.building = threading.Lock()
+        self.busy_at = time.monotonic()
+
+    def warm(self, lease: Lease) -> None:
+        with self.building:
+            if self.builder and not (self.lease or self.abandoned.is_set()):
+                self.busy_at = time.monotonic()
+                self.builder.warm(lease)
+
+    def rest(self) -> None:
+        with self.building:
+            if self.builder:
+                self.builder.close()
 
 
 class Worker:
@@ -129,7 +142,6 @@ class Worker:
             self._log.info("%s: gave back trial %d.", self._name, lease.trial, extra=about)
 
     def _work(self, lane: _Lane) -> None:
-        busy_at = time.monotonic()
         try:
             while not self._draining.is_set():
                 with suppress(Abandoned):
@@ -137,25 +149,25 @@ class Worker:
                     lease = self._patiently(self._remote.lease, info, _WAIT_S, until=self._draining)
                     if lease:
                         self._serve(lane, lease)
-                        busy_at = time.monotonic()
+                        lane.busy_at = time.monotonic()
                         continue
                     if self._draining.is_set():
                         break
                     self._turnstile.rest(_IDLE_S)
-                    idle_s = time.monotonic() - busy_at
-                    if lane.builder and idle_s > _IDLE_S:
-                        lane.builder.close()
+                    idle_s = time.monotonic() - lane.busy_at
+                    if idle_s > _IDLE_S:
+                        lane.rest()
                     if self._runner.trouble and not info.ahead and idle_s > _PROBE_S:
                         with self._turnstile.turn(""):
                             self._runner.probe()
-                        busy_at = time.monotonic()
+                        lane.busy_at = time.monotonic()
         except BaseException as error:
             if not self._stopping.is_set():
                 self._error = error
             self.stop()
         finally:
-            if lane.builder:
-                lane.builder.close()
+            lane.abandoned.set()  # This also ends a warming, and keeps off any later one.
+            lane.rest()
 
     def _serve(self, lane: _Lane, lease: Lease) -> None:
         with self._lease_lock:
@@ -168,7 +180,13 @@ class Worker:
         try:
             if lease.bundle:
                 self._fetch(lease.bundle)  # Now, or a refusal would be put down to a config.
-            built = self._build(lane, lease)
+            if lease.compiles and lease.kind is TrialKind.SEARCH and not lease.reference:
+                # A default runs alone. Meanwhile the idle builders load what its round will need.
+                for other in self._lanes:
+                    if other.builder and not other.lease:
+                        _started(other.warm, lease)
+            with lane.building:
+                built = self._build(lane, lease)
             own = built.get(canonical(lease.configs[0])) if lease.configs else None
             if isinstance(own, Fault) and lease.kind is TrialKind.SEARCH:
                 failure = own.measurement(lease.configs[0], Phase.SEARCH, lease.timeout_s)

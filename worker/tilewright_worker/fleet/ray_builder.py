@@ -34,8 +34,9 @@ class Workshop:
         self._lanes: dict[int, tuple[LocalBuilder, threading.Event, dict[str, Bundle]]] = {}
 
     def build(
-        self, lane: int, slot: Slot, bundle: Bundle | None, lease: Lease, config: Config
-    ) -> Binary | Exception:
+        self, lane: int, slot: Slot, bundle: Bundle | None, lease: Lease, config: Config | None
+    ) -> Binary | Exception | None:
+        """With no config, it only warms the lane's builder."""
         if lane not in self._lanes:
             held: dict[str, Bundle] = {}
             event = threading.Event()
@@ -45,9 +46,12 @@ class Workshop:
         held.clear()
         held.update({lease.bundle: bundle} if bundle else {})
         try:
-            return builder.compile(lease, config)
+            if config is not None:
+                return builder.compile(lease, config)
+            builder.warm(lease)
         except Exception as error:
             return error
+        return None
 
     def abandon(self, lane: int) -> None:
         if lane in self._lanes:
@@ -178,7 +182,16 @@ class RayBuilder:
             self._workshop.close.remote(self._lane)
             self._workshop = None
 
+    def warm(self, lease: Lease) -> None:
+        with suppress(Abandoned):
+            self._run(lease, None)
+
     def compile(self, lease: Lease, config: Config) -> Binary:
+        binary = self._run(lease, dict(config))
+        assert binary
+        return binary
+
+    def _run(self, lease: Lease, config: Config | None) -> Binary | None:
         import ray
 
         bundle = self._fetch(lease.bundle) if lease.bundle else None
@@ -187,12 +200,12 @@ class RayBuilder:
                 self.close()
             node, slot = self._place = place
             workshop = self._workshop = self._builders.workshop(node)
-            call = workshop.build.remote(self._lane, slot, bundle, lease, dict(config))
+            call = workshop.build.remote(self._lane, slot, bundle, lease, config)
             while not ray.wait([call], timeout=_POLL_S)[0]:
                 if self._abandoned.is_set():
                     workshop.abandon.remote(self._lane)
             try:
-                result: Binary | Exception = ray.get(call)
+                result: Binary | Exception | None = ray.get(call)
             except ray.exceptions.RayError:
                 self._builders.forget(node, workshop)
                 self._workshop = None

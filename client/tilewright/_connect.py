@@ -15,7 +15,9 @@ def check_one_place(db: object, server: object) -> None:
         raise InputError("Give --db or --server, not both: a server has a store of its own.")
 
 
-def connect(db: str | os.PathLike[str] | None, server: str | None) -> "Store | Remote":
+def connect(
+    db: str | os.PathLike[str] | None, server: str | None, create: bool = False
+) -> "Store | Remote":
     check_one_place(db, server)
     if server:
         from tilewright_proto.remote import Remote
@@ -24,4 +26,4 @@ def connect(db: str | os.PathLike[str] | None, server: str | None) -> "Store | R
     from tilewright_db.database import Database
     from tilewright_db.store import Store
 
-    return Store(Database(db, create=False))
+    return Store(Database(db, create=create))

@@ -1,6 +1,7 @@
 """Keeps each problem's answer, and looks answers up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +22,7 @@ _SELECT = sa.select(
     kernels.c.name.label("kernel"),
     kernels.c.version.label("kernel_version"),
     *problems.c["kernel_id", "shape_key", "shape", "device", "kind", "toolchain", "timing"],
+    problems.c.id.label("problem_id"),
     *_FIGURES,
 )
 _upserts: dict[tuple[str, bool], Any] = {}
@@ -85,16 +87,25 @@ def confirmed_config(connection: sa.Connection, problem: int) -> dict[str, Value
 
 
 def find(connection: sa.Connection, query: Query) -> Found:
-    """The newest answer for each device and shape, measured before imported."""
+    """The newest answer for each device and shape: measured, else imported, else predicted."""
+    picked, found = rows(connection, query)
+    end = query.offset + (query.limit or len(picked))
+    page = tuple(map(as_answer, picked[query.offset : end]))
+    return replace(found, answers=page, next_offset=end if end < len(picked) else None)
+
+
+def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]:
+    """The rows of the answers, and all else that is to be said of them."""
     if query.job is not None:
         return _of_job(connection, query.job)
     known = versions(connection, query)
     if not known:
-        return Found(notes=(_no_kernel(connection, query),), complete=False)
+        return [], Found(notes=(_no_kernel(connection, query),), complete=False)
     statement = (
         _SELECT.select_from(answers.join(problems).join(kernels))
         .where(problems.c.kernel_id.in_([version.id for version in known]))
-        .order_by(answers.c.source == "measured", answers.c.given_at, answers.c.problem_id)
+        .order_by(answers.c.source == "measured", answers.c.source == "imported")
+        .order_by(answers.c.given_at, answers.c.problem_id)
     )
     name = known[-1].name
     first = sa.select(problems.c.shape).limit(1)
@@ -120,11 +131,14 @@ def find(connection: sa.Connection, query: Query) -> Found:
         picked = []
         for shape, spellings in zip(query.shapes, keys, strict=True):
             hits = [newest[k, d] for k in spellings for d in chosen if (k, d) in newest]
+            # An import may spell the shape without the kernel's defaults.
+            tuned = {row.device for row in hits if row.source == "measured"}
+            hits = [row for row in hits if row.source == "measured" or row.device not in tuned]
             picked += hits
             if not hits and (chosen or not rows):
                 notes.append(f"{name} has not been tuned for {spell(shape)}.")
-    found = tuple(map(_answer, {id(row): row for row in picked}.values()))
-    return Found(found, tuple(notes), not notes and all(answer.config for answer in found))
+    picked = list({id(row): row for row in picked}.values())
+    return picked, Found((), tuple(notes), not notes and all(row.config for row in picked))
 
 
 def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:
@@ -134,7 +148,7 @@ def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:
     return {**version.shape_defaults, **spelt}
 
 
-def _of_job(connection: sa.Connection, job: int) -> Found:
+def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
     siblings = connection.scalar(sa.select(jobs.c.siblings).filter_by(id=job))
     rows = connection.execute(
         _SELECT.add_columns(tasks.c.message)
@@ -150,7 +164,7 @@ def _of_job(connection: sa.Connection, job: int) -> Found:
         for message, names in shapes.items()
         if message
     ]
-    return Found(tuple(map(_answer, rows)), tuple(notes), all(row.config for row in rows))
+    return rows, Found((), tuple(notes), all(row.config for row in rows))
 
 
 def _no_kernel(connection: sa.Connection, query: Query) -> str:
@@ -170,7 +184,7 @@ def _order(shape: Shape) -> list[tuple[str, bool, Value]]:
     return [(key, isinstance(shape[key], str), shape[key]) for key in keys]
 
 
-def _answer(row: Any) -> Answer:
+def as_answer(row: Any) -> Answer:
     data = {key: value for key, value in row._mapping.items() if value is not None}
     if row.measured_at is not None:
         data["measured_at"] = timestamp(row.measured_at)

@@ -135,6 +135,12 @@ class Database:
             connection.commit()
 
     @contextmanager
+    def write_apart(self) -> Iterator[sa.Connection]:
+        """For a long write to rows of its own. On PostgreSQL, other writes go on beside it."""
+        with self._explained(), self.write() if self.is_sqlite else self._engine.begin() as opened:
+            yield opened
+
+    @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield

@@ -1,6 +1,7 @@
 """Reads what a kernel's other searches found, as priors for a new one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,28 +9,32 @@ import sqlalchemy as sa
 from tilewright_core.answer import Query
 from tilewright_core.codec import from_data
 from tilewright_core.history import Observation, Precedent, Source, distance
+from tilewright_core.imported import TIMING
 from tilewright_core.recheck import RUNNERS_UP, Baseline
-from tilewright_core.space import Space
+from tilewright_core.space import Parameter, Space
 from tilewright_core.target import Target, matching
-from tilewright_core.trial import Phase, Status
-from tilewright_core.values import Shape, canonical
+from tilewright_core.values import Shape, Value, canonical
 from tilewright_db import answers as answer_queries
-from tilewright_db.tables import answers, kernels, measurements, problems
+from tilewright_db import sweeps
+from tilewright_db.tables import answers, kernels, problems
 
 SAME_SHAPE_SOURCES = 8
 OTHER_SHAPE_SOURCES = 64
 SAME_SHAPE_ROWS = 25_000
 OTHER_SHAPE_ROWS = 400
 """The most results read from one source. Past that, the fastest half and an even spread."""
+SUGGESTIONS = 4
 _CACHED_ROWS = 300_000
 
 _SEARCHES = (
     sa.select(
         *problems.c["id", "kernel_id", "shape", "shape_key", "device", "kind", "default_config"],
+        problems.c.timing,
         *answers.c["trials", "measured_at", "confirmed"],
     )
     .select_from(answers.join(problems).join(kernels))
-    .order_by(answers.c.given_at.desc(), problems.c.id)
+    .where(answers.c.trials > 0)
+    .order_by((answers.c.source == "measured").desc(), answers.c.given_at.desc(), problems.c.id)
 )
 
 
@@ -52,11 +57,20 @@ class Memory:
             )
         ).all()
         others = sorted(others, key=lambda row: row.device != own.device)
-        same = [row for row in others if row.shape_key == own.shape_key][:SAME_SHAPE_SOURCES]
-        # Other shapes are learnt as one, which would mix up kinds of device.
-        alike = [row for row in others if row.shape_key != own.shape_key and row.kind == own.kind]
+        same = [r for r in others if r.shape_key == own.shape_key or _fills(own.shape, r)]
+        # Other shapes are learnt as one, which would mix up kinds of device. Imported rows that
+        # bear the kernel's name were meant for it, whatever they ran on.
+        chosen = {row.id for row in same}
+        alike = [
+            row
+            for row in others
+            if row.id not in chosen and (row.kind == own.kind or row.timing == TIMING)
+        ]
         near = _nearest(alike, own.shape)
-        sources = [self._source(connection, row, SAME_SHAPE_ROWS) for row in same]
+        sources = [
+            replace(self._source(connection, row, SAME_SHAPE_ROWS), shape=own.shape)
+            for row in same[:SAME_SHAPE_SOURCES]
+        ]
         sources += [self._source(connection, row, OTHER_SHAPE_ROWS) for row in near]
         return tuple(source for source in sources if source.observations)
 
@@ -75,6 +89,8 @@ class Memory:
             nearest = connection.execute(
                 sa.select(problems).filter_by(id=_nearest_of(here, version.id, shape))
             ).one()
+            sources = tuple(self._source(connection, row, OTHER_SHAPE_ROWS) for row in near)
+            space = nearest.space and from_data(Space, nearest.space)
             found.append(
                 Precedent(
                     kernel=version.name,
@@ -82,10 +98,10 @@ class Memory:
                     target=Target(nearest.kind, device, nearest.toolchain, nearest.arch),
                     timing=nearest.timing,
                     shape=shape,
-                    space=from_data(Space, nearest.space),
-                    default=nearest.default_config,
+                    space=space or _space_of(nearest.shape, sources),
+                    default=nearest.default_config or {},
                     fixed_space=version.fixed_space,
-                    sources=tuple(self._source(connection, r, OTHER_SHAPE_ROWS) for r in near),
+                    sources=sources,
                 )
             )
         return found
@@ -120,31 +136,43 @@ def _nearest_of(rows: Sequence[Any], version: int, shape: Shape) -> int:
 
 
 def _observations(connection: sa.Connection, problem: int) -> list[Observation]:
-    """One for each config, fastest first. A confirmation's time is the surer, so it wins."""
-    m = measurements.c
+    found = sweeps.of_problem(connection, problem)
+    return [Observation(one.config, one.time_ns, cost_s or None) for one, cost_s in found]
+
+
+def _fills(own: Shape, other: Any) -> bool:
+    """Whether an imported shape is this one, but for the keys that its file did not record."""
+    return other.timing == TIMING and _folded(other.shape).items() <= _folded(own).items()
+
+
+def _space_of(shape: Shape, sources: Sequence[Source]) -> Space:
+    """An import has no declaration, so its space is what its files hold."""
+    values: dict[str, dict[tuple[type, Value], Value]] = {}
+    for seen in (seen for source in sources for seen in source.observations):
+        for name, value in seen.config.items():
+            values.setdefault(name, {})[type(value), value] = value
+    return Space(tuple(Parameter(n, tuple(v.values())) for n, v in values.items()), (), dict(shape))
+
+
+def suggestions(connection: sa.Connection, problem: int) -> list[dict[str, Value]]:
+    """Imported winners that have no time, those of the nearest shapes first."""
+    own = connection.execute(
+        sa.select(kernels.c.name, problems.c.shape).join(kernels).where(problems.c.id == problem)
+    ).one()
     rows = connection.execute(
-        sa.select(m.config, m.phase, m.status, m.trial_id, m.median_ns, m.paired_ns)
-        .add_columns((m.build_s + m.check_s + m.timing_s).label("cost_s"))
-        .where(m.problem_id == problem, m.phase != Phase.REFERENCE, m.status != Status.LOST)
-        .order_by(m.id)
+        sa.select(problems.c.shape, answers.c.config)
+        .select_from(answers.join(problems).join(kernels))
+        .where(kernels.c.name == own.name, kernels.c.entry == "", answers.c.source == "imported")
+        .where(answers.c.median_ns.is_(None), answers.c.config.is_not(None))
+        .order_by(problems.c.id)
     ).all()
-    found: dict[str, Observation] = {}
-    finals: dict[int, list[Any]] = {}
-    for row in rows:
-        if row.phase == Phase.CONFIRM and row.median_ns:
-            finals.setdefault(row.trial_id, []).append(row)
-        else:
-            seen = Observation(row.config, row.paired_ns or row.median_ns, row.cost_s or None)
-            found[canonical(row.config)] = seen
-    for final in list(finals.values())[-1:]:
-        # The search's first config is its reference, which sets the scale of its times.
-        known = ((row, found.get(canonical(row.config))) for row in final)
-        scale = next((s.time_ns / r.median_ns for r, s in known if s and s.time_ns), 1.0)
-        for row in final:
-            before = found.get(canonical(row.config))
-            cost_s = before.cost_s if before else None
-            found[canonical(row.config)] = Observation(row.config, row.median_ns * scale, cost_s)
-    return sorted(found.values(), key=lambda seen: seen.time_ns or float("inf"))
+    wanted = _folded(own.shape)
+    nearest = sorted(rows, key=lambda row: distance(_folded(row.shape), wanted))
+    return list({canonical(row.config): row.config for row in nearest}.values())[:SUGGESTIONS]
+
+
+def _folded(shape: Shape) -> dict[str, Value]:
+    return {key.casefold(): value for key, value in shape.items()}
 
 
 def baseline(connection: sa.Connection, problem: int) -> Baseline | None:

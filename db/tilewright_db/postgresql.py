@@ -61,11 +61,17 @@ def lock_for_loading(connection: sa.Connection) -> None:
     connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")
 
 
-def copy(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+def copy(
+    connection: sa.Connection,
+    table: sa.Table,
+    rows: Sequence[Sequence[Any]],
+    columns: Sequence[str] = (),
+) -> None:
     """Adds rows in bulk. Their JSON values are already text."""
     import psycopg
 
-    statement = f"COPY {table.name} FROM STDIN"
+    listed = ", ".join(columns)
+    statement = f"COPY {table.name} {f'({listed})' if listed else ''} FROM STDIN"
     driver: Any = connection.connection.driver_connection
     try:
         with driver.cursor() as cursor, cursor.copy(statement) as stream:
@@ -97,8 +103,12 @@ def reserve_ids(connection: sa.Connection, table: sa.Table, last: int) -> bool:
 
 
 def dumps(data: object) -> str:
+    return exact(canonical(data))
+
+
+def exact(text: str) -> str:
     """jsonb would give 1e+20 back as an integer, which is another config."""
-    if "e+" not in (text := canonical(data)):
+    if "e+" not in text:
         return text
     return _TEXT_OR_LARGE_FLOAT.sub(lambda m: f"{Decimal(m[1]):.1f}" if m[1] else m[0], text)
 

@@ -1,12 +1,14 @@
 """What a client can ask of a store directly. A server answers the same calls."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.history import Precedent
+from tilewright_core.imported import Imported, Row
 from tilewright_core.job import JobStatus
-from tilewright_db import answers, jobs, progress
+from tilewright_core.sweep import Sweeps
+from tilewright_db import answers, jobs, progress, sweeps
 from tilewright_db.database import Database
 from tilewright_db.memory import Memory
 
@@ -33,10 +35,22 @@ class Store:
 
     def find(self, query: Query) -> Found:
         with self.database.read() as connection:
-            found = answers.find(connection, query)
-        end = query.offset + (query.limit or len(found.answers))
-        more = end if end < len(found.answers) else None
-        return replace(found, answers=found.answers[query.offset : end], next_offset=more)
+            return answers.find(connection, query)
+
+    def sweeps(self, query: Query, max_results: int | None = None) -> Sweeps:
+        with self.database.read() as connection:
+            return sweeps.find(connection, query, max_results)
+
+    def import_rows(self, files: Iterable[Iterable[Row]]) -> Imported:
+        """Stores all of the files' rows or, if anything raises, none."""
+        from tilewright_db import imports, staging
+
+        with staging.staging() as staged:
+            for rows in files:
+                staged.add_file(rows)
+            staged.seal()
+            with self.database.write_apart() as connection:
+                return imports.land(connection, staged)
 
     def precedents(self, query: Query) -> list[Precedent]:
         if len(query.shapes) != 1:

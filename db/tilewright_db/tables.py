@@ -112,6 +112,8 @@ problems = sa.Table(
     sa.Column("space", Json),
     sa.Column("default_config", Json),
     sa.Column("flops", sa.Double),
+    # What an imported file said beside its rows, for writing that tool's formats again.
+    sa.Column("details", Json),
     # Measurements up to this id are not reused: a recheck showed that something has since changed.
     _needed("stale_through", Id, 0),
     sa.Index(

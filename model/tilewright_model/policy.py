@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.history import Observation
 from tilewright_core.sampling import Rows
 from tilewright_model import candidates, features, opening, transplant
 from tilewright_model.candidates import Untried
@@ -41,6 +42,12 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
     count = min(count, len(left.rows))
     if count <= 0:
         return Proposal(())
+    if first := _suggested(problem, left)[:count]:
+        pending = (*problem.pending, *(pick.config for pick in first))
+        rest = propose(
+            replace(problem, pending=pending, suggested=()), count - len(first), strategy
+        )
+        return replace(rest, picks=first + rest.picks)
     if strategy == "exhaustive":
         return Proposal(_picks(problem, left.rows[:count], "exhaustive"))
     rng = np.random.default_rng([problem.seed % 2**64, len(left.taken)])
@@ -53,6 +60,19 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
             note = f"The model could not be fitted ({reason}), so this round's picks are random."
     drawn = left.rows[rng.choice(len(left.rows), count, replace=False)]
     return Proposal(_picks(problem, drawn, "random"), note=note)
+
+
+def _suggested(problem: Problem, left: Untried) -> tuple[Pick, ...]:
+    space = problem.space
+    moved = [
+        transplant.onto(space, problem.default, [Observation(config, None)]).rows
+        for config in problem.suggested
+        if config.keys() & set(space.names)
+    ]
+    if not moved:
+        return ()
+    [rows] = candidates.permitted(problem, [candidates.distinct(np.concatenate(moved))])
+    return _picks(problem, candidates.without(rows, left.taken), "suggested")
 
 
 def _by_model(problem: Problem, left: Untried, count: int, rng: np.random.Generator) -> Proposal:

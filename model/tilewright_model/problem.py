@@ -26,13 +26,15 @@ class Problem:
     """The same kernel's results under other identities, nearest first."""
     default: dict[str, Value] = field(default_factory=dict)
     """The kernel's default config for this shape, where it has one."""
+    suggested: tuple[dict[str, Value], ...] = ()
+    """Configs to try before any other, such as another tool's winners. They may be off the grid."""
 
 
 @dataclass(frozen=True)
 class Pick:
     config: dict[str, Value]
     origin: str
-    """`initial`, `memory`, `model`, `audit`, `random` or `exhaustive`."""
+    """`suggested`, `initial`, `memory`, `model`, `audit`, `random` or `exhaustive`."""
     predicted_ns: float | None = None
 
 

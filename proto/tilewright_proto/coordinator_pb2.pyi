@@ -611,3 +611,111 @@ class MatchBinaryResponse(_message.Message):
     MATCHED_FIELD_NUMBER: _ClassVar[int]
     matched: bool
     def __init__(self, matched: bool = ...) -> None: ...
+
+class Timed(_message.Message):
+    __slots__ = ("config", "status", "time_ns", "runs_ns", "build_s", "message")
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    TIME_NS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_NS_FIELD_NUMBER: _ClassVar[int]
+    BUILD_S_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    config: Values
+    status: str
+    time_ns: float
+    runs_ns: _containers.RepeatedScalarFieldContainer[float]
+    build_s: float
+    message: str
+    def __init__(self, config: _Optional[_Union[Values, _Mapping]] = ..., status: _Optional[str] = ..., time_ns: _Optional[float] = ..., runs_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Sweep(_message.Message):
+    __slots__ = ("answer", "kind", "arch", "default", "space", "fixed_space", "flops", "details_json", "results")
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    ARCH_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_FIELD_NUMBER: _ClassVar[int]
+    SPACE_FIELD_NUMBER: _ClassVar[int]
+    FIXED_SPACE_FIELD_NUMBER: _ClassVar[int]
+    FLOPS_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_JSON_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    answer: Answer
+    kind: str
+    arch: str
+    default: Values
+    space: Space
+    fixed_space: bool
+    flops: float
+    details_json: str
+    results: _containers.RepeatedCompositeFieldContainer[Timed]
+    def __init__(self, answer: _Optional[_Union[Answer, _Mapping]] = ..., kind: _Optional[str] = ..., arch: _Optional[str] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., fixed_space: bool = ..., flops: _Optional[float] = ..., details_json: _Optional[str] = ..., results: _Optional[_Iterable[_Union[Timed, _Mapping]]] = ...) -> None: ...
+
+class Sweeps(_message.Message):
+    __slots__ = ("sweeps", "notes", "next_offset")
+    SWEEPS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    sweeps: _containers.RepeatedCompositeFieldContainer[Sweep]
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    next_offset: int
+    def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ...) -> None: ...
+
+class Origin(_message.Message):
+    __slots__ = ("kernel", "device", "tool", "kind", "details")
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    kernel: str
+    device: str
+    tool: str
+    kind: str
+    details: str
+    def __init__(self, kernel: _Optional[str] = ..., device: _Optional[str] = ..., tool: _Optional[str] = ..., kind: _Optional[str] = ..., details: _Optional[str] = ...) -> None: ...
+
+class ImportRow(_message.Message):
+    __slots__ = ("shape", "config", "time_ns", "status", "role", "message", "build_s", "samples_ns", "details")
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    TIME_NS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    BUILD_S_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_NS_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    shape: str
+    config: str
+    time_ns: float
+    status: str
+    role: str
+    message: str
+    build_s: float
+    samples_ns: _containers.RepeatedScalarFieldContainer[float]
+    details: str
+    def __init__(self, shape: _Optional[str] = ..., config: _Optional[str] = ..., time_ns: _Optional[float] = ..., status: _Optional[str] = ..., role: _Optional[str] = ..., message: _Optional[str] = ..., build_s: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., details: _Optional[str] = ...) -> None: ...
+
+class ImportBatch(_message.Message):
+    __slots__ = ("file", "origin", "rows", "last")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    file: int
+    origin: Origin
+    rows: _containers.RepeatedCompositeFieldContainer[ImportRow]
+    last: bool
+    def __init__(self, file: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., rows: _Optional[_Iterable[_Union[ImportRow, _Mapping]]] = ..., last: bool = ...) -> None: ...
+
+class Imported(_message.Message):
+    __slots__ = ("kernels", "rows", "known", "shapes")
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    kernels: _containers.RepeatedScalarFieldContainer[str]
+    rows: int
+    known: int
+    shapes: int
+    def __init__(self, kernels: _Optional[_Iterable[str]] = ..., rows: _Optional[int] = ..., known: _Optional[int] = ..., shapes: _Optional[int] = ...) -> None: ...

@@ -74,6 +74,16 @@ class CoordinatorStub(object):
                 request_serializer=tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.FindPrecedentsResponse.FromString,
                 _registered_method=True)
+        self.FindSweeps = channel.unary_unary(
+                '/tilewright.v1.Coordinator/FindSweeps',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.Sweeps.FromString,
+                _registered_method=True)
+        self.ImportRows = channel.stream_unary(
+                '/tilewright.v1.Coordinator/ImportRows',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.ImportBatch.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.Imported.FromString,
+                _registered_method=True)
         self.LeaseTrial = channel.unary_unary(
                 '/tilewright.v1.Coordinator/LeaseTrial',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.LeaseTrialRequest.SerializeToString,
@@ -155,6 +165,20 @@ class CoordinatorServicer(object):
 
     def FindPrecedents(self, request, context):
         """What predicting a config for the query's one shape needs, for each device.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindSweeps(self, request, context):
+        """Every config's result for the answers that FindAnswers gives, a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportRows(self, request_iterator, context):
+        """Stores nothing until the batch marked last has come. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -242,6 +266,16 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.FindPrecedents,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.Query.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.FindPrecedentsResponse.SerializeToString,
+            ),
+            'FindSweeps': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindSweeps,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.Query.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.Sweeps.SerializeToString,
+            ),
+            'ImportRows': grpc.stream_unary_rpc_method_handler(
+                    servicer.ImportRows,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.ImportBatch.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.Imported.SerializeToString,
             ),
             'LeaseTrial': grpc.unary_unary_rpc_method_handler(
                     servicer.LeaseTrial,
@@ -490,6 +524,60 @@ class Coordinator(object):
             '/tilewright.v1.Coordinator/FindPrecedents',
             tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
             tilewright__proto_dot_coordinator__pb2.FindPrecedentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindSweeps(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tilewright.v1.Coordinator/FindSweeps',
+            tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.Sweeps.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportRows(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/tilewright.v1.Coordinator/ImportRows',
+            tilewright__proto_dot_coordinator__pb2.ImportBatch.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.Imported.FromString,
             options,
             channel_credentials,
             insecure,

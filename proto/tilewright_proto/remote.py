@@ -1,6 +1,7 @@
 """A coordinator at the other end of a gRPC channel, spoken to in core types."""
 
 import ipaddress
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,12 @@ from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.history import Precedent
+from tilewright_core.imported import Imported, Row
 from tilewright_core.job import JobRequest, JobStatus, Submitted
+from tilewright_core.sweep import Sweeps
 from tilewright_core.trial import Lease, Receipt, Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
+from tilewright_proto import import_stream
 from tilewright_proto.convert import pack, unpack
 from tilewright_proto.coordinator_pb2_grpc import CoordinatorStub
 from tilewright_proto.credentials import CA_VARIABLE, PLAINTEXT_VARIABLE, Credentials
@@ -103,6 +107,30 @@ class Remote:
             found = replace(page, answers=found.answers + page.answers)
         return found
 
+    def sweeps(self, query: Query) -> Sweeps:
+        pages = [unpack(Sweeps, self._call("FindSweeps", pack(pb.Query, query)))]
+        while (offset := pages[-1].next_offset) and not query.limit:
+            rest = pack(pb.Query, replace(query, offset=offset))
+            pages.append(unpack(Sweeps, self._call("FindSweeps", rest)))
+        return replace(pages[-1], sweeps=tuple(one for page in pages for one in page.sweeps))
+
+    def import_rows(self, files: Iterable[Iterable[Row]]) -> Imported:
+        failure: list[BaseException] = []
+
+        def batches() -> Iterator[pb.ImportBatch]:
+            # gRPC draws on this in a thread of its own, and would only log what a reader raises.
+            try:
+                yield from import_stream.send(files)
+            except Exception as error:
+                failure.append(error)
+
+        try:
+            return unpack(Imported, self._call("ImportRows", batches(), timeout_s=None))
+        except InputError:
+            if failure:
+                raise failure[0] from None
+            raise
+
     def precedents(self, query: Query) -> list[Precedent]:
         reply = self._call("FindPrecedents", pack(pb.Query, query))
         return [unpack(Precedent, precedent) for precedent in reply.precedents]
@@ -140,10 +168,10 @@ class Remote:
     def bundle(self, key: str) -> Bundle:
         return unpack(Bundle, self._call("GetBundle", pb.GetBundleRequest(key=key)))
 
-    def _call(self, method: str, message: object) -> Any:
+    def _call(self, method: str, message: object, timeout_s: float | None = _CALL_TIMEOUT_S) -> Any:
         try:
             call = getattr(self._stub, method)
-            return call(message, timeout=_CALL_TIMEOUT_S, metadata=self._metadata)
+            return call(message, timeout=timeout_s, metadata=self._metadata)
         except grpc.RpcError as error:
             code, details = error.code(), error.details()
         if code is grpc.StatusCode.INVALID_ARGUMENT:

@@ -31,9 +31,10 @@ class Role(enum.StrEnum):
 _READERS = frozenset({Role.READ, Role.SUBMIT})
 ALLOWED: dict[str, frozenset[Role]] = {
     **dict.fromkeys(
-        ["GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents"], _READERS
+        ["GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents", "FindSweeps"],
+        _READERS,
     ),
-    **dict.fromkeys(["SubmitJob", "CancelJob"], frozenset({Role.SUBMIT})),
+    **dict.fromkeys(["SubmitJob", "CancelJob", "ImportRows"], frozenset({Role.SUBMIT})),
     **dict.fromkeys(
         ["LeaseTrial", "Heartbeat", "ReportTrial", "ReturnTrial", "MatchBinary", "GetBundle"],
         frozenset({Role.WORKER}),

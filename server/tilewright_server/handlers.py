@@ -1,7 +1,7 @@
 """The coordinator's calls, from messages to core types and back."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from tilewright_core.job import JobRequest
 from tilewright_core.trial import Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto import coordinator_pb2_grpc as rpc
+from tilewright_proto import import_stream
 from tilewright_proto.convert import pack, unpack
 from tilewright_proto.remote import WORKERS_PAGE
 from tilewright_server.coordinator import Coordinator
@@ -22,6 +23,7 @@ from tilewright_server.coordinator import Coordinator
 log = logging.getLogger(__name__)
 
 ANSWERS_PAGE = 5000
+RESULTS_PAGE = 20_000
 
 Reply = TypeVar("Reply")
 
@@ -72,6 +74,14 @@ class Handlers(rpc.CoordinatorServicer):
     def FindAnswers(self, request: pb.Query, _: Any) -> pb.Found:
         limit = min(request.limit or ANSWERS_PAGE, ANSWERS_PAGE)
         return pack(pb.Found, self.coordinator.find(replace(unpack(Query, request), limit=limit)))
+
+    @_call
+    def FindSweeps(self, request: pb.Query, _: Any) -> pb.Sweeps:
+        return pack(pb.Sweeps, self.coordinator.sweeps(unpack(Query, request), RESULTS_PAGE))
+
+    @_call
+    def ImportRows(self, batches: Iterable[pb.ImportBatch], _: Any) -> pb.Imported:
+        return pack(pb.Imported, self.coordinator.import_rows(import_stream.receive(batches)))
 
     @_call
     def FindPrecedents(self, request: pb.Query, _: Any) -> pb.FindPrecedentsResponse:

@@ -19,7 +19,7 @@ def resolve(
     """Takes the device tuned last among those that have a worker, and its newest source."""
     version = bundle.version(request.entry) if bundle else ""
     query = Query(request.entry, version, shapes=request.shapes, device=request.device)
-    stored = answers.find(connection, query).answers
+    stored = [one for one in answers.find(connection, query).answers if one.source == "measured"]
     if not stored:
         raise InputError(f"There is no stored winner of {request.entry} to recheck.")
     served = {target.device for target in live}

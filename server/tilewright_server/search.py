@@ -16,7 +16,7 @@ from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.recheck import judge
 from tilewright_core.target import Target
 from tilewright_core.trial import Status, TrialKind
-from tilewright_core.values import Config, canonical
+from tilewright_core.values import Config, Value, canonical
 from tilewright_db import answers, jobs, memory, results, tasks, trials
 from tilewright_db.database import Database
 from tilewright_db.memory import Memory
@@ -144,6 +144,12 @@ class Search:
         with self.database.read() as connection:
             return self.memory.around(connection, self.task.problem_id)
 
+    def _suggested(self) -> tuple[dict[str, Value], ...]:
+        if self.request.cold or self.request.strategy != "model" or self.task.rounds:
+            return ()
+        with self.database.read() as connection:
+            return tuple(memory.suggestions(connection, self.task.problem_id))
+
     def _propose(self, round_size: int) -> bool:
         if self._default_result is None and self.space.allows(self.default):
             # The default goes first and alone, since every other config is timed beside it.
@@ -164,6 +170,7 @@ class Search:
             timed_budget=self.request.time_s is not None,
             history=self._history(),
             default=self.default,
+            suggested=self._suggested(),
         )
         proposal = policy.propose(problem, count, self.request.strategy)
         if not proposal.picks:

@@ -4,14 +4,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilewright_core import answer, bundle, fleet, history, job, space, target, trial
+from tilewright_core import (
+    answer,
+    bundle,
+    fleet,
+    history,
+    imported,
+    job,
+    space,
+    sweep,
+    target,
+    trial,
+)
 from tilewright_core.values import canonical
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.convert import pack, unpack
 
 MIRRORED = {
     name: kind
-    for module in (answer, bundle, fleet, history, job, space, target, trial)
+    for module in (answer, bundle, fleet, history, imported, job, space, sweep, target, trial)
     for name, kind in vars(module).items()
     if dataclasses.is_dataclass(kind)
 }

@@ -32,7 +32,8 @@ TOKENS = {role: f"{role}-0123456789abcdef" for role in ("read", "submit", "worke
 LINES = "".join(f"{role} {token}\n" for role, token in TOKENS.items())
 METHODS = pb.DESCRIPTOR.services_by_name["Coordinator"].methods
 READS = {"GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents", "GetDemand"}
-WRITES = {"SubmitJob", "CancelJob"}
+READS |= {"FindSweeps"}
+WRITES = {"SubmitJob", "CancelJob", "ImportRows"}
 honest = Simulated(lambda _, config: 100 + config["x"], {"x": range(3)})
 
 
@@ -63,7 +64,10 @@ def test_each_role_may_make_only_its_own_calls(tmp_path, tokens):
     def passes(method, token):
         metadata = [("authorization", f"Bearer {token}")] if token else []
         try:
-            getattr(stub, method.name)(getattr(pb, method.input_type.name)(), metadata=metadata)
+            empty = getattr(pb, method.input_type.name)()
+            getattr(stub, method.name)(
+                iter([empty]) if method.client_streaming else empty, metadata=metadata
+            )
         except grpc.RpcError as error:
             assert not token or token not in error.details()
             return error.code() is grpc.StatusCode.INVALID_ARGUMENT

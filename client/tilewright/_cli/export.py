@@ -1,20 +1,25 @@
 """`tilewright export`."""
 
 import importlib
-import os
-import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tilewright._api import look_up
 from tilewright._cli import options
-from tilewright._cli.output import say
+from tilewright._cli.output import print_json, say
+from tilewright._connect import connect
+from tilewright._exporting import Export, NothingToExport, write
+from tilewright._kernel_source import KernelSource
+from tilewright._shape_text import shapes_from
 from tilewright_core.errors import InputError, suggestion
 
-FORMATS = {"triton": "triton_table", "jax": "jax_layouts"}
-"""Modules of `tilewright._formats`, each with `render(answers) -> str`."""
+FORMATS = {
+    "triton": "triton_table:export",
+    "jax": "jax_layouts:export",
+}
+"""Functions in `tilewright._formats`, from an `Export` to what is `Rendered`."""
 
 
 def export(
@@ -22,39 +27,50 @@ def export(
     format_name: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help=f"One of: {', '.join(FORMATS)}.")
     ],
-    out: Annotated[Path, typer.Option(metavar="PATH", help="The file to write.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="PATH", help="The file to write; a folder if the format fixes names."),
+    ],
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    fill: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SHAPE", help="Predict a config for each of these that has none."),
+    ] = None,
+    gpu: Annotated[
+        str, typer.Option(metavar="NAME", help="The other tool's name for the device.")
+    ] = "",
+    partial: Annotated[
+        bool,
+        typer.Option("--partial", help="Write a table that its reader will stretch too far."),
+    ] = False,
     device: options.Device = "",
+    as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
-    """Write a kernel's winners as a file that needs no Tilewright."""
+    """Write a kernel's results as files that need no Tilewright."""
     if format_name not in FORMATS:
         raise InputError(
             f"There is no format {format_name!r}; choose from {', '.join(FORMATS)}."
             + suggestion(format_name, FORMATS)
         )
-    found = look_up(kernel, [*(shape or ()), *(shapes or ())], False, device, db, server)
-    answers = [answer for answer in found.answers if answer.config and answer.confirmed]
-    for note in found.notes:
-        say(note, "yellow")
-    if left_out := len(found.answers) - len(answers):
-        say(f"Left out {left_out} of the shapes, which have no confirmed winner.", "yellow")
-    if answers:
-        module = importlib.import_module(f"tilewright._formats.{FORMATS[format_name]}")
-        _write(out, module.render(answers))
-        say(f"Wrote {len(answers)} winner{'s' * (len(answers) != 1)} to {out}.")
-    if left_out or not found.complete:
+    module, _, function = FORMATS[format_name].partition(":")
+    render = getattr(importlib.import_module(f"tilewright._formats.{module}"), function)
+    query = KernelSource.of(kernel).query(shapes_from([*(shape or ()), *(shapes or ())]), device)
+    with closing(connect(db, server)) as store:
+        found = store.find(query)
+        if not found.answers:
+            raise NothingToExport(" ".join(found.notes))
+        job = Export(store, query, found, tuple(shapes_from(fill or ())), gpu, partial)
+        try:
+            written = write(out, render(job))
+        finally:
+            for note in dict.fromkeys([*found.notes, *job.notes]):
+                say(note, "yellow")
+    if as_json:
+        print_json({"files": list(map(str, written))})
+    more = f" and {len(written) - 3} more" if len(written) > 3 else ""
+    say(f"Wrote {', '.join(map(str, written[:3]))}{more}.")
+    if found.notes or not job.complete:
         raise typer.Exit(1)
-
-
-def _write(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tilewright-") as folder:
-            draft = Path(folder, "draft")
-            draft.write_text(text, encoding="utf-8")
-            os.replace(draft, path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from None

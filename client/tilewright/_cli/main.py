@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from tilewright._cli import best, compile, db, export, jobs, recheck, replay, serve, tune, workers
+from tilewright._cli import (
+    best,
+    compile,
+    db,
+    export,
+    import_files,
+    jobs,
+    recheck,
+    replay,
+    serve,
+    tune,
+    workers,
+)
 from tilewright._cli.output import say
 from tilewright_core.errors import TilewrightError
 
@@ -21,6 +33,7 @@ app.command()(tune.tune)
 app.command()(best.best)
 app.command()(recheck.recheck)
 app.command("compile")(compile.compile_kernel)
+app.command("import")(import_files.import_files)
 app.command()(export.export)
 app.command()(replay.replay)
 app.add_typer(jobs.app, name="jobs", rich_help_panel="A shared cluster")

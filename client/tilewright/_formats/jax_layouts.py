@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
+from tilewright._exporting import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value
@@ -37,6 +38,10 @@ def wrap(program: Any, device: str = "", /, **shape: Any) -> "Tuned":
     function = program if callable(program) else HloFile(Path(program)).function()
     return Tuned(function, found[0]["config"])
 '''
+
+
+def export(job: Export) -> str:
+    return render(job.winners)
 
 
 def render(answers: Sequence[Answer]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tilewright._exporting import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import canonical
@@ -77,6 +78,10 @@ def _why_not_triton(answer: Answer) -> str:
     if answer.kernel == "smm" and "algorithm" in (answer.config or {}):
         return "it is CUDA C++"
     return ""
+
+
+def export(job: Export) -> str:
+    return render(job.winners)
 
 
 def render(answers: Sequence[Answer]) -> str:

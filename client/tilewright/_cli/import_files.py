@@ -1,0 +1,155 @@
+"""`tilewright import`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilewright._cli import options
+from tilewright._cli.output import errors, literal, print_json, say, show
+from tilewright._connect import connect
+from tilewright._kernel_source import KernelSource
+from tilewright._shape_text import shapes_from
+from tilewright_core.answer import Query
+from tilewright_core.errors import InputError
+from tilewright_core.values import Value
+
+if TYPE_CHECKING:
+    from tilewright_db.store import Store
+    from tilewright_proto.remote import Remote
+
+_FILING = "How rows are filed"
+_TABLE = "A table of your own"
+_LINE_EVERY_S = 5.0
+
+
+def _text(metavar: str, text: str, panel: str, *names: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=panel
+    )
+    return option
+
+
+def import_files(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Files, folders, .gz and .zip.", readable=False),
+    ],
+    format_name: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="By default, told from each file.")
+    ] = "",
+    kernel: Annotated[
+        str, _text("KERNEL", "File them under this name, or this file.py:function.", _FILING)
+    ] = "",
+    device: Annotated[str, _text("NAME", "The device that they were timed on.", _FILING)] = "",
+    shape: Annotated[str, _text("SHAPE", "Keys to add to every shape.", _FILING)] = "",
+    rename: Annotated[
+        list[str] | None, _text("OLD=NEW", "Respell a shape key or a parameter.", _FILING)
+    ] = None,
+    shape_columns: Annotated[str, _text("A,B", "The columns of the shape.", _TABLE)] = "",
+    config_columns: Annotated[str, _text("A,B", "The columns of the config.", _TABLE)] = "",
+    time_column: Annotated[str, _text("NAME", "The column of the time.", _TABLE)] = "",
+    unit: Annotated[str, _text("UNIT", "The time's unit: ns, us, ms or s.", _TABLE)] = "",
+    as_json: options.Json = False,
+    db: options.Db = None,
+    server: options.Server = None,
+) -> None:
+    """Read other tools' measurements into the store. Importing twice adds nothing."""
+    from tilewright._importing import files, run
+    from tilewright._importing.reading import Options, Reading
+
+    given = Options(
+        format=format_name,
+        kernel=kernel,
+        device=device,
+        shape=_one_shape(shape),
+        renames=_renames(rename or []),
+        shape_columns=_names(shape_columns),
+        config_columns=_names(config_columns),
+        time_column=time_column.strip(),
+        unit=unit.strip(),
+    )
+    source, meter, reading = KernelSource.of(kernel), files.Meter(), Reading(given)
+    assigned = run.assign(files.find(paths, meter), reading)
+    with closing(connect(db, server, create=True)) as store:
+        reading.options = replace(given, kernel=kernel and _stored_name(store, source))
+        with _progress(sum(file.size for file, _ in assigned)) as meter.show:
+            rows = run.rows_by_file(assigned, reading, meter, _speller(store, bool(kernel)))
+            done = store.import_rows(rows)
+    for note in dict.fromkeys(reading.notes):
+        say(note, "yellow")
+    for reason, count in reading.skipped.items():
+        say(f"Skipped {count:,} {reason} (first: {reading.first_skipped[reason]}).", "yellow")
+    if not done.shapes:
+        raise InputError("There was nothing to import.")
+    if as_json:
+        print_json(vars(done) | {"skipped": reading.skipped})
+    else:
+        known = f"; {done.known:,} more were already stored" if done.known else ""
+        names = ", ".join(done.kernels)
+        show(literal(f"Added {done.rows:,} rows on {done.shapes:,} shapes of {names}{known}."))
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+def _one_shape(text: str) -> dict[str, Value]:
+    shapes = shapes_from([text]) if text else [{}]
+    if len(shapes) != 1:
+        raise InputError("Here --shape takes one shape, with no list or range.")
+    return shapes[0]
+
+
+def _renames(texts: list[str]) -> dict[str, str]:
+    pairs = [pair.split("=") for text in texts for pair in _names(text)]
+    for pair in pairs:
+        if len(pair) != 2 or not all(map(str.strip, pair)):
+            raise InputError(f"--rename takes OLD=NEW, not {'='.join(pair)!r}.")
+    return {old.strip(): new.strip() for old, new in pairs}
+
+
+def _stored_name(store: "Store | Remote", source: KernelSource) -> str:
+    """A declaration may give its kernel another name than its function's."""
+    found = store.find(replace(source.query((), ""), limit=1)).answers
+    return found[0].kernel if found else source.entry
+
+
+def _speller(
+    store: "Store | Remote", own: bool
+) -> Callable[[str, dict[str, Value]], dict[str, Value]]:
+    @cache
+    def cases(kernel: str) -> dict[str, str]:
+        tuned = store.find(Query(kernel, limit=100)).answers if own else ()
+        return {k.casefold(): k for one in tuned if one.source == "measured" for k in one.shape}
+
+    def as_tuned(kernel: str, shape: dict[str, Value]) -> dict[str, Value]:
+        moved = {cases(kernel).get(key.casefold(), key): value for key, value in shape.items()}
+        return moved if len(moved) == len(shape) else shape
+
+    return as_tuned
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    said_at = time.monotonic()
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("", total=total)
+
+        def update(name: str, done: int) -> None:
+            nonlocal said_at
+            doing = "Storing the rows" if done >= total else f"Reading {literal(name).plain}"
+            bar.update(task, completed=done, description=doing)
+            if not errors.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
+                say(f"{done / max(1, total):.0%}: {doing}")
+                said_at = time.monotonic()
+
+        yield update

@@ -1,0 +1,1 @@
+"""Reads other tools' files into rows for the store."""

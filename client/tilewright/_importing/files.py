@@ -1,0 +1,222 @@
+"""The files behind the paths given: in folders, gzipped or zipped, each read as a stream."""
+
+import codecs
+import gzip
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from tilewright_core.errors import InputError
+
+MAX_BYTES = 16 * 2**30
+"""All of one import's files together, after decompression."""
+MAX_RATIO = 500
+"""Tables of measurements shrink some tens of times. Far more is a file made to fill the disk."""
+MAX_FILES = 100_000
+MAX_LINE_LENGTH = 2**20
+HEAD_BYTES = 2**16
+_RATIO_FROM_BYTES = 16 * 2**20
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+
+
+class Meter:
+    """Counts what has been read, for the limit and for showing progress."""
+
+    def __init__(self, show: Callable[[str, int], None] = lambda name, done: None) -> None:
+        self.show, self.inflated, self.done = show, 0, 0
+        """`done` is in bytes on disk, of the files that are finished."""
+
+
+@dataclass(eq=False)
+class File:
+    name: str
+    """For messages: its path, and its name within an archive."""
+    path: PurePosixPath
+    """The whole of that with no `.gz`, since some formats say things only in their paths."""
+    size: int
+    """On disk."""
+    named: bool
+    """Whether the user gave this very file, and not a folder or an archive that holds it."""
+    _open: Callable[[ExitStack], tuple[IO[bytes], Callable[[], int]]]
+    _meter: Meter
+
+    @cached_property
+    def _start(self) -> bytes:
+        with self._bytes(Meter()) as stream:
+            return stream.read(HEAD_BYTES)
+
+    @cached_property
+    def _encoding(self) -> str:
+        start = self._start
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        if b"\0" in start[:2] and start[:2].strip(b"\0"):
+            return "utf-16-le" if start[0] else "utf-16-be"
+        return "utf-8-sig"
+
+    @cached_property
+    def head(self) -> str:
+        """Its first text, to tell the format by; empty when it is not text."""
+        try:
+            text = codecs.getincrementaldecoder(self._encoding)(_FALLBACK).decode(self._start)
+        except UnicodeError:
+            return ""
+        return "" if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        """With any line ends made `\\n`. Bytes that are not UTF-8 are read as Windows-1252."""
+        with self._bytes(self._meter) as stream:
+            try:
+                yield io.TextIOWrapper(stream, self._encoding, _FALLBACK)
+            except UnicodeError:
+                raise InputError(f"{self.name} is not text, or is cut off.") from None
+
+    def lines(self) -> Iterator[str]:
+        with self.text() as text:
+            while line := text.readline(MAX_LINE_LENGTH + 1):
+                if len(line) > MAX_LINE_LENGTH:
+                    raise InputError(f"{self.name} has a line of over {MAX_LINE_LENGTH >> 20} MiB.")
+                yield line
+
+    @contextmanager
+    def _bytes(self, meter: Meter) -> Iterator[io.BufferedReader]:
+        try:
+            with ExitStack() as stack:
+                stream, position = self._open(stack)
+                if stream.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
+                    stream = stack.enter_context(gzip.open(stream))  # type: ignore[arg-type]
+                yield io.BufferedReader(_Metered(self, stream, position, meter), 2**18)
+        except _DAMAGE:
+            raise InputError(f"{self.name} is an archive that is cut off or damaged.") from None
+        except OSError as error:
+            raise InputError(f"{self.name} cannot be read: {error.strerror}.") from None
+
+
+_FALLBACK = "tilewright-cp1252"
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+        raise error
+    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_FALLBACK, _as_windows_text)
+
+
+class _Metered(io.RawIOBase):
+    def __init__(self, file: File, stream: IO[bytes], position: Callable[[], int], meter: Meter):
+        self._file, self._stream, self._position, self._meter = file, stream, position, meter
+        self._read = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data, file, meter = self._stream.read(len(buffer)), self._file, self._meter
+        self._read += len(data)
+        meter.inflated += len(data)
+        position = min(file.size, self._position())
+        if self._read > max(_RATIO_FROM_BYTES, MAX_RATIO * position):
+            raise InputError(f"{file.name} grows more than {MAX_RATIO} times when decompressed.")
+        if meter.inflated > MAX_BYTES:
+            raise _too_much(file.name)
+        meter.show(file.name, meter.done + position)
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _too_much(name: str) -> InputError:
+    return InputError(f"With {name}, the import is past its limit of {MAX_BYTES >> 30} GiB.")
+
+
+def find(paths: Sequence[Path], meter: Meter) -> list[File]:
+    found: list[File] = []
+    for given in paths:
+        try:
+            for path in _walk(given.expanduser()):
+                found += _files_in(path, path == given.expanduser(), meter)
+                if len(found) > MAX_FILES:
+                    raise InputError(f"One import takes at most {MAX_FILES:,} files.")
+        except OSError as error:
+            raise InputError(
+                f"{error.filename or given} cannot be read: {error.strerror}."
+            ) from None
+    if sum(file.size for file in found) > MAX_BYTES:
+        raise _too_much(str(paths[-1]))
+    return found
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file or a folder; save a pipe's output first.")
+        yield path
+        return
+    for folder, folders, names in os.walk(path, onerror=fail):
+        folders[:] = sorted(filter(_is_shown, folders))
+        files = (Path(folder, name) for name in sorted(filter(_is_shown, names)))
+        yield from filter(Path.is_file, files)
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith((".", "~$")) and name != "__MACOSX"
+
+
+def _files_in(path: Path, named: bool, meter: Meter) -> Iterator[File]:
+    whole = PurePosixPath(os.path.abspath(path))
+    with path.open("rb") as probe:
+        is_zip = probe.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    if not is_zip:
+
+        def plain(stack: ExitStack) -> tuple[IO[bytes], Callable[[], int]]:
+            stream = stack.enter_context(path.open("rb"))
+            return stream, stream.tell
+
+        yield File(str(path), _unzipped(whole), path.stat().st_size, named, plain, meter)
+        return
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, ValueError):
+        raise InputError(f"{path} is an archive that is cut off or damaged.") from None
+    members = sorted(archive.infolist(), key=lambda member: member.filename)
+    if any(member.filename == "[Content_Types].xml" for member in members):
+        if named:
+            raise InputError(f"{path} is a workbook; save it as CSV.")
+        return
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise _too_much(str(path))
+    for member in members:
+        inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
+        if not member.is_dir() and all(map(_is_shown, inner.parts)):
+            name, opener = f"{path}/{inner}", _member(archive, member, path)
+            where = _unzipped(whole.with_suffix("") / inner)
+            yield File(name, where, member.compress_size, False, opener, meter)
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> Any:
+    def inside(stack: ExitStack) -> tuple[IO[bytes], Callable[[], int]]:
+        try:
+            stream = stack.enter_context(archive.open(member))
+        except (RuntimeError, NotImplementedError):
+            raise InputError(
+                f"{path} is encrypted, or packed in an unknown way; unpack it."
+            ) from None
+        return stream, lambda: stream.tell() * member.compress_size // max(1, member.file_size)
+
+    return inside
+
+
+def _unzipped(path: PurePosixPath) -> PurePosixPath:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path

@@ -1,0 +1,101 @@
+"""Finds each file's reader, applies the user's options to its rows, and hands them to the store."""
+
+import importlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Protocol, cast
+
+from tilewright._importing.files import File, Meter
+from tilewright._importing.reading import Options, Reading
+from tilewright_core.errors import InputError, suggestion
+from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.values import Value
+
+FORMATS = {
+    "autoheuristic": "autoheuristic",
+}
+"""Modules of `tilewright._formats`, in the order in which they are asked."""
+
+
+class Reader(Protocol):
+    def recognises(self, file: File, options: Options) -> bool: ...
+
+    def rows(self, file: File, reading: Reading) -> Iterator[Row]: ...
+
+
+def _reader(name: str) -> Reader:
+    return cast(Reader, importlib.import_module(f"tilewright._formats.{FORMATS[name]}"))
+
+
+def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]:
+    """Files that the user named must be known. Others, in folders and archives, may be skipped."""
+    options, found = reading.options, []
+    if options.format and options.format not in FORMATS:
+        raise InputError(
+            f"There is no format {options.format!r}; choose from {', '.join(FORMATS)}."
+            + suggestion(options.format, FORMATS)
+        )
+    for file in files:
+        readers = map(_reader, [options.format] if options.format else FORMATS)
+        forced = bool(options.format) and file.named
+        known = (reader for reader in readers if forced or reader.recognises(file, options))
+        if reader := next(known, None) if file.head.strip() else None:
+            found.append((file, reader))
+        elif file.named:
+            raise InputError(_unknown(file))
+        else:
+            reading.skip("files in no known format", file.name)
+    if not found:
+        raise InputError(_unknown(files[0]) if files else "There are no files in what was given.")
+    return found
+
+
+def _unknown(file: File) -> str:
+    if not file.head.strip():
+        return f"{file.name} is empty, or is not text."
+    return (
+        f"{file.name} is in none of the known formats ({', '.join(FORMATS)}). For a table of your "
+        "own, name its columns with --shape-columns, --config-columns and --time-column."
+    )
+
+
+def rows_by_file(
+    assigned: Sequence[tuple[File, Reader]],
+    reading: Reading,
+    meter: Meter,
+    as_tuned: Callable[[str, dict[str, Value]], dict[str, Value]],
+) -> Iterator[Iterator[Row]]:
+    """`as_tuned` spells a kernel's shape as its own measurements do, with their defaults."""
+    options = reading.options
+
+    def renamed(text: str) -> dict[str, Value]:
+        values = json.loads(text)
+        moved = {options.renames.get(key, key): value for key, value in values.items()}
+        if len(moved) < len(values):
+            raise InputError(f"--rename gives two of {', '.join(values)} the same name.")
+        return moved
+
+    @lru_cache(maxsize=64)
+    def origin_of(origin: Origin) -> Origin:
+        kernel, device = options.kernel or origin.kernel, options.device or origin.device
+        return replace(origin, kernel=kernel, device=device)
+
+    @lru_cache(maxsize=4096)
+    def shape_of(kernel: str, text: str) -> str:
+        return spelt(as_tuned(kernel, renamed(text) | options.shape))
+
+    @lru_cache(maxsize=65_536)
+    def config_of(text: str) -> str:
+        return spelt(renamed(text)) if text and options.renames else text
+
+    def adjusted(row: Row) -> Row:
+        origin = origin_of(row.origin)
+        return Row(origin, shape_of(origin.kernel, row.shape), config_of(row.config), *row[3:])
+
+    changes = options.kernel or options.device or options.shape or options.renames
+    for file, reader in assigned:
+        rows = reader.rows(file, reading)
+        yield map(adjusted, rows) if changes else rows
+        meter.done += file.size

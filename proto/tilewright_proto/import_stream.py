@@ -1,0 +1,55 @@
+"""An import's rows as a stream of messages, and back."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+
+from tilewright_core.errors import InputError
+from tilewright_core.imported import Origin, Row, respelt
+from tilewright_proto import coordinator_pb2 as pb
+from tilewright_proto.convert import pack, unpack
+
+_ROWS_AT_ONCE = 1000
+
+
+def send(files: Iterable[Iterable[Row]]) -> Iterator[pb.ImportBatch]:
+    for number, file in enumerate(files):
+        for origin, rows in groupby(file, lambda row: row.origin):
+            while part := list(islice(rows, _ROWS_AT_ONCE)):
+                batch = pb.ImportBatch(file=number, origin=pack(pb.Origin, origin))
+                for row in part:
+                    batch.rows.add(**dict(zip(Row._fields[1:], row[1:], strict=True)))
+                yield batch
+    yield pb.ImportBatch(last=True)
+
+
+def receive(batches: Iterable[pb.ImportBatch]) -> Iterator[Iterator[Row]]:
+    for _, file in groupby(_until_last(batches), lambda batch: batch.file):
+        yield chain.from_iterable(map(_rows, file))
+
+
+def _until_last(batches: Iterable[pb.ImportBatch]) -> Iterator[pb.ImportBatch]:
+    for batch in batches:
+        if batch.rows:
+            yield batch
+        if batch.last:
+            return
+    raise InputError("The import ended before its last batch, so nothing was stored.")
+
+
+def _rows(batch: pb.ImportBatch) -> Iterator[Row]:
+    origin = unpack(Origin, batch.origin)
+    for r in batch.rows:
+        shape, config, samples = respelt(r.shape), respelt(r.config), tuple(r.samples_ns)
+        time_ns = r.time_ns or None
+        yield Row(
+            origin,
+            shape,
+            config,
+            time_ns,
+            r.status,
+            r.role,
+            r.message,
+            r.build_s,
+            samples,
+            r.details,
+        )

@@ -1,0 +1,142 @@
+"""What all imports share: the store's side, the files, and what the rows then serve."""
+
+import gzip
+import json
+import zipfile
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from simulated import Simulated
+from support import query
+from tilewright._importing import files
+from tilewright_core.answer import Query
+from tilewright_core.errors import InputError
+from tilewright_core.imported import Origin, Role, Row, spelt
+from tilewright_core.job import JobRequest
+from tilewright_core.trial import Status
+from tilewright_db.database import Database
+from tilewright_db.store import Store
+from tilewright_proto.remote import Remote
+from tilewright_server.coordinator import Coordinator
+from tilewright_server.service import Server
+
+ORIGIN = Origin("fake", "Old GPU", "Some tool", details='{"release": 3}')
+HEADER = {"name": "mm", "numerical_features": ["m"], "categorical_features": []}
+LOG = json.dumps(HEADER | {"shared_memory": 1000, "device_capa": [8, 0]})
+LOG += "\nm,choice,feedback\n4,a,2.0\n4,b,1.0\n8,a,inf\n"
+
+
+def row(x, time_ns=None, m=1, **more):
+    return Row(ORIGIN, spelt({"m": m}), spelt({"x": x}), time_ns, **more)
+
+
+@pytest.fixture(params=["direct", "server"])
+def reached(request, store):
+    if request.param == "direct":
+        with closing(Store(Database(store))) as direct:
+            yield direct
+        return
+    with (
+        closing(Server(Coordinator(Database(store)), "127.0.0.1:0")) as server,
+        closing(Remote(server.address)) as remote,
+    ):
+        yield remote
+
+
+def test_rows_come_back_as_answers_and_sweeps(reached, store):
+    rows = [row(1, 9.0), row(1, 30.0), row(1, 30.0), row(1e20, 20.0, samples_ns=(19.0, 21.0))]
+    rows += [row("it's 100%", status=Status.CRASH, message="no"), row(7, m=2, role=Role.WINNER)]
+    rows += [row(8, m=3, role=Role.PREDICTED, details='{"perf": 0}')]
+    assert reached.import_rows([rows, rows[::-1]]).rows == 7
+    again = reached.import_rows([rows])
+    assert (again.kernels, again.rows, again.known, again.shapes) == (("fake",), 0, 7, 3)
+    timed, winner, guess = reached.sweeps(Query("fake")).sweeps
+    assert (timed.answer.config, timed.answer.median_ns, timed.answer.trials) == (
+        {"x": 1e20},
+        20,
+        3,
+    )
+    assert [(one.time_ns, one.runs_ns) for one in timed.results] == [
+        (20, (19, 21)),
+        (30, (9, 30, 30)),
+        (None, ()),
+    ]
+    assert type(timed.results[0].config["x"]) is float and not timed.answer.confirmed
+    assert (winner.answer.source, winner.answer.median_ns, winner.results) == ("imported", None, ())
+    assert (guess.answer.source, guess.details) == ("predicted", {"release": 3, "perf": 0})
+    assert len(query(store, "SELECT 1 FROM results WHERE phase = 'imported'")) == 5
+
+    assert reached.import_rows([[*rows, row(1, 9.0), row(1, 9.0)]]).rows == 2
+    assert reached.find(Query("fake")).answers[0].config == {"x": 1}
+
+
+def test_an_import_lands_whole_or_not_at_all(reached, store):
+    def broken():
+        yield from (row(x, 1.0) for x in range(2500))
+        raise InputError("line 2501 is wrong")
+
+    with pytest.raises(InputError, match="line 2501"):
+        reached.import_rows([[row(1, 1.0, m=2)], broken()])
+    with pytest.raises(InputError, match="a time above zero"):
+        reached.import_rows([[row(1, 1.0), row(2, -1.0)]])
+    assert not query(store, "SELECT 1 FROM results") and not reached.find(Query("fake")).answers
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([1.0, 2.0])), min_size=1), st.data())
+def test_a_file_that_has_grown_adds_only_its_new_rows(tmp_path_factory, pairs, data):
+    rows, cut = [row(*pair) for pair in pairs], data.draw(st.integers(0, len(pairs)))
+    with closing(Store(Database(tmp_path_factory.mktemp("grown") / "a.db"))) as store:
+        counts = [store.import_rows([part]).rows for part in (rows[:cut], rows, rows)]
+    assert counts == [cut, len(rows) - cut, 0]
+
+
+def test_a_search_tries_imported_winners_first_and_learns_from_imported_times(store):
+    worker = Simulated(lambda _, config: 100 + abs(config["x"] - 700), {"x": range(0, 1000, 5)})
+    request = JobRequest("fake", ({"m": 1, "dtype": "float64"},), trials=4)
+    with closing(Coordinator(Database(store))) as coordinator:
+        timed = [row(x, 5.0 + abs(x - 700)) for x in range(0, 1000, 20)]
+        coordinator.import_rows([timed, [row(333, m=64, role=Role.WINNER)]])
+        [answer] = worker.run(coordinator, request)
+        assert worker.leases[2].configs == ({"x": 335},)
+        assert (answer.config, answer.source, answer.trials) == ({"x": 700}, "measured", 4)
+        [cold] = worker.run(coordinator, replace(request, shapes=({"m": 2},), cold=True))
+        assert cold.config != {"x": 700}
+
+
+def test_files_come_from_folders_and_archives_and_are_left_as_they_were(cli, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "notes.md").write_text("# What these are\n")
+    (folder / "a.txt.gz").write_bytes(gzip.compress(LOG.replace("\n", "\r\n").encode("utf-16")))
+    with zipfile.ZipFile(folder / "more.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("deep/b.txt", LOG.replace("4,", "16,"))
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    done = cli.json("import", "logs", "--kernel", "mine", "--rename", "m=rows", "--shape", "k=2")
+    assert (done["kernels"], done["rows"]) == (["mine"], 4)
+    assert sorted(done["skipped"].values()) == [1, 2]
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    [answer] = cli.json("best", "mine", "--shape", "rows=16,k=2")
+    assert (answer["config"], answer["median_ns"]) == ({"choice": "b"}, 1e6)
+    [answer] = cli.json("best", "mine", "--shape", "rows=8,k=2", "--predict")
+    assert (answer["config"], answer["source"]) == ({"choice": "b"}, "predicted")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (gzip.compress(LOG.encode())[:-12], "cut off or damaged"),
+        (gzip.compress(b"0,a,1.0\n" * (5 << 20)), "grows more than 500 times"),
+        (b"x" * (2 << 20), "a line of over 1 MiB"),
+        (b"PK\x03\x04 and no more", "cut off or damaged"),
+    ],
+    ids=["cut", "bomb", "line", "zip"],
+)
+def test_a_damaged_or_swollen_file_is_refused(tmp_path, content, words):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(InputError, match=words):
+        for file in files.find([tmp_path / "file"], files.Meter()):
+            sum(1 for _ in file.lines())

@@ -16,6 +16,17 @@ from tilewright._shape_text import shapes_from
 from tilewright_core.errors import InputError, suggestion
 
 FORMATS = {
+    "csv": "listings:as_csv",
+    "json": "listings:as_json",
+    "markdown": "listings:as_markdown",
+    "t4": "t4_writer:export",
+    "c": "smm_source:export",
+    "dbcsr": "dbcsr.parameters:export",
+    "dbcsr-raw": "dbcsr.training:raw",
+    "dbcsr-derived": "dbcsr.training:derived",
+    "dbcsr-performance": "dbcsr.training:performance",
+    "vllm": "moe.writer:vllm",
+    "sglang": "moe.writer:sglang",
     "triton": "triton_table:export",
     "jax": "jax_layouts:export",
 }

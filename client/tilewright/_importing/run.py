@@ -14,7 +14,15 @@ from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.values import Value
 
 FORMATS = {
+    "table": "own_table",
     "autoheuristic": "autoheuristic",
+    "kernel-tuner": "kernel_tuner",
+    "t4": "t4",
+    "t1": "t1",
+    "dbcsr": "dbcsr.parameters",
+    "dbcsr-log": "dbcsr.logs",
+    "dbcsr-raw": "dbcsr.raw",
+    "moe": "moe.reader",
 }
 """Modules of `tilewright._formats`, in the order in which they are asked."""
 

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -69,6 +69,10 @@ class File:
         except UnicodeError:
             return ""
         return "" if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def again(self) -> "File":
+        """For a look ahead, which counts towards neither progress nor the import's limit."""
+        return replace(self, _meter=Meter())
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:

@@ -1,0 +1,262 @@
+"""Streams the tables in a text file, however a spreadsheet or an editor has saved them.
+
+for table in records(file, lambda names: "time" in names, reading):
+    m, time = table.column("m"), table.column("time")
+    for line, cells in table:
+        size, ms = table.whole(cells[m], m, line), table.number(cells[time], time, line)
+"""
+
+import csv
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from tilewright._importing import numbers
+from tilewright._importing.files import File
+from tilewright._importing.reading import Reading
+from tilewright_core.errors import InputError, suggestion
+from tilewright_core.values import Value
+
+IsHeader = Callable[[list[str]], bool]
+"""Is given a line's cells, each as `folded` spells it."""
+
+_SEPARATORS = "\t;|, "
+_MAX_TITLE_LINES = 1000
+_MAX_LINES_IN_A_ROW = 100
+_EVIDENCE_LINES = 50_000
+_FILLER = " \t\n,;|\"':-=+\x1a\ufeff\N{NO-BREAK SPACE}"
+# A spreadsheet's error, such as #N/A or #REF!, is no comment.
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.I)
+_BOOLS = {"true": True, "false": False}
+
+
+def folded(name: str) -> str:
+    """A column's name in lower case, with its spaces evened."""
+    return " ".join(name.replace("\ufeff", "").casefold().split())
+
+
+def split(text: str, separator: str) -> list[str]:
+    """One row's cells. Raises `csv.Error` where a quote is left open."""
+    if '"' not in text:
+        return text.split() if separator == " " else list(map(str.strip, text.split(separator)))
+    text = text.strip() if separator == " " else text.rstrip("\n")
+    # The second line comes back as a row of its own unless a quote has swallowed it.
+    rows = list(csv.reader([text, ""], delimiter=separator, skipinitialspace=True))
+    if len(rows) < 2:
+        raise csv.Error("a quote is never closed")
+    cells = list(map(str.strip, rows[0]))
+    # A spreadsheet that expects another separator takes the whole line for one cell.
+    if separator != " " and separator in cells[0] and not any(cells[1:]) and cells[0] != text:
+        return split(cells[0], separator)
+    return cells
+
+
+def _header(text: str, is_header: IsHeader) -> tuple[list[str], str] | None:
+    text = text.lstrip("\ufeff").removeprefix("#")  # NumPy writes its header as a comment.
+    for separator in _SEPARATORS:
+        try:
+            cells = split(text, separator) if separator in text else []
+        except csv.Error:
+            continue
+        if len(cells) > 1 and is_header(list(map(folded, cells))):
+            return cells, separator
+    return None
+
+
+def header_in(file: File, is_header: IsHeader) -> list[str] | None:
+    """The first header near the start of a file, to tell its format by."""
+    lines = file.head.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
+    return next((found[0] for line in lines if (found := _header(line, is_header))), None)
+
+
+def records(file: File, is_header: IsHeader, reading: Reading) -> Iterator["Table"]:
+    """A table for each header row, since files get joined. A file with none is an error."""
+    lines, above = enumerate(file.lines(), 1), []
+    for line, text in islice(lines, _MAX_TITLE_LINES):
+        if found := _header(text, is_header):
+            table: Table | None = Table(_Source(file, lines, is_header, reading), line, *found)
+            break
+        above.append((line, text))
+    else:
+        raise InputError(f"{file.name} has no header row with the columns that are needed.")
+    while table:
+        table.above = above
+        yield table
+        deque(table, maxlen=0)
+        table, above = table.following, table.below
+
+
+class _Source:
+    def __init__(
+        self, file: File, lines: Iterator[tuple[int, str]], is_header: IsHeader, reading: Reading
+    ) -> None:
+        self.file, self.lines, self.is_header, self.reading = file, lines, is_header, reading
+
+
+class Table:
+    """Yields (line number, cells), with a stripped cell for each of `names`."""
+
+    def __init__(self, source: _Source, line: int, names: list[str], separator: str) -> None:
+        while not names[-1]:
+            names.pop()
+        self.names, self.line, self.separator = names, line, separator
+        self.above: list[tuple[int, str]] = []
+        """The lines between the last table's rows and this header, as they stand."""
+        self.below: list[tuple[int, str]] = []
+        self.following: Table | None = None
+        self._source, self._rows = source, self._read(source)
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        return self._rows
+
+    def where(self, line: int) -> str:
+        return f"{self._source.file.name}, line {line}"
+
+    def find(self, name: str) -> int | None:
+        """A column's place. Letter case counts only where two columns differ in nothing else."""
+        alike = [i for i, one in enumerate(self.names) if folded(one) == folded(name)]
+        found = [i for i in alike if self.names[i] == name] or alike
+        if len(found) > 1:
+            raise InputError(f"{self.where(self.line)}: two columns are named {name!r}.")
+        return found[0] if found else None
+
+    def column(self, name: str) -> int:
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{self.where(self.line)}: there is no column {name!r}."
+                f"{suggestion(name, self.names)} The columns are {listed(self.names)}."
+            )
+        return found
+
+    def number(self, cell: str, column: int, line: int) -> int | float | None:
+        """None for an empty cell or a word, `inf` and `nan` among them."""
+        whole, _, fraction = cell.partition(".")
+        if len(fraction) != 3 and (whole + fraction).isdecimal() and len(cell) < 100:
+            return float(cell) if fraction else int(whole)
+        cell = cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")
+        if not (marks := numbers.marks(cell)):
+            return None
+        ambiguous = numbers.is_ambiguous(cell)
+        return numbers.read(cell, self._mark(cell, column, line) if ambiguous else marks[0])
+
+    def whole(self, cell: str, column: int, line: int) -> int:
+        number = self.value(cell, column, line)
+        if type(number) is not int:
+            raise self.wrong(cell, column, line, "not a whole number")
+        return number
+
+    def value(self, cell: str, column: int, line: int) -> Value:
+        """A bool, a number or else the text. Spreadsheets write 23 as 23.0, so that is an int."""
+        if (number := self.number(cell, column, line)) is None:
+            return _BOOLS.get(cell.lower(), cell)
+        return int(number) if abs(number) < 2**53 and number == int(number) else number
+
+    def wrong(self, cell: str, column: int, line: int, why: str) -> InputError:
+        return InputError(f"{self.where(line)}: {self.names[column]} is {cell!r:.60}, {why}.")
+
+    def _mark(self, cell: str, column: int, line: int) -> str:
+        seen = self._marks[column] or set().union(*self._marks.values())
+        if len(seen) == 1:
+            return next(iter(seen))
+        if "." in cell and not seen and self.separator != ";":
+            return "."
+        why = "which could be a whole number or a fraction, and no other row tells. Save the file"
+        raise self.wrong(cell, column, line, f"{why} with commas between cells and decimal points")
+
+    @cached_property
+    def _marks(self) -> dict[int, set[str]]:
+        """The decimal marks that each column is sure to use, from a second look at the file."""
+        source, seen = self._source, defaultdict(set)
+        lines = islice(enumerate(source.file.again().lines(), 1), self.line, None)
+        aside = Reading(source.reading.options)
+        ahead = _Source(source.file, lines, source.is_header, aside)
+        for _, cells in islice(Table(ahead, 0, self.names, self.separator), _EVIDENCE_LINES):
+            for column, cell in enumerate(cells):
+                if not cell.isdecimal() and len(marks := numbers.marks(cell)) == 1:
+                    seen[column].add(marks)
+        return seen
+
+    def _read(self, source: _Source) -> Iterator[tuple[int, list[str]]]:
+        width, separator, others = len(self.names), self.separator, self.below
+        numeric, before = 0, [""]
+        for line, text in source.lines:
+            cells = text.split(separator)
+            # Most rows are like the last: as wide, and with a number in the same place.
+            usual = len(cells) == width and cells[numeric].isdecimal() and cells[0][:1].isdecimal()
+            if usual and '"' not in text and separator != " ":
+                cells = list(map(str.strip, cells))
+            elif not text.strip(_FILLER):
+                continue
+            else:
+                cells = self._cells(line, text)
+                place = next((i for i, cell in enumerate(cells) if numbers.marks(cell)), None)
+                comment = _COMMENT.match(text)
+                if (place is None or comment) and (found := _header(text, source.is_header)):
+                    self.following = Table(source, line, *found)
+                    break
+                fits = len(cells) >= width and not any(cells[width:])
+                titled = sum(map(bool, cells)) < 2 or "{" in cells[0] or _TOTAL.fullmatch(cells[0])
+                if comment or titled or not fits:
+                    if len(others) >= _MAX_TITLE_LINES:
+                        self._leave_out(others)
+                    others.append((line, text))
+                    continue
+                cells, numeric = cells[:width], place or 0
+            if others:
+                self._leave_out(others)
+            if text[-1] != "\n" and _is_cut(cells[-1], before[-1]):
+                source.reading.skip("rows that are cut short", self.where(line))
+                continue
+            before = cells
+            yield line, cells
+        self._leave_out([one for one in others if not self.following or self._is_row(*one)])
+
+    def _cells(self, line: int, text: str) -> list[str]:
+        """A quoted cell may hold line breaks."""
+        for _ in range(_MAX_LINES_IN_A_ROW):
+            try:
+                return split(text, self.separator)
+            except csv.Error:
+                if _COMMENT.match(text) or not text.endswith("\n"):
+                    if "\n" not in text[:-1]:
+                        return [text]
+                    break
+                if not (more := next(self._source.lines, None)):
+                    break
+                text += more[1]
+        raise InputError(f"{self.where(line)}: a quote is never closed, or a cell is too long.")
+
+    def _is_row(self, line: int, text: str) -> bool:
+        cells = text.partition("{")[0].split(self.separator)
+        return len(cells) > 1 and any(numbers.marks(cell.strip(_FILLER)) for cell in cells)
+
+    def _leave_out(self, others: list[tuple[int, str]]) -> None:
+        for line, text in others:
+            if _COMMENT.match(text):
+                continue
+            cells, width = text.partition("{")[0].split(self.separator), len(self.names)
+            if not self._is_row(line, text) or _TOTAL.fullmatch(cells[0].strip(_FILLER)):
+                reason = "lines that are not rows of the table"
+            elif "".join(cells[width:]).strip(_FILLER):
+                raise InputError(
+                    f"{self.where(line)}: there are more cells than the header's {width}. "
+                    f"Put quotes around a cell that holds {self.separator!r}."
+                )
+            else:
+                reason = "rows that are cut short"
+            self._source.reading.skip(reason, self.where(line))
+        others.clear()
+
+
+def _is_cut(cell: str, above: str) -> bool:
+    """A last line with no line end may be whole, but not with 14 where others have 148.877120."""
+    return (
+        len(cell) <= 5 and len(above) >= 12 and bool(numbers.marks(cell) and numbers.marks(above))
+    )
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(name[:60] for name in names[:100] if name)

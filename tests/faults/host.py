@@ -1,0 +1,129 @@
+"""The processes of one run: its folder, its Ray cluster, and the mark that each of them bears."""
+
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from support import MARK
+from tilewright_worker.fleet.ray_settings import embedded_environment
+
+HERE = Path(__file__).parent
+PATIENCE_S = 120.0
+"""Only a run that is stuck waits this long for anything."""
+
+
+class Stuck(Exception):
+    pass
+
+
+def within(seconds, condition):
+    """The condition's value once it is true, or its last one."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(0.03)
+    return value
+
+
+def until(what, condition):
+    if not (value := within(PATIENCE_S, condition)):
+        raise Stuck(f"Waited {PATIENCE_S:g} s for {what}.")
+    return value
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+class Host:
+    def __init__(self, folder, cpus):
+        """`folder` needs a short path, since Ray's sockets lie deep in it."""
+        self.folder, self._started = folder, []
+        for name in ("locks", "tmp"):
+            (folder / name).mkdir()
+        paths = [str(HERE / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self._env = {k: v for k, v in os.environ.items() if not k.startswith("TILEWRIGHT_")}
+        self._env |= embedded_environment(folder / "home") | {
+            MARK: uuid.uuid4().hex,
+            "SPT_NOENV": "1",  # Ray's process titles otherwise overwrite the mark.
+            "FAULTS_FOLDER": str(folder),
+            "PYTHONPATH": os.pathsep.join(paths),
+            "TMPDIR": str(folder / "tmp"),
+            "RAY_TMPDIR": str(folder),
+            "CUDA_VISIBLE_DEVICES": "",
+            # Ray would lower the workers' priority so far that they starve on a busy machine.
+            "RAY_worker_niceness": "0",
+            # A worker whose node dies would kill its child's guard, and so leave the compiler.
+            "RAY_kill_child_processes_on_worker_exit": "0",
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._ray = self.start("ray", HERE / "nodes.py", cpus, **pipes)
+        self.ray_address = self.raylet = None
+
+    def start(self, name, *arguments, env=None, **pipes):
+        """Runs Python. What is not piped goes to the log of that name."""
+        with self.log(name).open("a") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", *map(str, arguments)],
+                env=self._env | (env or {}),
+                cwd=self.folder,
+                text=True,
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | pipes,
+            )
+        self._started.append(process)
+        return process
+
+    def log(self, name):
+        return self.folder / f"{name}.log"
+
+    def await_nodes(self):
+        if not (line := self._ray.stdout.readline()):
+            raise Stuck(f"Ray did not start: {self.log('ray').read_text()[-2000:]}")
+        self.ray_address, pid = line.split()
+        self.raylet = psutil.Process(int(pid))
+
+    def replace_node(self):
+        print(file=self._ray.stdin, flush=True)
+        self.await_nodes()
+
+    def processes(self):
+        """By process, its command line."""
+        found = {}
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get(MARK) == self._env[MARK]:
+                    found[process] = " ".join(process.cmdline())
+                # A guard has a bare environment, and names the folder that it is to remove.
+                elif "tilewright-guard" in (words := process.cmdline()) and any(
+                    word.startswith(f"{self.folder}/") for word in words
+                ):
+                    found[process] = "tilewright-guard"
+        return found
+
+    def left(self, *words):
+        """The processes that outstay a generous wait: all, or those with one of these words."""
+
+        def found():
+            lines = self.processes().values()
+            return [line[:200] for line in lines if not words or any(w in line for w in words)]
+
+        within(30, lambda: not found())
+        return found()
+
+    def stop_ray(self):
+        self._ray.communicate(timeout=PATIENCE_S)
+
+    def close(self):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()
+        for process in self._started:
+            with process:
+                process.kill()

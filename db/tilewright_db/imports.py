@@ -175,6 +175,8 @@ class _Landing:
                 if same or (old and old.config and old.source == "imported" and not is_winner):
                     continue
                 self.rows, self.known = self.rows + 1, self.known - 1
+            elif not outcome.configs:
+                continue  # Only details, such as a space: there is nothing to answer with.
             elif old and (not outcome.added or (old.config and not outcome.best)):
                 continue
             changed.append(

@@ -1,58 +1,132 @@
 """Reads PyTorch's AutoHeuristic logs: a line of JSON, then a table of choices and times."""
 
-import csv
 import json
-import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from tilewright._importing.files import File
-from tilewright._importing.reading import Options, Reading
+from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._importing.table import Table, folded, header_in, records
+from tilewright._shape_text import scalar
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, checked_details
 from tilewright_core.values import Value, canonical
 
 TOOL = "AutoHeuristic"
 _SIZE = re.compile(r"(BLOCK-[A-Z]+|numstages|numwarps)=(-?\d+)")
 _NAMES = {"numstages": "num_stages", "numwarps": "num_warps"}
+_FEATURES = ("numerical_features", "categorical_features")
+_CACHED = 4096
+
+
+def _is_header(names: list[str]) -> bool:
+    return "choice" in names and "feedback" in names
 
 
 def recognises(file: File, options: Options) -> bool:
-    return "numerical_features" in file.head and "feedback" in file.head.lower()
+    return _FEATURES[0] in file.head.lower() and header_in(file, _is_header) is not None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED)
 def config_of(choice: str) -> dict[str, Value]:
     sizes = {_NAMES.get(k, k.replace("-", "_")): int(v) for k, v in _SIZE.findall(choice)}
     return {"choice": choice, **sizes}
 
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:
-    lines = file.lines()
-    header: dict[str, Any] = json.loads(next(lines))
-    major, minor = header["device_capa"]
-    device = f"NVIDIA sm_{major}{minor} ({header['shared_memory']} bytes of shared memory)"
-    origin = Origin(header["name"], device, TOOL, "cuda", canonical(header))
-    table = csv.reader(lines)
-    names = next(table)[:-2]
-    numerical = set(header["numerical_features"])
+    header = None
+    for table in records(file, _is_header, reading):
+        header = _header(table) or header
+        if header is None:
+            raise InputError(
+                f"{table.where(table.line)}: the line of JSON that starts a log, with its `name` "
+                "and `numerical_features`, is missing above this one."
+            )
+        yield from _rows(table, header, reading)
 
-    @lru_cache(maxsize=4096)
-    def shape_of(cells: tuple[str, ...]) -> str:
-        pairs = zip(names, cells, strict=True)
-        return spelt({name: int(cell) if name in numerical else cell for name, cell in pairs})
 
-    spelt_config = lru_cache(maxsize=4096)(lambda choice: spelt(config_of(choice)))
-    for cells in table:
-        where = f"{file.name}, line {table.line_num + 1}"
-        try:
-            time_ms = math.inf if cells[-1] == "None" else float(cells[-1])
-            shape = shape_of(tuple(cells[:-2]))
-        except ValueError as error:
-            raise InputError(f"{where}: {error}.") from None
-        if 0 < time_ms < math.inf:
-            yield Row(origin, shape, spelt_config(cells[-2]), time_ms * 1e6)
-        else:
-            reading.skip("rows with no finite time", where)
+def _header(table: Table) -> dict[str, Any] | None:
+    starts = [i for i, (_, text) in enumerate(table.above) if "{" in text]
+    for start in reversed(starts):
+        text = "".join(text for _, text in table.above[start:])
+        if _FEATURES[0] in text.lower():
+            try:
+                return _checked(_parsed(text[text.index("{") :]))
+            except InputError as error:
+                raise InputError(f"{table.where(table.above[start][0])}: {error}") from None
+    return None
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return dict(json.JSONDecoder().raw_decode(text)[0])
+    # A spreadsheet has cut it into cells at its commas, and doubled or dropped its quotes.
+    bare, closed, _ = text.replace('"', "").partition("}")
+    if not closed:
+        raise InputError("the log's line of JSON is cut off.")
+    header: dict[str, Any] = {}
+    for key, listed, one in re.findall(r"\b(\w+)\s*:\s*(?:(\[[^\]]*\])|([^,;|\t\n]+))", bare):
+        items = filter(None, map(str.strip, re.split(r"[,;|\t\n]", listed[1:-1])))
+        header[key] = list(map(scalar, items)) if listed else scalar(one.strip())
+    return header
+
+
+def _checked(header: dict[str, Any]) -> dict[str, Any]:
+    header = {key.lower(): value for key, value in header.items()}
+    if not (isinstance(header.get("name"), str) and header["name"]):
+        raise InputError("the log's line of JSON has no `name`.")
+    for key in _FEATURES:
+        names = header.get(key, [])
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise InputError(f"`{key}` must be a list of names.")
+    return checked_details(json.dumps(header))
+
+
+def _origin(header: dict[str, Any]) -> Origin:
+    match header:
+        case {"device_capa": [major, minor], "shared_memory": shared}:
+            device = f"NVIDIA sm_{major}{minor} ({shared} bytes of shared memory)"
+        case _:
+            device = UNKNOWN_DEVICE
+    return Origin(header["name"], device, TOOL, "cuda", canonical(header))
+
+
+def _rows(table: Table, header: dict[str, Any], reading: Reading) -> Iterator[Row]:
+    origin, choice, feedback = _origin(header), table.column("choice"), table.column("feedback")
+    features = {name: table.column(name) for key in _FEATURES for name in header.get(key, [])}
+    numerical = set(header.get(_FEATURES[0], []))
+    used = {*features.values(), choice, feedback}
+    others = [name for i, name in enumerate(table.names) if folded(name) and i not in used]
+    if others:
+        reading.notes.append(
+            f"Left out, as no feature of the log: the columns {', '.join(others)}."
+        )
+
+    def shape_of(cells: list[str], line: int) -> str:
+        shape = {name: table.value(cells[i], i, line) for name, i in features.items()}
+        for name, value in shape.items():
+            if value == "" or (name in numerical and isinstance(value, str)):
+                why = "not a number" if name in numerical else "and a feature needs a value"
+                raise table.wrong(str(value), features[name], line, why)
+        return table.spelt(shape, line)
+
+    shapes: dict[object, str] = {}
+    configs: dict[str, str] = {}
+    key_of = itemgetter(*features.values()) if features else len
+    for line, cells in table:
+        if (time_ms := table.time(cells[feedback], feedback, line)) is None:
+            reading.skip("rows with no finite time", table.where(line))
+            continue
+        if len(shapes) + len(configs) > _CACHED:
+            shapes, configs = {}, {}
+        if (key := key_of(cells)) not in shapes:
+            shapes[key] = shape_of(cells, line)
+        if (label := cells[choice]) not in configs:
+            if not label:
+                raise table.wrong(label, choice, line, "and a row needs one")
+            configs[label] = table.spelt(config_of(label), line)
+        yield Row(origin, shapes[key], configs[label], time_ms * 1e6)

@@ -1,26 +1,32 @@
 """Reads a Kernel Tuner cache. Kernel Tuner's own reader is no use here: it rewrites the file."""
 
-import gzip
-import json
-import math
-import zlib
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tilewright._importing import files, json_stream, recorded
+from tilewright._importing.files import File
+from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright_core.errors import InputError
-from tilewright_core.values import Value, plain
+from tilewright_core.imported import Origin, Row
+from tilewright_core.trial import Status
+from tilewright_core.values import Value, canonical
 
+TOOL = "Kernel Tuner"
 MAX_BYTES = 256 << 20
-"""After decompression. Parsing takes several times as much memory."""
+"""For `read`, which holds every entry, after decompression."""
+FAILURES = {
+    "CompilationFailedConfig": Status.COMPILE_ERROR,
+    "RuntimeFailedConfig": Status.CRASH,
+    "InvalidConfig": Status.INVALID,
+    "ErrorConfig": Status.CRASH,
+}
 
-_FAILURES = ("CompilationFailedConfig", "RuntimeFailedConfig", "InvalidConfig", "ErrorConfig")
-# Early versions of Kernel Tuner wrote this time for a config that failed.
-_FAILED_MS = 1e20
+_HEADER = ("device_name", "kernel_name", "problem_size", "tune_params_keys", "tune_params")
 _COSTS = ("compile_time", "verification_time", "benchmark_time")
-# Kernel Tuner takes a dimension that is left out to be 1.
-_DIMENSIONS = 3
+_KINDS = {"NVIDIA": "cuda", "Tesla": "cuda", "GeForce": "cuda", "Quadro": "cuda", "AMD": "hip"}
 
 
 @dataclass(frozen=True)
@@ -40,120 +46,134 @@ class Cache:
     shape: dict[str, Value]
     parameters: dict[str, list[Any]]
     """The values that the header lists. A resumed run may have added entries with others."""
-    entries: tuple[Entry, ...]
+    entries: tuple[Entry, ...] = ()
 
 
 def read(path: Path) -> Cache:
     """Reads a cache, plain or gzipped, finished or not."""
-    document = _parse(path, _load(path))
-    try:
-        return _cache(document)
-    except InputError as error:
-        raise InputError(f"{path} is not a Kernel Tuner cache: {error}") from None
+    found = files.find([path], files.Meter(limit=MAX_BYTES))
+    if len(found) != 1 or not found[0].named:
+        raise InputError(f"{path} is a folder or an archive; give one Kernel Tuner cache.")
+    cache = _header(found[0])
+    return replace(cache, entries=tuple(entry for _, entry, _ in _entries(found[0], cache, None)))
 
 
-def _load(path: Path) -> bytes:
-    try:
-        with path.expanduser().open("rb") as file:
-            zipped = file.peek(2).startswith(b"\x1f\x8b")
-            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path} is a gzip file that is cut off or damaged.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} holds more than the limit of {MAX_BYTES >> 20} MiB.")
-    return data
-
-
-def _parse(path: Path, data: bytes) -> object:
-    try:
-        try:
-            text = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            text = data.decode("cp1252")
-        text = text.rstrip(" \t\r\n\x1a")
-        if not text:
-            raise InputError(f"{path} is empty.")
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            # Until its run ends, a cache stops after an entry's comma with two braces open.
-            with suppress(json.JSONDecodeError):
-                return json.loads(text.removesuffix(",") + "}}")
-            reason = f"it is not JSON, or is cut off, at line {error.lineno}, column {error.colno}"
-    except UnicodeDecodeError:
-        reason = "it is not text"
-    except (ValueError, RecursionError):
-        reason = "it holds a number too long or a nesting too deep to read"
-    raise InputError(f"{path} is not a Kernel Tuner cache: {reason}.")
-
-
-def _cache(document: object) -> Cache:
-    if not isinstance(document, dict) or not isinstance(document.get("cache"), dict):
-        raise InputError("it has no `cache` object.")
-    listed = document.get("tune_params")
-    listed = listed if isinstance(listed, dict) else {}
-    names = document.get("tune_params_keys", list(listed))
-    if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
-        raise InputError("`tune_params_keys` must list the parameters' names.")
-    return Cache(
-        str(document.get("kernel_name") or ""),
-        str(document.get("device_name") or ""),
-        _shape(document.get("problem_size")),
-        {name: listed[name] if isinstance(listed.get(name), list) else [] for name in names},
-        tuple(_entry(key, fields, names) for key, fields in document["cache"].items()),
+def recognises(file: File, options: Options) -> bool:
+    """A program that sorts keys puts the entries first, and the header out of sight."""
+    sorted_keys = re.match(r'\s*\{\s*"cache"\s*:\s*\{', file.head) and '"time"' in file.head
+    return bool(sorted_keys or re.search(r'"tune_params(_keys)?"\s*:', file.head)) and (
+        file.path.suffix != ".py"
     )
 
 
-def _shape(problem_size: object) -> dict[str, Value]:
-    """One shape for every spelling of a size: 4096, [4096] and [4096.0, 1, 1] are the same."""
-    if problem_size is None:
-        return {}
-    sizes = problem_size if isinstance(problem_size, list) else [problem_size]
-    shape = {}
-    for axis, size in enumerate(sizes + [1] * (_DIMENSIONS - len(sizes))):
-        number = _number(size)
-        whole = number is not None and number.is_integer()
-        shape[f"problem_size_{axis}"] = plain(
-            int(number or 0) if whole else size, "A value of `problem_size`"
-        )
-    return shape
-
-
-def _entry(key: str, fields: object, names: list[str]) -> Entry:
-    if not isinstance(fields, dict):
-        raise InputError(f"entry {key!r:.80} is not an object.")
+def rows(file: File, reading: Reading) -> Iterator[Row]:
+    cache = _header(file)
+    kind = next((kind for word, kind in _KINDS.items() if cache.device.startswith(word)), "")
+    origin = Origin(cache.kernel or file.path.stem, cache.device or UNKNOWN_DEVICE, TOOL, kind)
+    shape = recorded.filed_shape(cache.shape, file, reading)
+    listed = {name: list(map(recorded.flat, values)) for name, values in cache.parameters.items()}
     try:
-        config = {name: fields[name] for name in names}
-    except KeyError as missing:
-        raise InputError(f"entry {key!r:.80} has no value for {missing}.") from None
-    costs_ms = [ms for name in _COSTS if (ms := _number(fields.get(name))) and 0 < ms < _FAILED_MS]
-    return Entry(config, _time_ns(key, fields), sum(costs_ms) / 1e3 or None)
-
-
-def _time_ns(key: str, fields: dict[str, Any]) -> float | None:
-    # Older files put the failure's name in place of the objective, which need not be `time`.
-    if fields.get("__error__") or any(type(v) is str and v in _FAILURES for v in fields.values()):
-        return None
-    if "time" not in fields:
-        raise InputError(f"entry {key!r:.80} has neither a `time` nor a failure.")
-    recorded = fields["time"]
-    time_ms = _number(recorded)
-    if time_ms is not None:
-        return time_ms * 1e6 if 0 < time_ms < _FAILED_MS else None
-    # A word is some other failure. Text such as "1,5" is a time, and must not pass for one.
-    if recorded is None or (isinstance(recorded, str) and not any(map(str.isdigit, recorded))):
-        return None
-    raise InputError(f"entry {key!r:.80} has the time {recorded!r:.40}, not a number of ms.")
-
-
-def _number(recorded: object) -> float | None:
-    if isinstance(recorded, bool) or not isinstance(recorded, int | float | str):
-        return None
-    try:
-        return float(recorded)
+        details = canonical({"space": {"parameters": listed, "conditions": []}})
     except ValueError:
-        return None
-    except OverflowError:
-        return math.inf
+        raise _not_a_cache(file, "the numbers in `tune_params` must be finite.") from None
+    for where, entry, fields in _entries(file, cache, reading):
+        try:
+            config = recorded.config(entry.config)
+        except InputError as error:
+            raise InputError(f"{where} {error}") from None
+        build_s = recorded.duration(fields.get("compile_time")) / 1e3
+        row = Row(origin, shape, config, entry.time_ns, build_s=build_s, details=details)
+        details = ""
+        if entry.time_ns:
+            yield row._replace(samples_ns=recorded.samples(fields.get("times"), 1e6))
+        elif failure := _failure(fields):
+            yield row._replace(status=FAILURES.get(failure, Status.CRASH), message=failure)
+        else:
+            details = row.details
+            reading.skip("entries with no time above zero", where)
+
+
+def _not_a_cache(file: File, reason: str) -> InputError:
+    return InputError(f"{file.name} is not a Kernel Tuner cache: {reason}")
+
+
+def _header(file: File) -> Cache:
+    if not file.head.strip():
+        raise InputError(f"{file.name} is empty, or is not text.")
+    if file.head.lstrip().startswith("["):
+        with json_stream.walk(file) as cursor:
+            cursor.skip()
+        raise _not_a_cache(file, "it has no `cache` object.")
+    header = json_stream.beside(file, "cache", _HEADER)
+    listed = header.get("tune_params")
+    listed = listed if isinstance(listed, dict) else {}
+    names = header.get("tune_params_keys", list(listed))
+    if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
+        with json_stream.walk(file) as cursor:  # This finds a file that is cut off in its header.
+            if "cache" not in list(cursor.members()):
+                raise _not_a_cache(file, "it has no `cache` object.")
+        raise _not_a_cache(file, "`tune_params_keys` must list the parameters' names.")
+    try:
+        shape = recorded.shape(header.get("problem_size"))
+    except InputError as error:
+        raise _not_a_cache(file, str(error)) from None
+    return Cache(
+        str(header.get("kernel_name") or ""),
+        str(header.get("device_name") or ""),
+        shape,
+        {name: listed[name] if isinstance(listed.get(name), list) else [] for name in names},
+    )
+
+
+def _entries(
+    file: File, cache: Cache, reading: Reading | None
+) -> Iterator[tuple[str, Entry, dict[str, Any]]]:
+    """With a `reading` to count it in, an entry that is cut off is left out, and is no error."""
+    started = inside = False
+    with json_stream.walk(file) as cursor:
+        try:
+            for name in cursor.members():
+                if name != "cache" or cursor.peek() != "{":
+                    continue
+                started = True
+                for key in cursor.members():
+                    where, inside = f"{file.name} (line {cursor.line}): entry {key!r:.80}", True
+                    fields, inside = cursor.value(), False
+                    try:
+                        entry = _entry(fields, cache)
+                    except InputError as error:
+                        raise InputError(f"{where} {error}") from None
+                    yield where, entry, fields
+        except json_stream.CutOff as cut:
+            # Until its run ends, a cache stops after an entry's comma with two braces open.
+            if not (started and cut.between_members and not inside):
+                if not (started and reading):
+                    raise
+                reading.skip("entries that are cut short", cursor.where())
+            cursor.drop_the_rest()
+    if not started:
+        raise _not_a_cache(file, "it has no `cache` object.")
+
+
+def _entry(fields: object, cache: Cache) -> Entry:
+    if not isinstance(fields, dict):
+        raise InputError("is not an object.")
+    try:
+        config = {name: fields[name] for name in cache.parameters}
+    except KeyError as missing:
+        raise InputError(f"has no value for {missing}.") from None
+    cost_s = sum(recorded.duration(fields.get(name)) for name in _COSTS) / 1e3 or None
+    if _failure(fields):
+        return Entry(config, None, cost_s)
+    if "time" not in fields:
+        raise InputError("has neither a `time` nor a failure.")
+    time_ms = recorded.time(fields["time"])
+    return Entry(config, time_ms and time_ms * 1e6, cost_s)
+
+
+def _failure(fields: dict[str, Any]) -> str:
+    # Older files put the failure's name in place of the objective, which need not be `time`.
+    named = (value for value in fields.values() if type(value) is str and value in FAILURES)
+    if found := fields.get("__error__") or next(named, ""):
+        return str(found)
+    return "ErrorConfig" if fields.get("time") == recorded.FAILED else ""

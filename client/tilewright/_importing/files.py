@@ -29,7 +29,10 @@ _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 class Meter:
     """Counts what has been read, for the limit and for showing progress."""
 
-    def __init__(self, show: Callable[[str, int], None] = lambda name, done: None) -> None:
+    def __init__(
+        self, show: Callable[[str, int], None] = lambda name, done: None, limit: int = 0
+    ) -> None:
+        self.limit = limit or MAX_BYTES
         self.show, self.inflated, self.done = show, 0, 0
         """`done` is in bytes on disk, of the files that are finished."""
 
@@ -72,7 +75,7 @@ class File:
 
     def again(self) -> "File":
         """For a look ahead, which counts towards neither progress nor the import's limit."""
-        return replace(self, _meter=Meter())
+        return replace(self, _meter=Meter(limit=self._meter.limit))
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
@@ -92,14 +95,16 @@ class File:
 
     @contextmanager
     def _bytes(self, meter: Meter) -> Iterator[io.BufferedReader]:
+        kind = "an archive"
         try:
             with ExitStack() as stack:
                 stream, position = self._open(stack)
                 if stream.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
+                    kind = "a gzip file"
                     stream = stack.enter_context(gzip.open(stream))  # type: ignore[arg-type]
                 yield io.BufferedReader(_Metered(self, stream, position, meter), 2**18)
         except _DAMAGE:
-            raise InputError(f"{self.name} is an archive that is cut off or damaged.") from None
+            raise InputError(f"{self.name} is {kind} that is cut off or damaged.") from None
         except OSError as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror}.") from None
 
@@ -131,15 +136,16 @@ class _Metered(io.RawIOBase):
         position = min(file.size, self._position())
         if self._read > max(_RATIO_FROM_BYTES, MAX_RATIO * position):
             raise InputError(f"{file.name} grows more than {MAX_RATIO} times when decompressed.")
-        if meter.inflated > MAX_BYTES:
-            raise _too_much(file.name)
+        if meter.inflated > meter.limit:
+            raise _too_much(file.name, meter.limit)
         meter.show(file.name, meter.done + position)
         buffer[: len(data)] = data
         return len(data)
 
 
-def _too_much(name: str) -> InputError:
-    return InputError(f"With {name}, the import is past its limit of {MAX_BYTES >> 30} GiB.")
+def _too_much(name: str, limit: int) -> InputError:
+    size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+    return InputError(f"{name} takes what has been read past the limit of {size}.")
 
 
 def find(paths: Sequence[Path], meter: Meter) -> list[File]:
@@ -154,8 +160,8 @@ def find(paths: Sequence[Path], meter: Meter) -> list[File]:
             raise InputError(
                 f"{error.filename or given} cannot be read: {error.strerror}."
             ) from None
-    if sum(file.size for file in found) > MAX_BYTES:
-        raise _too_much(str(paths[-1]))
+    if sum(file.size for file in found) > meter.limit:
+        raise _too_much(str(paths[-1]), meter.limit)
     return found
 
 
@@ -199,8 +205,8 @@ def _files_in(path: Path, named: bool, meter: Meter) -> Iterator[File]:
         if named:
             raise InputError(f"{path} is a workbook; save it as CSV.")
         return
-    if sum(member.file_size for member in members) > MAX_BYTES:
-        raise _too_much(str(path))
+    if sum(member.file_size for member in members) > meter.limit:
+        raise _too_much(str(path), meter.limit)
     for member in members:
         inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
         if not member.is_dir() and all(map(_is_shown, inner.parts)):

@@ -11,8 +11,8 @@ Comments and a last comma are not JSON, but hand-edited files have them, so they
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from tilewright._importing.files import File
@@ -71,7 +71,9 @@ class Cursor:
         try:
             return self._value(self._dropped + self._at + MAX_VALUE_LENGTH)
         except RecursionError:
-            raise InputError(f"{self.where()}: this JSON nests too deeply to read.") from None
+            raise InputError(
+                f"{self._name} has a nesting too deep to read, at line {self.line}."
+            ) from None
 
     def _value(self, limit: int) -> Any:
         first = self.peek()
@@ -119,6 +121,10 @@ class Cursor:
         else:
             self.value()
 
+    def drop_the_rest(self) -> None:
+        """After `CutOff`, for a reader that keeps what came before."""
+        self._at = len(self._buffer)
+
     def _parts(self, brackets: str) -> Iterator[None]:
         self._take(brackets[0])
         while (following := self.peek()) and following != brackets[1]:
@@ -139,13 +145,31 @@ class Cursor:
         self._at += 1
 
     def _cut_off(self) -> CutOff:
-        return CutOff(f"{self.where()}: the file is cut off.")
+        return CutOff(f"{self._name} is cut off, at line {self.line}.")
 
     def _unexpected(self, wanted: str) -> InputError:
         if self._ended and _LAST_TOKEN.fullmatch(self._buffer, self._at):
             return self._cut_off()
         found = self._buffer[self._at : self._at + 20].partition("\n")[0]
-        return InputError(f"{self.where()}: the JSON should have {wanted} here, not {found!r}.")
+        return InputError(
+            f"{self._name} is not JSON, at line {self.line}: expected {wanted}, found {found!r}."
+        )
+
+
+def beside(file: File, long: str, wanted: Collection[str]) -> dict[str, Any]:
+    """The `wanted` members of a document, on whichever side of its `long` one they stand.
+
+    A file that is cut off gives those that it has.
+    """
+    found: dict[str, Any] = {}
+    with file.again().text() as text, suppress(CutOff):
+        cursor = Cursor(file.name, text)
+        for key in cursor.members():
+            if key in wanted:
+                found[key] = cursor.value()
+            elif key == long and len(found) == len(wanted):
+                break
+    return found
 
 
 @contextmanager

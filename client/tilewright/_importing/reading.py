@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from tilewright._importing.files import File
 from tilewright_core.values import Value
 
 UNKNOWN_DEVICE = "unknown"
@@ -28,6 +29,10 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
     first_skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    """All of this import's, for a format that leaves some things to a file beside it."""
+    replaced_size: tuple[str, str] | None = None
+    """The problem size that `Options.shape` stands for, and the first file that gave it."""
 
     def skip(self, reason: str, where: str) -> None:
         """`reason` reads on from a count: `rows with no time`. `where` is a file and line."""

@@ -9,6 +9,7 @@ from typing import Protocol, cast
 
 from tilewright._importing.files import File, Meter
 from tilewright._importing.reading import Options, Reading
+from tilewright._importing.table import likely_header, listed
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.values import Value
@@ -45,6 +46,7 @@ def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]
             f"There is no format {options.format!r}; choose from {', '.join(FORMATS)}."
             + suggestion(options.format, FORMATS)
         )
+    reading.files = list(files)
     for file in files:
         readers = map(_reader, [options.format] if options.format else FORMATS)
         forced = bool(options.format) and file.named
@@ -63,9 +65,11 @@ def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]
 def _unknown(file: File) -> str:
     if not file.head.strip():
         return f"{file.name} is empty, or is not text."
+    names = likely_header(file)
     return (
         f"{file.name} is in none of the known formats ({', '.join(FORMATS)}). For a table of your "
         "own, name its columns with --shape-columns, --config-columns and --time-column."
+        + (f" The columns are {listed(names)}." if names else "")
     )
 
 

@@ -8,16 +8,20 @@ for table in records(file, lambda names: "time" in names, reading):
 
 import csv
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
 from tilewright._importing import numbers
 from tilewright._importing.files import File
 from tilewright._importing.reading import Reading
+from tilewright._text_files import read_table
+from tilewright_core import imported
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.values import Value
+from tilewright_core.values import Config, Value
 
 IsHeader = Callable[[list[str]], bool]
 """Is given a line's cells, each as `folded` spells it."""
@@ -25,7 +29,8 @@ IsHeader = Callable[[list[str]], bool]
 _SEPARATORS = "\t;|, "
 _MAX_TITLE_LINES = 1000
 _MAX_LINES_IN_A_ROW = 100
-_EVIDENCE_LINES = 50_000
+_ROWS_FOR_MARKS = 50_000
+_ROWS_FOR_TYPES = 5000
 _FILLER = " \t\n,;|\"':-=+\x1a\ufeff\N{NO-BREAK SPACE}"
 # A spreadsheet's error, such as #N/A or #REF!, is no comment.
 _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
@@ -72,6 +77,19 @@ def header_in(file: File, is_header: IsHeader) -> list[str] | None:
     return next((found[0] for line in lines if (found := _header(line, is_header))), None)
 
 
+def likely_header(file: File) -> list[str]:
+    """A guess, for messages: the first row that is as wide as most are."""
+    try:
+        lines, _ = read_table("\n".join(file.head.split("\n")[:200]))
+    except InputError:
+        return []
+    if not lines or file.head.lstrip().startswith(("{", "[")):
+        return []
+    [(width, count)] = Counter(len(line.cells) for line in lines).most_common(1)
+    wide = (line.cells for line in lines if len(line.cells) == width)
+    return next((cells for cells in wide if sum(map(bool, cells)) > 1), []) if count > 1 else []
+
+
 def records(file: File, is_header: IsHeader, reading: Reading) -> Iterator["Table"]:
     """A table for each header row, since files get joined. A file with none is an error."""
     lines, above = enumerate(file.lines(), 1), []
@@ -89,11 +107,14 @@ def records(file: File, is_header: IsHeader, reading: Reading) -> Iterator["Tabl
         table, above = table.following, table.below
 
 
+@dataclass(frozen=True)
 class _Source:
-    def __init__(
-        self, file: File, lines: Iterator[tuple[int, str]], is_header: IsHeader, reading: Reading
-    ) -> None:
-        self.file, self.lines, self.is_header, self.reading = file, lines, is_header, reading
+    file: File
+    lines: Iterator[tuple[int, str]]
+    is_header: IsHeader
+    reading: Reading
+    fractional: dict[tuple[str, ...], set[int]] = field(default_factory=dict)
+    """For each header met, the columns that hold a fraction."""
 
 
 class Table:
@@ -134,7 +155,11 @@ class Table:
     def number(self, cell: str, column: int, line: int) -> int | float | None:
         """None for an empty cell or a word, `inf` and `nan` among them."""
         whole, _, fraction = cell.partition(".")
-        if len(fraction) != 3 and (whole + fraction).isdecimal() and len(cell) < 100:
+        if (
+            (len(fraction) != 3 or whole == "0")
+            and (whole + fraction).isdecimal()
+            and len(cell) < 100
+        ):
             return float(cell) if fraction else int(whole)
         cell = cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")
         if not (marks := numbers.marks(cell)):
@@ -143,16 +168,36 @@ class Table:
         return numbers.read(cell, self._mark(cell, column, line) if ambiguous else marks[0])
 
     def whole(self, cell: str, column: int, line: int) -> int:
-        number = self.value(cell, column, line)
-        if type(number) is not int:
+        number = self.number(cell, column, line)
+        if number is None or not _is_whole(number):
             raise self.wrong(cell, column, line, "not a whole number")
-        return number
+        return int(number)
 
     def value(self, cell: str, column: int, line: int) -> Value:
-        """A bool, a number or else the text. Spreadsheets write 23 as 23.0, so that is an int."""
+        """A bool, a number or else the text.
+
+        Spreadsheets write 23 as 23.0 and 1.0 as 1, so a number is a float only in a column that
+        holds a fraction.
+        """
         if (number := self.number(cell, column, line)) is None:
             return _BOOLS.get(cell.lower(), cell)
-        return int(number) if abs(number) < 2**53 and number == int(number) else number
+        if column in self._fractional:
+            return float(number)
+        return int(number) if _is_whole(number) else number
+
+    def time(self, cell: str, column: int, line: int) -> float | None:
+        """None for what is no time: nothing, a word, infinity, zero or less."""
+        if (number := self.number(cell, column, line)) is not None:
+            return number if 1e-50 < number < 1e50 else None
+        if re.search(r"\d", cell) and not cell.startswith("#"):
+            raise self.wrong(cell, column, line, "not a number")
+        return None
+
+    def spelt(self, values: Config, line: int) -> str:
+        try:
+            return imported.spelt(values)
+        except InputError as error:
+            raise InputError(f"{self.where(line)}: {error}") from None
 
     def wrong(self, cell: str, column: int, line: int, why: str) -> InputError:
         return InputError(f"{self.where(line)}: {self.names[column]} is {cell!r:.60}, {why}.")
@@ -168,16 +213,31 @@ class Table:
 
     @cached_property
     def _marks(self) -> dict[int, set[str]]:
-        """The decimal marks that each column is sure to use, from a second look at the file."""
-        source, seen = self._source, defaultdict(set)
-        lines = islice(enumerate(source.file.again().lines(), 1), self.line, None)
-        aside = Reading(source.reading.options)
-        ahead = _Source(source.file, lines, source.is_header, aside)
-        for _, cells in islice(Table(ahead, 0, self.names, self.separator), _EVIDENCE_LINES):
-            for column, cell in enumerate(cells):
-                if not cell.isdecimal() and len(marks := numbers.marks(cell)) == 1:
-                    seen[column].add(marks)
+        """The decimal marks that each column is sure to use."""
+        seen = defaultdict(set)
+        for _, column, cell in self._ahead(_ROWS_FOR_MARKS):
+            if len(marks := numbers.marks(cell)) == 1:
+                seen[column].add(marks)
         return seen
+
+    @cached_property
+    def _fractional(self) -> set[int]:
+        known, key = self._source.fractional, tuple(self.names)
+        if key not in known:
+            found = known[key] = set()
+            for line, column, cell in self._ahead(_ROWS_FOR_TYPES):
+                with suppress(InputError):  # If the column is used, its reader will say so.
+                    if column not in found and (self.number(cell, column, line) or 0) % 1:
+                        found.add(column)
+        return known[key]
+
+    def _ahead(self, count: int) -> Iterator[tuple[int, int, str]]:
+        """From a second look at the first rows, the cells that may hold a decimal mark."""
+        source = self._source
+        lines = islice(enumerate(source.file.again().lines(), 1), self.line, None)
+        ahead = _Source(source.file, lines, source.is_header, Reading(source.reading.options))
+        for line, cells in islice(Table(ahead, 0, self.names, self.separator), count):
+            yield from ((line, i, cell) for i, cell in enumerate(cells) if not cell.isdecimal())
 
     def _read(self, source: _Source) -> Iterator[tuple[int, list[str]]]:
         width, separator, others = len(self.names), self.separator, self.below
@@ -185,8 +245,8 @@ class Table:
         for line, text in source.lines:
             cells = text.split(separator)
             # Most rows are like the last: as wide, and with a number in the same place.
-            usual = len(cells) == width and cells[numeric].isdecimal() and cells[0][:1].isdecimal()
-            if usual and '"' not in text and separator != " ":
+            usual = len(cells) == width and cells[numeric][:1].isdecimal()
+            if usual and text[0].isdecimal() and '"' not in text and separator != " ":
                 cells = list(map(str.strip, cells))
             elif not text.strip(_FILLER):
                 continue
@@ -195,6 +255,8 @@ class Table:
                 place = next((i for i, cell in enumerate(cells) if numbers.marks(cell)), None)
                 comment = _COMMENT.match(text)
                 if (place is None or comment) and (found := _header(text, source.is_header)):
+                    if found == (self.names, separator) and not others:
+                        continue
                     self.following = Table(source, line, *found)
                     break
                 fits = len(cells) >= width and not any(cells[width:])
@@ -249,6 +311,10 @@ class Table:
                 reason = "rows that are cut short"
             self._source.reading.skip(reason, self.where(line))
         others.clear()
+
+
+def _is_whole(number: float) -> bool:
+    return isinstance(number, int) or (abs(number) < 2**53 and number.is_integer())
 
 
 def _is_cut(cell: str, above: str) -> bool:

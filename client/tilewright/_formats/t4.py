@@ -1,0 +1,117 @@
+"""Reads T4 results, the format that several autotuners share."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tilewright._formats import t1
+from tilewright._importing import json_stream, recorded
+from tilewright._importing.files import File
+from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._importing.units import nanoseconds_in
+from tilewright_core.errors import InputError
+from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.trial import Status
+
+TOOL = t1.TOOL
+_STATUSES = {
+    "correct": Status.OK,
+    "compile": Status.COMPILE_ERROR,
+    "runtime": Status.CRASH,
+    "timeout": Status.TIMEOUT,
+    "correctness": Status.WRONG_RESULT,
+    "constraints": Status.INVALID,
+}
+_MILLISECOND_NS = 1e6
+_ASSUMED = "T4 times with no unit were read as milliseconds."
+
+
+def recognises(file: File, options: Options) -> bool:
+    listed = re.search(r'"results"\s*:\s*\[', file.head) and file.path.suffix != ".py"
+    return bool(listed) and '"configuration"' in file.head and '"invalidity"' in file.head
+
+
+def rows(file: File, reading: Reading) -> Iterator[Row]:
+    metadata = json_stream.beside(file, "results", ["metadata"]).get("metadata")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    unit_ns = _unit_ns(metadata.get("timeunit"), f"{file.name} has")
+    filed = None
+    for where, result in _results(file):
+        filed = filed or _filed(file, metadata, set(result["configuration"]), reading)
+        try:
+            row = _row(filed, result, unit_ns, reading)
+        except InputError as error:
+            raise InputError(f"{where}: this result {error}") from None
+        if row:
+            yield row
+            filed = filed._replace(details="")
+        else:
+            reading.skip("results with no time above zero", where)
+
+
+def _results(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
+    found = False
+    with json_stream.walk(file) as cursor:
+        for key in cursor.members():
+            found = found or key == "results"
+            for line, result in cursor.items() if key == "results" else ():
+                if not (isinstance(result, dict) and isinstance(result.get("configuration"), dict)):
+                    raise InputError(f"{cursor.where(line)}: this result has no `configuration`.")
+                yield cursor.where(line), result
+    if not found:
+        raise InputError(f"{file.name} is not a T4 file: it has no `results`.")
+
+
+def _filed(file: File, metadata: dict[str, Any], names: set[str], reading: Reading) -> Row:
+    """What the file's rows have in common. The format itself has no place for any of it."""
+    problem = t1.beside(file, names, reading)
+    kernel, device, shape = (metadata.get(key) for key in ("kernel", "device", "shape"))
+    if not (isinstance(kernel, str) and kernel):
+        kernel = problem.kernel if problem else file.path.stem
+        if not (problem or reading.options.kernel):
+            reading.notes.append(
+                f"No T1 file beside {file.name} has its parameters, so its kernel is named "
+                f"{kernel}. --kernel and --shape say what was tuned."
+            )
+    if not (isinstance(device, str) and device):
+        device = UNKNOWN_DEVICE
+        if not reading.options.device:
+            reading.notes.append("A T4 file names no device; --device gives it one.")
+    origin = Origin(kernel, device, TOOL, problem.kind if problem else "")
+    if isinstance(shape, dict):
+        text = spelt(shape)
+    else:
+        text = recorded.filed_shape(problem.size if problem else {}, file, reading)
+    return Row(origin, text, "", details=problem.details if problem else "")
+
+
+def _unit_ns(unit: object, subject: str) -> float | None:
+    found = nanoseconds_in(unit) if isinstance(unit, str) else None
+    if unit and not found:
+        raise InputError(f"{subject} the unit {unit!r:.40}, which is not one of time.")
+    return found
+
+
+def _row(filed: Row, result: dict[str, Any], unit_ns: float | None, reading: Reading) -> Row | None:
+    said = result.get("invalidity")
+    if not (status := _STATUSES.get(str(said).strip().lower())):
+        raise InputError(f"has the `invalidity` {said!r:.40}, not one of {', '.join(_STATUSES)}.")
+    times, listed = result.get("times"), result.get("measurements")
+    times = times if isinstance(times, dict) else {}
+    measured = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    time = next((one for one in measured if str(one.get("name")).lower() == "time"), {})
+    own_ns = _unit_ns(time.get("unit"), "has") or unit_ns
+    if not own_ns and _ASSUMED not in reading.notes:
+        reading.notes.append(_ASSUMED)
+    unit_ns = unit_ns or own_ns or _MILLISECOND_NS
+    build = recorded.duration(times.get("compilation_time", times.get("compilation")))
+    config = recorded.config(result["configuration"])
+    row = filed._replace(config=config, build_s=build * unit_ns / 1e9)
+    if status is not Status.OK:
+        return row._replace(status=status, message=str(said))
+    samples = recorded.samples(times.get("runtimes"), unit_ns)
+    if time:
+        time_ns = (recorded.time(time.get("value")) or 0) * (own_ns or unit_ns)
+    else:
+        time_ns = sum(samples) / max(1, len(samples))  # The mean, as the tuners themselves take.
+    return row._replace(time_ns=time_ns, samples_ns=samples) if time_ns else None

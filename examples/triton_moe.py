@@ -1,6 +1,9 @@
 """A grouped GEMM, as in a mixture of experts: each token is multiplied by its experts' weights.
 
-tilewright tune examples/triton_moe.py:moe --shape tokens=16/512,n=2048,k=1024
+tilewright tune examples/triton_moe.py:moe --shape tokens=16/512,n=1024,k=1024
+
+It is a layer's first product, with the names of vLLM's and SGLang's tables (docs/moe.md): `k` is
+the hidden size, and each expert has `n` gate columns and `n` up columns.
 """
 
 import numpy as np
@@ -14,47 +17,55 @@ from tilewright import triton as twt
 @triton.jit
 def grouped_gemm(
     x,  # (tokens, k)
-    weights,  # (experts, n, k)
+    weights,  # (experts, width, k)
     gates,  # (tokens, top_k): how much each of a token's experts counts
     order,  # (tokens * top_k): the pairs of a token and a choice, sorted by expert
     starts,  # (experts + 1): where each expert's pairs begin in `order`
-    out,  # (tokens * top_k, n)
-    n,
+    out,  # (tokens * top_k, width)
+    width,
     k,
     experts,
     TOP_K: tl.constexpr,
     EXPERTS_PADDED: tl.constexpr,
-    BLOCK_M: tl.constexpr,
-    BLOCK_N: tl.constexpr,
-    BLOCK_K: tl.constexpr,
+    BLOCK_SIZE_M: tl.constexpr,
+    BLOCK_SIZE_N: tl.constexpr,
+    BLOCK_SIZE_K: tl.constexpr,
+    GROUP_SIZE_M: tl.constexpr,
 ):
-    # Each program finds its own expert, so the routing need not be padded anew for each BLOCK_M.
+    # Programs go down GROUP_SIZE_M tiles of rows before they move across, to share weights in L2.
+    across = tl.cdiv(width, BLOCK_SIZE_N)
+    top = tl.program_id(0) // (GROUP_SIZE_M * across) * GROUP_SIZE_M
+    height = tl.minimum(tl.num_programs(0) // across - top, GROUP_SIZE_M)
+    place = tl.program_id(0) - top * across
+    tile = top + place % height
+
+    # Each program finds its own expert, so the routing need not be padded for each tile height.
     each = tl.arange(0, EXPERTS_PADDED)
     begins = tl.load(starts + each, mask=each < experts, other=0)
     ends = tl.load(starts + each + 1, mask=each < experts, other=0)
-    tiles = (ends - begins + BLOCK_M - 1) // BLOCK_M
-    tile = tl.program_id(0)
+    tiles = (ends - begins + BLOCK_SIZE_M - 1) // BLOCK_SIZE_M
     expert = tl.sum((tl.cumsum(tiles, 0) <= tile).to(tl.int32))
     if expert >= experts:
         return
     within = tile - tl.sum(tl.where(each < expert, tiles, 0))
-    slots = tl.load(starts + expert) + within * BLOCK_M + tl.arange(0, BLOCK_M)
+    slots = tl.load(starts + expert) + within * BLOCK_SIZE_M + tl.arange(0, BLOCK_SIZE_M)
     live = slots < tl.load(starts + expert + 1)
     pairs = tl.load(order + slots, mask=live, other=0).to(tl.int64)
 
-    columns = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
-    depth = tl.arange(0, BLOCK_K)
+    columns = place // height * BLOCK_SIZE_N + tl.arange(0, BLOCK_SIZE_N)
+    depth = tl.arange(0, BLOCK_SIZE_K)
     left = x + (pairs // TOP_K)[:, None] * k + depth[None, :]
-    right = weights + (expert.to(tl.int64) * n + columns % n)[None, :] * k + depth[:, None]
-    total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-    for start in range(0, k, BLOCK_K):
+    right = weights + (expert.to(tl.int64) * width + columns % width)[None, :] * k + depth[:, None]
+    total = tl.zeros((BLOCK_SIZE_M, BLOCK_SIZE_N), tl.float32)
+    for start in range(0, k, BLOCK_SIZE_K):
         inside = depth < k - start
         rows = tl.load(left + start, mask=inside[None, :], other=0.0)
         total = tl.dot(rows, tl.load(right + start, mask=inside[:, None], other=0.0), total)
 
     total *= tl.load(gates + pairs)[:, None]
-    wanted = live[:, None] & (columns < n)[None, :]
-    tl.store(out + pairs[:, None] * n + columns[None, :], total.to(out.dtype.element_ty), wanted)
+    wanted = live[:, None] & (columns < width)[None, :]
+    places = out + pairs[:, None] * width + columns[None, :]
+    tl.store(places, total.to(out.dtype.element_ty), wanted)
 
 
 def inputs(shape, rng):
@@ -65,11 +76,11 @@ def inputs(shape, rng):
     starts = np.concatenate([[0], np.cumsum(np.bincount(chosen, minlength=experts))])
     return (
         rng.standard_normal((tokens, k), np.float32).astype(np.float16),
-        rng.standard_normal((experts, n, k), np.float32).astype(np.float16),
+        rng.standard_normal((experts, 2 * n, k), np.float32).astype(np.float16),
         rng.random((tokens, top_k), np.float32),
         np.argsort(chosen, kind="stable").astype(np.int32),
         starts.astype(np.int32),
-        np.empty((tokens * top_k, n), np.float16),
+        np.empty((tokens * top_k, 2 * n), np.float16),
     )
 
 
@@ -84,29 +95,37 @@ def reference(x, weights, gates, order, starts):
 @twt.kernel(
     grouped_gemm,
     space={
-        "BLOCK_M": [16, 32, 64, 128],
-        "BLOCK_N": [32, 64, 128, 256],
-        "BLOCK_K": [32, 64, 128],
+        "BLOCK_SIZE_M": [16, 32, 64, 128],
+        "BLOCK_SIZE_N": [32, 64, 128, 256],
+        "BLOCK_SIZE_K": [32, 64, 128, 256],
+        "GROUP_SIZE_M": [1, 16, 32, 64],
         "num_warps": [4, 8],
-        "num_stages": [2, 3, 4],
+        "num_stages": [2, 3, 4, 5],
     },
     constraints=[
-        "BLOCK_M == 16 or BLOCK_M < 2 * tokens",
-        "BLOCK_M * BLOCK_N <= 4096 * num_warps",
+        "BLOCK_SIZE_M == 16 or BLOCK_SIZE_M < 2 * tokens",
+        "BLOCK_SIZE_M * BLOCK_SIZE_N <= 4096 * num_warps",
     ],
-    default={"BLOCK_M": 16, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4, "num_stages": 2},
+    default={
+        "BLOCK_SIZE_M": 16,
+        "BLOCK_SIZE_N": 64,
+        "BLOCK_SIZE_K": 64,
+        "GROUP_SIZE_M": 1,
+        "num_warps": 4,
+        "num_stages": 2,
+    },
     shape_defaults={"experts": 8, "top_k": 2},
     inputs=inputs,
     reference=reference,
     outputs=[5],
-    flops=lambda shape: 2 * shape["tokens"] * shape["top_k"] * shape["n"] * shape["k"],
+    flops=lambda shape: 4 * shape["tokens"] * shape["top_k"] * shape["n"] * shape["k"],
 )
 def moe(kernel, x, weights, gates, order, starts, out):
-    experts, n, k = weights.shape
+    experts, width, k = weights.shape
     # Each expert may end in a partial tile. Spare programs return at once.
-    tiles = len(order) // kernel.config["BLOCK_M"] + min(experts, len(order))
-    kernel[tiles, triton.cdiv(n, kernel.config["BLOCK_N"])](
-        *(x, weights, gates, order, starts, out, n, k, experts),
+    tiles = len(order) // kernel.config["BLOCK_SIZE_M"] + min(experts, len(order))
+    kernel[(tiles * triton.cdiv(width, kernel.config["BLOCK_SIZE_N"]),)](
+        *(x, weights, gates, order, starts, out, width, k, experts),
         TOP_K=gates.shape[1],
         EXPERTS_PADDED=triton.next_power_of_2(experts),
     )

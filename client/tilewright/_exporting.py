@@ -1,12 +1,13 @@
 """What every export format is given, and how its files reach the disk."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from tilewright_core.answer import Answer, Found, Query
@@ -18,9 +19,15 @@ if TYPE_CHECKING:
     from tilewright_db.store import Store
     from tilewright_proto.remote import Remote
 
+_USERS = {"fill": "dbcsr", "gpu": "dbcsr, vllm and sglang", "partial": "vllm and sglang"}
+
 Text = str | Iterable[str]
 Rendered = Text | Mapping[str, Text]
-"""One file's text, or the files of a format that fixes their names."""
+"""One file's text, or the files of a format that fixes their names and folders."""
+
+
+class FreelyNamed(dict[str, Text]):
+    """Files whose names no reader relies on, so that a single one may take the name of --out."""
 
 
 @dataclass
@@ -38,6 +45,12 @@ class Export:
     notes: list[str] = field(default_factory=list)
     complete: bool = True
     """A format that leaves a shape out clears this, and says why in a note."""
+
+    def takes(self, *options: str) -> None:
+        """A format names those of fill, gpu and partial that it uses. The others are refused."""
+        for option, users in _USERS.items():
+            if getattr(self, option) and option not in options:
+                raise InputError(f"This format has no use for --{option}, which is for {users}.")
 
     @cached_property
     def winners(self) -> list[Answer]:
@@ -62,45 +75,76 @@ class NothingToExport(InputError):
 
 def write(out: Path, rendered: Rendered) -> list[Path]:
     """A reader sees each old file or the new one, never a part. All are drafted first."""
-    files = _places(out.expanduser(), rendered)
-    folder = next(iter(files)).parent
     try:
-        if isinstance(rendered, Mapping):
-            folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".tilewright-") as drafts:
-            for path, text in files.items():
-                _draft(Path(drafts, path.name), text, path)
+        folder, files = _places(Path(os.path.expanduser(out)), rendered)
+        for path in files:
+            _check(path)
+        # Drafts lie on the files' own file system. No folder is made until all are ready.
+        near = next(above for above in (folder, *folder.parents) if above.exists())
+        with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:
+            for number, (path, text) in enumerate(files.items()):
+                _draft(Path(drafts, str(number)), text, path)
             for path in files:
-                os.replace(Path(drafts, path.name), path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+            for number, path in enumerate(files):
+                os.replace(Path(drafts, str(number)), path)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
     return list(files)
 
 
-def _places(out: Path, rendered: Rendered) -> dict[Path, Text]:
+def _places(out: Path, rendered: Rendered) -> tuple[Path, dict[Path, Text]]:
+    """The folder that holds them all, and each file's path."""
+    if isinstance(rendered, FreelyNamed) and len(rendered) == 1 and not out.is_dir():
+        [rendered] = rendered.values()
     if not isinstance(rendered, Mapping):
-        return {Path(os.path.realpath(out)) if out.is_symlink() else out: rendered}
+        path = Path(os.path.realpath(out)) if out.is_symlink() else out
+        if not path.parent.is_dir():
+            raise InputError(f"{out} cannot be written: there is no folder {path.parent}.")
+        return path.parent, {path: rendered}
+    if not rendered:
+        raise NothingToExport("There is nothing to write in this format.")
     for name in rendered:
-        if Path(name).name != name or name in ("", "..") or len(name.encode()) > 255:
+        parts = name.split("/")
+        if any(p in ("", ".", "..") or "\0" in p or len(os.fsencode(p)) > 255 for p in parts):
             raise InputError(f"{name!r} cannot be a file's name.")
-    if out.name in rendered and not out.is_dir():
+    names = {PurePosixPath(name): text for name, text in rendered.items()}
+    if out.name in (name.name for name in names) and not out.is_dir():
         out = out.parent
     elif out.is_file() or (not out.exists() and out.suffix in (".json", ".csv")):
-        raise InputError(
-            f"This format's reader looks for {next(iter(rendered))}, so give --out a folder."
+        why = (
+            f"This makes {len(names)} files"
+            if isinstance(rendered, FreelyNamed)
+            else f"This format's reader looks for {next(iter(names))}"
         )
-    return {out / name: text for name, text in rendered.items()}
+        raise InputError(f"{why}, so give --out a folder.")
+    return out, {out / _below(out, name): text for name, text in names.items()}
+
+
+def _below(out: Path, name: PurePosixPath) -> PurePosixPath:
+    """--out may itself be one of the name's folders, and then also chooses its version number."""
+    given = re.sub(r"\d+", "0", Path(os.path.abspath(out)).name)
+    folders = [re.sub(r"\d+", "0", part) for part in name.parts[:-1]]
+    return PurePosixPath(*name.parts[folders.index(given) + 1 :]) if given in folders else name
+
+
+def _check(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give --out a file's path.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file, so it cannot be replaced.")
+    # SQLite's journals lie beside it, and may hold its newest rows.
+    for file in (path, Path(re.sub(r"-(wal|shm|journal)$", "", str(path)))):
+        if file.is_file() and _is_sqlite(file):
+            raise InputError(f"{path} is a database's file; choose another --out.")
+
+
+def _is_sqlite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def _draft(draft: Path, text: Text, final: Path) -> None:
-    if final.is_dir():
-        raise InputError(f"{final} is a folder; give --out a file's path.")
-    if final.exists():
-        if not final.is_file():
-            raise InputError(f"{final} is not an ordinary file, so it cannot be replaced.")
-        with final.open("rb") as old:
-            if old.read(15) == b"SQLite format 3":
-                raise InputError(f"{final} is a database; choose another --out.")
     with draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines([text] if isinstance(text, str) else text)
         file.flush()

@@ -1,0 +1,1 @@
+"""The fused-MoE tables of vLLM and SGLang: a Triton config for each batch size."""

@@ -1,0 +1,68 @@
+"""Every config's result in T4, the Open Autotuning Results Schema 1.0.0."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tilewright._exporting import Export, FreelyNamed, NothingToExport
+from tilewright_core.answer import Answer
+from tilewright_core.sweep import Sweep, Timed
+from tilewright_core.trial import Status
+from tilewright_core.values import digest, spell
+
+_INVALIDITY = {
+    Status.OK: "correct",
+    Status.INVALID: "constraints",
+    Status.COMPILE_ERROR: "compile",
+    Status.WRONG_RESULT: "correctness",
+    Status.TIMEOUT: "timeout",
+    Status.CRASH: "runtime",
+}
+# Kernel Tuner puts these where a failed config's time would be, and knows failures by them.
+_FAILED = {Status.INVALID: "InvalidConfig", Status.COMPILE_ERROR: "CompilationFailedConfig"}
+
+
+def export(job: Export) -> FreelyNamed:
+    """T4 has no place for a shape or a device in a result, so each pair has a file."""
+    job.takes()
+    sweeps = [sweep for sweep in job.sweeps if sweep.results]
+    if not sweeps:
+        raise NothingToExport("T4 holds measurements, and no shape has any.")
+    if left_out := len(job.sweeps) - len(sweeps):
+        job.notes.append(f"Left out {left_out} of the shapes, which have no measurements.")
+        job.complete = False
+    return FreelyNamed({_name(sweep.answer): _text(sweep) for sweep in sweeps})
+
+
+def _name(answer: Answer) -> str:
+    """The hash keeps apart names that differ only in case, or in what a file's name cannot hold."""
+    words = f"{answer.kernel}_{spell(answer.shape)}_{answer.device}"
+    safe = re.sub(r"[^\w=,.]+", "_", words, flags=re.ASCII).strip("_.")
+    return f"{safe:.150}_{digest([answer.shape, answer.device])[:8]}_T4.json"
+
+
+def _text(sweep: Sweep) -> Iterator[str]:
+    about = sweep.answer.to_dict()
+    keys = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape")
+    metadata = {"timeunit": "milliseconds"} | {key: about[key] for key in keys}
+    yield f'{{"schema_version": "1.0.0",\n "metadata": {json.dumps(metadata)},\n "results": ['
+    for i, timed in enumerate(sweep.results):
+        yield f"{',' if i else ''}\n  {json.dumps(_result(timed), allow_nan=False)}"
+    yield "\n]}\n"
+
+
+def _result(timed: Timed) -> dict[str, Any]:
+    failed = _FAILED.get(timed.status, "RuntimeFailedConfig")
+    time = timed.time_ns / 1e6 if timed.time_ns else failed
+    return {
+        "configuration": timed.config,
+        "times": {
+            "compilation_time": timed.build_s * 1e3,
+            "runtimes": [run_ns / 1e6 for run_ns in timed.runs_ns],
+        },
+        "invalidity": _INVALIDITY[timed.status],
+        "correctness": int(timed.status is Status.OK),
+        "measurements": [{"name": "time", "value": time, "unit": "ms"}],
+        "objectives": ["time"],
+    } | ({"message": timed.message} if timed.message else {})

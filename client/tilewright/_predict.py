@@ -11,7 +11,7 @@ from tilewright_core.space import Space
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Value, canonical, spell
 from tilewright_model import predict
-from tilewright_worker.kernels import BUILT_IN
+from tilewright_worker.kernels import BUILT_IN, installed
 from tilewright_worker.runner import describe_here
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _describe(source: KernelSource, precedent: Precedent) -> ShapeDescription:
         listed: dict[str, tuple[Value, ...]] = {p.name: p.values for p in like.parameters}
         space = Space.of(listed, like.constraints, precedent.shape)
         return ShapeDescription(space, precedent.default)
-    if not source.bundle and source.entry not in BUILT_IN:
+    if not source.bundle and source.entry not in [*BUILT_IN, *installed()]:
         raise InputError(
             f"The space of {precedent.kernel} is a function of the shape. To predict, "
             "name the kernel as file.py:function, so that the function can be run."

@@ -44,6 +44,8 @@ def from_function(
             raise InputError(f"{label} must be a function, not {given!r:.60}.")
     listed = _listed(options)
     name = name or getattr(getattr(function, "func", function), "__name__", "program")
+    if name == "<lambda>":
+        raise InputError("A lambda has no name to store its results under; give name=.")
     scope = sys._getframe(1).f_globals
     return _declare(
         lambda cls: cls(function, inputs, listed), scope, name, tolerance, shape_defaults

@@ -85,6 +85,7 @@ class Lease:
     reference: dict[str, Value] = field(default_factory=dict)
     """The config to time beside a candidate; empty for none."""
     compiles: bool = False
+    job: int = 0
 
 
 @dataclass(frozen=True)

@@ -152,6 +152,7 @@ def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
         configs=tuple(row.configs),
         reference=row.reference or {},
         compiles=row.compiles,
+        job=row.job_id,
     )
 
 

@@ -435,7 +435,7 @@ class LeaseTrialRequest(_message.Message):
     def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., wait_s: _Optional[float] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles")
+    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -448,6 +448,7 @@ class Lease(_message.Message):
     CONFIGS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     COMPILES_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
     kind: str
@@ -460,7 +461,8 @@ class Lease(_message.Message):
     configs: _containers.RepeatedCompositeFieldContainer[Values]
     reference: Values
     compiles: bool
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ...) -> None: ...
+    job: int
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ...) -> None: ...
 
 class LeaseTrialResponse(_message.Message):
     __slots__ = ("lease",)

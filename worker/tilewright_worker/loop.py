@@ -132,7 +132,7 @@ class Worker:
         return held
 
     def _give_back(self, lease: Lease) -> None:
-        about = {"trial": lease.trial}
+        about = {"job": lease.job, "trial": lease.trial}
         try:
             self._remote.give_back(lease)
         except (TilewrightError, ValueError):  # The latter is a call on a closed channel.
@@ -199,7 +199,7 @@ class Worker:
                 if report := self._runner.run(lease, lane.abandoned, built, match):
                     self._report(report)
         except DeviceFault as fault:
-            about = {"trial": lease.trial}
+            about = {"job": lease.job, "trial": lease.trial}
             self._log.error("%s is out of service: %s", self._name, fault, extra=about)
         except InputError as error:
             self._fail(lease, str(error))
@@ -207,7 +207,10 @@ class Worker:
             lane.lease = None
 
     def _fail(self, lease: Lease, reason: str) -> None:
-        reason, about = storable(reason[:MAX_MESSAGE_LENGTH]), {"trial": lease.trial}
+        reason, about = (
+            storable(reason[:MAX_MESSAGE_LENGTH]),
+            {"job": lease.job, "trial": lease.trial},
+        )
         self._log.warning("%s: trial %d failed: %s", self._name, lease.trial, reason, extra=about)
         with suppress(InputError):  # The coordinator then counts the lease as lost.
             self._report(Report(lease.trial, lease.attempt, error=reason))

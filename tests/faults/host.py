@@ -1,6 +1,7 @@
 """The processes of one run: its folder, its Ray cluster, and the mark that each of them bears."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ from tilewright_worker.fleet.ray_settings import embedded_environment
 HERE = Path(__file__).parent
 PATIENCE_S = 120.0
 """Only a run that is stuck waits this long for anything."""
+_RAY_AGENT = re.compile(r"^ray::\w+Agent|/ray/\S*(agent|agent/main)\.py")
+"""Ray's own helpers may linger after a killed raylet. `close` ends them."""
 
 
 class Stuck(Exception):
@@ -111,7 +114,7 @@ class Host:
         """The processes that outstay a generous wait: all, or those with one of these words."""
 
         def found():
-            lines = self.processes().values()
+            lines = [line for line in self.processes().values() if not _RAY_AGENT.search(line)]
             return [line[:200] for line in lines if not words or any(w in line for w in words)]
 
         within(30, lambda: not found())

@@ -21,13 +21,15 @@ _RANGE = re.compile(r"([+-]?\d{1,18})\.\.([+-]?\d{1,18})(?::([+-]?\d{1,18}))?")
 _FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt")
 
 
-def shapes_from(given: ShapeLike | Iterable[ShapeLike]) -> list[dict[str, Value]]:
+def shapes_from(
+    given: ShapeLike | Iterable[ShapeLike], limit: int = MAX_SHAPES
+) -> list[dict[str, Value]]:
     """Every distinct shape that the dicts, texts and files name, in order."""
-    return list(weighted_shapes(given)[0])
+    return list(weighted_shapes(given, limit)[0])
 
 
 def weighted_shapes(
-    given: ShapeLike | Iterable[ShapeLike],
+    given: ShapeLike | Iterable[ShapeLike], limit: int = MAX_SHAPES
 ) -> tuple[tuple[dict[str, Value], ...], tuple[float, ...]]:
     """The shapes, and their weights if any has one. A repeated shape's weights add up."""
     single = isinstance(given, str | os.PathLike | Mapping)
@@ -35,7 +37,7 @@ def weighted_shapes(
     weights: dict[str, float] = {}
     weighted = False
     for item in [given] if single else given:  # type: ignore[union-attr]
-        for shape in _expand(item):
+        for shape in _expand(item, limit):
             named = [shape.pop(key) for key in list(shape) if key.lower() == "weight"]
             weight, key = named[0] if named else 1.0, canonical(shape)
             if isinstance(weight, str | bool) or weight < 0:
@@ -45,11 +47,11 @@ def weighted_shapes(
                 )
             shapes[key], weights[key] = shape, weights.get(key, 0.0) + weight
             weighted = weighted or bool(named)
-        check_count(len(shapes))
+        check_count(len(shapes), limit)
     return tuple(shapes.values()), tuple(weights.values()) if weighted else ()
 
 
-def _expand(item: object) -> list[dict[str, Value]]:
+def _expand(item: object, limit: int) -> list[dict[str, Value]]:
     if isinstance(item, Mapping):
         return from_mapping(item)
     if not isinstance(item, str | os.PathLike):
@@ -57,13 +59,13 @@ def _expand(item: object) -> list[dict[str, Value]]:
     if isinstance(item, str) and not os.path.isfile(item):
         named_like_a_file = "=" not in item and item.lower().endswith(_FILE_SUFFIXES)
         if not named_like_a_file:
-            return parse(item)
+            return parse(item, limit)
     from tilewright._shape_files import read
 
     return read(Path(item))
 
 
-def parse(text: str) -> list[dict[str, Value]]:
+def parse(text: str, limit: int = MAX_SHAPES) -> list[dict[str, Value]]:
     """One text's shapes: every combination of its keys' values."""
     choices: dict[str, list[Value]] = {}
     tight = re.sub(r"\s*([=/:]|\.\.)\s*", r"\1", " ".join(text.split()))
@@ -89,7 +91,7 @@ def parse(text: str) -> list[dict[str, Value]]:
                 raise InputError(f"{values!r:.40} in the shape {text!r:.80} is not a whole number.")
     if not choices:
         raise InputError("A shape is empty; write it as m=23,n=23,k=23.")
-    return combine(choices)
+    return combine(choices, limit)
 
 
 def values_of(key: str, text: str) -> list[Value]:
@@ -123,17 +125,19 @@ def from_mapping(shape: Mapping[Any, Any]) -> list[dict[str, Value]]:
     return combine({key: v if isinstance(v, several) else [v] for key, v in shape.items()})
 
 
-def combine(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Value]]:
+def combine(
+    choices: Mapping[str, Sequence[Any]], limit: int = MAX_SHAPES
+) -> list[dict[str, Value]]:
     for key, values in choices.items():
         if not isinstance(key, str) or not KEY.fullmatch(key):
             raise InputError(f"{key!r:.60} cannot be a shape key; use letters, digits and _.")
         if not values:
             raise InputError(f"The shape key {key} has no values.")
-    check_count(math.prod(map(len, choices.values())))
+    check_count(math.prod(map(len, choices.values())), limit)
     lists = [[plain(v, f"The shape key {key}") for v in values] for key, values in choices.items()]
     return [dict(zip(choices, values, strict=True)) for values in itertools.product(*lists)]
 
 
-def check_count(count: int) -> None:
-    if count > MAX_SHAPES:
-        raise InputError(f"That makes {count:,} shapes or more; the limit is {MAX_SHAPES:,}.")
+def check_count(count: int, limit: int = MAX_SHAPES) -> None:
+    if count > limit:
+        raise InputError(f"That makes {count:,} shapes or more; the limit is {limit:,}.")

@@ -14,6 +14,7 @@ from tilewright._exporting import Export, NothingToExport, write
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.job import MAX_SHAPES
 
 FORMATS = {
     "csv": "listings:as_csv",
@@ -31,6 +32,8 @@ FORMATS = {
     "jax": "jax_layouts:export",
 }
 """Functions in `tilewright._formats`, from an `Export` to what is `Rendered`."""
+_MAX_DBCSR_FILL = 80**3
+"""Its tables list every shape that a program may meet, far more than any job tunes."""
 
 
 def export(
@@ -69,11 +72,14 @@ def export(
     module, _, function = FORMATS[format_name].partition(":")
     render = getattr(importlib.import_module(f"tilewright._formats.{module}"), function)
     query = KernelSource.of(kernel).query(shapes_from([*(shape or ()), *(shapes or ())]), device)
+    wanted = tuple(
+        shapes_from(fill or (), _MAX_DBCSR_FILL if format_name == "dbcsr" else MAX_SHAPES)
+    )
     with closing(connect(db, server)) as store:
         found = store.find(query)
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
-        job = Export(store, query, found, tuple(shapes_from(fill or ())), gpu, partial)
+        job = Export(store, query, found, wanted, gpu, partial)
         try:
             written = write(out, render(job))
         finally:

@@ -1,0 +1,1 @@
+"""The files of DBCSR, the sparse matrix library of CP2K."""

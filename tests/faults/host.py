@@ -121,7 +121,8 @@ class Host:
         return found()
 
     def stop_ray(self):
-        self._ray.communicate(timeout=PATIENCE_S)
+        self._ray.stdin.close()
+        self._ray.wait(PATIENCE_S)  # Not for the end of its output, which an agent may hold open.
 
     def close(self):
         for process in self.processes():

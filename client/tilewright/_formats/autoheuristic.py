@@ -62,12 +62,14 @@ def _header(table: Table) -> dict[str, Any] | None:
 
 
 def _parsed(text: str) -> dict[str, Any]:
+    if _FEATURES[0] not in text:
+        text = text.lower()  # Its case was changed wholesale, names and all.
     with suppress(ValueError, RecursionError):
         return dict(json.JSONDecoder().raw_decode(text)[0])
     # A spreadsheet has cut it into cells at its commas, and doubled or dropped its quotes.
     bare, closed, _ = text.replace('"', "").partition("}")
     if not closed:
-        raise InputError("the log's line of JSON is cut off.")
+        raise InputError("the log's line of JSON is cut off, or its cells are out of order.")
     header: dict[str, Any] = {}
     for key, listed, one in re.findall(r"\b(\w+)\s*:\s*(?:(\[[^\]]*\])|([^,;|\t\n]+))", bare):
         items = filter(None, map(str.strip, re.split(r"[,;|\t\n]", listed[1:-1])))
@@ -76,7 +78,6 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def _checked(header: dict[str, Any]) -> dict[str, Any]:
-    header = {key.lower(): value for key, value in header.items()}
     if not (isinstance(header.get("name"), str) and header["name"]):
         raise InputError("the log's line of JSON has no `name`.")
     for key in _FEATURES:

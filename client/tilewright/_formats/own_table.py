@@ -33,6 +33,7 @@ _WORDS = {
 }
 _STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
 _WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
+_QUANTITY = re.compile(r"[\d.,]+ ?([^\W\d]{1,3}|%)")
 _NOTHING = re.compile(r"#[A-Z/0]+[!?]?|#+|n/?a|nan|null|-", re.I)
 _CACHED = 4096
 
@@ -93,8 +94,8 @@ def _checked_unit(file: File, options: Options) -> float:
 
 def _rows(table: Table, origin: Origin, unit_ns: float, reading: Reading) -> Iterator[Row]:
     options = reading.options
-    shape_of = _speller(table, options.shape_columns, is_shape=True)
-    config_of = _speller(table, options.config_columns, is_shape=False)
+    shape_of = _speller(table, options.shape_columns, reading, is_shape=True)
+    config_of = _speller(table, options.config_columns, reading, is_shape=False)
     time, used = table.column(options.time_column), set(map(table.column, _wanted(options)))
     verdicts = [i for i in map(table.find, _VERDICT_COLUMNS) if i is not None and i not in used]
     for line, cells in table:
@@ -125,13 +126,13 @@ def _status(word: str) -> Status | None:
 
 
 def _speller(
-    table: Table, names: tuple[str, ...], is_shape: bool
+    table: Table, names: tuple[str, ...], reading: Reading, is_shape: bool
 ) -> Callable[[list[str], int], str]:
     """Keys are spelt as in the option, made fit for `--shape`."""
     columns = {re.sub(r"\W+", "_", name).strip("_") or name: table.column(name) for name in names}
     if len(columns) < len(names):
         raise InputError(f"Two of the columns {', '.join(names)} differ only in punctuation.")
-    places, numeric = list(columns.values()), set()
+    places, numeric, noted = list(columns.values()), set(), set()
     known: dict[tuple[str, ...], str] = {}
 
     def spell(cells: list[str], line: int) -> str:
@@ -148,6 +149,9 @@ def _speller(
                 raise table.wrong(value, place, line, why)
             elif value.startswith("#") and _NOTHING.fullmatch(value):
                 raise table.wrong(value, place, line, "which is a spreadsheet's error")
+            elif name not in noted and _QUANTITY.fullmatch(value):
+                noted.add(name)
+                reading.notes.append(f"{name} holds values such as {value!r}, kept as text.")
             # Not every parameter applies to every variant of a kernel.
             if value != "":
                 values[name] = value

@@ -119,7 +119,9 @@ def _problem(document: Any, stem: str) -> Problem:
             raise InputError(f"{name} has no list of `Values`.")
         parameters[name] = [plain(recorded.flat(value), where) for value in listed]
         if "Default" in parameter:
-            default[name] = plain(recorded.flat(parameter["Default"]), where)
+            given = plain(recorded.flat(parameter["Default"]), where)
+            same = (one for one in parameters[name] if one in (given, recorded.number(given)))
+            default[name] = next(same, given)
     if not parameters:
         raise InputError("it lists no `TuningParameters`.")
     benchmark = _part(_part(document, "General", dict), "BenchmarkName", str)

@@ -57,6 +57,9 @@ def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]
             raise InputError(_unknown(file))
         else:
             reading.skip("files in no known format", file.name)
+    if not found and (options.time_column or options.config_columns or options.shape_columns):
+        # The names are wrong, which the reader of tables explains best.
+        found = [(file, _reader("table")) for file in filter(likely_header, files)][:1]
     if not found:
         raise InputError(_unknown(files[0]) if files else "There are no files in what was given.")
     return found

@@ -104,7 +104,7 @@ def records(file: File, is_header: IsHeader, reading: Reading) -> Iterator["Tabl
         table.above = above
         yield table
         deque(table, maxlen=0)
-        table, above = table.following, table.below
+        above, table = table.below, table.following
 
 
 @dataclass(frozen=True)

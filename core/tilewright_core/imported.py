@@ -82,7 +82,16 @@ def spelt(values: Config) -> str:
     """A shape or a config as a row holds it."""
     if len(values) > MAX_PARAMETERS:
         raise InputError(f"A shape or a config has at most {MAX_PARAMETERS} keys.")
-    return canonical({plain(k, "A name"): plain(v, f"{k!r:.60}") for k, v in values.items()})
+    try:
+        return f"{{{', '.join([_member(key, values[key]) for key in sorted(values)])}}}"
+    except TypeError:  # Something cannot be hashed or sorted, and `plain` will say what.
+        return canonical({plain(k, "A name"): plain(v, f"{k!r:.60}") for k, v in values.items()})
+
+
+@lru_cache(maxsize=16_384, typed=True)
+def _member(key: str, value: object) -> str:
+    """Where every config is new its members are still few, so each is checked only once."""
+    return canonical({plain(key, "A name"): plain(value, f"{key!r:.60}")})[1:-1]
 
 
 def checked_details(text: str) -> dict[str, Any]:

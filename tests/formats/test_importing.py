@@ -18,6 +18,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, spelt
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Status
+from tilewright_core.values import canonical, plain
 from tilewright_db.database import Database
 from tilewright_db.store import Store
 from tilewright_proto.remote import Remote
@@ -45,6 +46,16 @@ def reached(request, store):
         closing(Remote(server.address)) as remote,
     ):
         yield remote
+
+
+PLAIN = st.booleans() | st.integers(-2, 2) | st.floats(-2, 2) | st.text('a"\\ ,é', max_size=3)
+
+
+@given(st.dictionaries(st.text('ab" !é', max_size=3), PLAIN))
+def test_a_row_is_spelt_as_the_store_spells_it(values):
+    assert spelt(values) == canonical({key: plain(value, "") for key, value in values.items()})
+    with pytest.raises(InputError, match="use an int"):
+        spelt(values | {"x": [1]})
 
 
 def test_rows_come_back_as_answers_and_sweeps(reached, store):

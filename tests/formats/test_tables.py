@@ -180,6 +180,12 @@ def test_a_missing_option_or_column_lists_the_columns(tmp_path, options, words):
         rows_of(saved(tmp_path, "A title\nm,tile,time\n1,2,3\n4,5,6\n"), **options)
 
 
+def test_a_folder_whose_tables_lack_the_columns_says_so(tmp_path):
+    saved(tmp_path, "a,b,c\n1,2,3\n")
+    with pytest.raises(InputError, match=r"no column 'm'\. The columns are a, b, c"):
+        rows_of(tmp_path, **OWN)
+
+
 @real
 def test_the_real_cutlass_tables():
     options = {"shape_columns": ("m", "n", "k"), "config_columns": ("Operation", "split_k_slices")}

@@ -18,6 +18,7 @@ from tilewright._importing.units import nanoseconds_in
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
+from tilewright_core.values import Value
 
 TOOL = "table"
 _VERDICT_COLUMNS = ("disposition", "status")
@@ -134,29 +135,36 @@ def _speller(
         raise InputError(f"Two of the columns {', '.join(names)} differ only in punctuation.")
     places, numeric, noted = list(columns.values()), set(), set()
     known: dict[tuple[str, ...], str] = {}
+    seen: dict[tuple[str, str], Value] = {}
+
+    def value_of(name: str, cell: str, line: int) -> Value:
+        place = columns[name]
+        value = table.value(cell, place, line)
+        if not isinstance(value, str):
+            numeric.add(name)
+        elif is_shape and (not value or name in numeric or _NOTHING.fullmatch(value)):
+            why = "and other rows have a number" if name in numeric else "and needs a value"
+            raise table.wrong(value, place, line, why)
+        elif value.startswith("#") and _NOTHING.fullmatch(value):
+            raise table.wrong(value, place, line, "which is a spreadsheet's error")
+        elif name not in noted and _QUANTITY.fullmatch(value):
+            noted.add(name)
+            reading.notes.append(f"{name} holds values such as {value!r}, kept as text.")
+        return value
 
     def spell(cells: list[str], line: int) -> str:
         key = tuple(map(cells.__getitem__, places))
         if key in known:
             return known[key]
+        for cache in (known, seen):
+            if len(cache) > _CACHED:
+                cache.clear()
         values = {}
-        for name, place in columns.items():
-            value = table.value(cells[place], place, line)
-            if not isinstance(value, str):
-                numeric.add(name)
-            elif is_shape and (not value or name in numeric or _NOTHING.fullmatch(value)):
-                why = "and other rows have a number" if name in numeric else "and needs a value"
-                raise table.wrong(value, place, line, why)
-            elif value.startswith("#") and _NOTHING.fullmatch(value):
-                raise table.wrong(value, place, line, "which is a spreadsheet's error")
-            elif name not in noted and _QUANTITY.fullmatch(value):
-                noted.add(name)
-                reading.notes.append(f"{name} holds values such as {value!r}, kept as text.")
-            # Not every parameter applies to every variant of a kernel.
-            if value != "":
-                values[name] = value
-        if len(known) > _CACHED:
-            known.clear()
+        for pair in zip(columns, key, strict=True):
+            if pair not in seen:
+                seen[pair] = value_of(*pair, line)
+            if pair[1]:  # Not every parameter applies to every variant of a kernel.
+                values[pair[0]] = seen[pair]
         known[key] = table.spelt(values, line)
         return known[key]
 

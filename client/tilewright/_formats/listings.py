@@ -56,7 +56,7 @@ def _inert(value: object) -> object:
 
 
 def as_markdown(job: Export) -> str:
-    groups: dict[tuple[str, ...], list[Answer]] = {}
+    groups: dict[tuple[str, str, str, str, str], list[Answer]] = {}
     for a in _answers(job):
         key = a.kernel, a.device, a.kernel_version, a.toolchain, a.timing
         groups.setdefault(key, []).append(a)

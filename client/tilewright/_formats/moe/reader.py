@@ -14,14 +14,14 @@ from tilewright_core.imported import Origin, Role, Row, spelt
 from tilewright_core.values import Value, plain
 
 MAX_LENGTH = 2**24
-_ENTRY = re.compile(r'\s*\{[^{]*"\s*\d+\s*"\s*:\s*\{[^{}]*"\s*BLOCK_SIZE_M\s*"', re.IGNORECASE)
+_ENTRY = re.compile(r'"\s*\d+\s*"\s*:\s*\{[^{}]*"\s*BLOCK_SIZE_M\s*"', re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.ASCII)
 _SPELLING = {name.casefold(): name for name in names.PARAMETERS}
 
 
 def recognises(file: File, options: Options) -> bool:
     # In a folder only the name counts: both projects keep other kernels' tables beside these.
-    return bool(names.parse(file.path.name) or (file.named and _ENTRY.match(file.head)))
+    return bool(names.parse(file.path.name) or (file.named and _ENTRY.search(file.head)))
 
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:

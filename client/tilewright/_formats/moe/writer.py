@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tilewright._exporting import Export
 from tilewright._formats.moe import coverage, names
@@ -31,7 +32,7 @@ class _Table:
 
 
 def vllm(job: Export) -> dict[str, str]:
-    files = {}
+    files: dict[str, str] = {}
     for table in _tables(job, VLLM):
         # Only a table that came with this key gets it: a loader that does not know it fails.
         version = table.lead.toolchain.partition(f"{VLLM.tool}, triton ")[2]
@@ -40,7 +41,7 @@ def vllm(job: Export) -> dict[str, str]:
 
 
 def sglang(job: Export) -> dict[str, str]:
-    files = {}
+    files: dict[str, str] = {}
     for table in _tables(job, SGLANG):
         found = re.search(r"\btriton (\d+(\.\d+)+)", table.lead.toolchain)
         if not found:
@@ -86,7 +87,8 @@ def _tables(job: Export, loader: Loader) -> list[_Table]:
     for name, answers in groups.items():
         _check_one_layer(job, loader, name, answers)
         own = {_tokens(answer): answer for answer in sorted(answers, key=_is_measured)}
-        entries = {_tokens(answer): answer for answer in imported.get(name, ())} | own
+        kept = sorted(imported.get(name, ()), key=partial(_likeness, answers[0]))
+        entries = {_tokens(answer): answer for answer in kept} | own
         tables.append(table := _Table(name, dict(sorted(entries.items()))))
         if 0 < (tuned := sum(map(_is_measured, entries.values()))) < len(entries):
             job.notes.append(
@@ -103,6 +105,12 @@ def _imported(job: Export, loader: Loader) -> dict[str, list[Answer]]:
         if _is_from_a_table(answer) and not _why_not_moe(answer):
             found.setdefault(loader.file_name(answer.shape, answer.device), []).append(answer)
     return found
+
+
+def _likeness(one: Answer, other: Answer) -> tuple[bool, bool]:
+    """Tables that SGLang keeps apart, such as those of two kinds of H200, share a name in vLLM."""
+    same = one.shape.get("per_channel_quant") == other.shape.get("per_channel_quant")
+    return same, one.device == other.device
 
 
 def _check(job: Export, loader: Loader, answer: Answer) -> None:

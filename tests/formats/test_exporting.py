@@ -1,0 +1,267 @@
+"""The listings and T4, how files reach the disk, and the command's errors."""
+
+import csv
+import io
+import json
+import os
+from contextlib import closing
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tilewright._exporting import Export, FreelyNamed, NothingToExport, write
+from tilewright._formats import listings, smm_source, t4_writer
+from tilewright._formats.moe import writer
+from tilewright._importing import files, run
+from tilewright._importing.reading import Options, Reading
+from tilewright_core.answer import Answer, Found, Query
+from tilewright_core.errors import InputError
+from tilewright_core.imported import Origin, Role, Row, spelt
+from tilewright_core.trial import Status
+from tilewright_db.database import Database
+from tilewright_db.store import Store
+from tilewright_server.coordinator import Coordinator
+from tilewright_server.service import Server
+
+ORIGIN = Origin("fake", "A/B GPU", "Some tool")
+FAILURES = ["invalid", "compile_error", "wrong_result", "timeout", "crash"]
+WON = Answer(
+    *("k", "v1", "CPU", "gcc", "wall", {"m": 4}, {"x": -1}),
+    *(False, True, 1000.0, 1500.0, 1.5, 1.42, 1.58, 12),
+)
+
+
+def job_with(*answers, **options):
+    return Export(None, Query("k"), Found(answers), **options)
+
+
+def job_of(store, kernel="fake"):
+    return Export(store, Query(kernel), store.find(Query(kernel)))
+
+
+@pytest.fixture
+def filled(tmp_path):
+    rows = [
+        Row(ORIGIN, spelt({"m": m}), spelt({"x": x}), 2e6 * x, build_s=0.5, samples_ns=(2e6 * x,))
+        for m in (1, 2)
+        for x in (1, 2)
+    ]
+    rows += [Row(ORIGIN, rows[0].shape, spelt({"x": f}), status=Status(f)) for f in FAILURES]
+    with closing(Store(Database(tmp_path / "results.db"))) as store:
+        store.import_rows([rows])
+        yield store
+
+
+def test_csv_keeps_text_as_text_and_numbers_as_numbers():
+    texts = ["=1+1", "+1", "-x", "@a", "\tx", " =1", "'q", 'a,"b"\r\nc', "007", "\xe9"]
+    answers = [replace(WON, device=text, config={text: text, "x": -1}) for text in texts]
+    table = listings.as_csv(job_with(*answers, replace(WON, shape={"n": 2})))
+    *rows, last = csv.DictReader(io.StringIO(table, newline=""))
+    wanted = [f"'{text}" for text in texts[:7]] + texts[7:]
+    assert [row["device"] for row in rows] == wanted
+    assert [row[f"config.{text}"] for row, text in zip(rows, texts, strict=True)] == wanted
+    assert (last["shape.m"], last["shape.n"], last["speedup"]) == ("", "2", "1.5")
+    assert ',"007",' in table and ",-1," in table
+
+
+def test_json_lists_every_answer_and_a_missing_config_is_told():
+    job = job_with(WON, replace(WON, config=None))
+    assert [Answer(**data) for data in json.loads(listings.as_json(job))] == [*job.found.answers]
+    assert not job.complete and "no valid config for 1" in job.notes[0]
+
+
+def rendered_rows(text):
+    rows = []
+    for token in MarkdownIt().enable("table").parse(text):
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "inline" and rows:
+            rows[-1].append([(t.type, t.content) for t in token.children if t.content])
+    return rows[1:]
+
+
+def test_markdown_says_plainly_what_each_answer_is():
+    changes = [{}, {"is_default": True}, {"confirmed": False}, {"source": "imported"}]
+    changes += [{"config": None}, {"speedup": None}]
+    rows = rendered_rows(listings.as_markdown(job_with(*(replace(WON, **c) for c in changes))))
+    assert ["".join(text for _, text in row[3]) for row in rows] == [
+        "1.50x (1.42 to 1.58)",
+        "keep the default",
+        "not confirmed: only the best so far",
+        "imported, not measured here",
+        "no valid config",
+        "no default to compare with",
+    ]
+    assert [cell[0][1] for cell in rows[0][:3]] == ["m=4", "1.5 us", "1 us"]
+
+
+@pytest.mark.parametrize("text", ["a|b", "a\\|b", "`` <b>x</b> `", "[a](b) @me #1 *x*", "a\n# b\\"])
+def test_markdown_shows_users_text_as_it_is(text):
+    page = listings.as_markdown(job_with(replace(WON, kernel=text, config={"x": text})))
+    [row] = rendered_rows(page)
+    assert row[5] == [("code_inline", f"x={text}".replace("\n", " "))]
+    assert MarkdownIt().parse(page)[1].children[0].content == text.replace("\n", " ")
+
+
+def test_t4_has_a_file_for_each_shape_with_its_failures(filled, tmp_path):
+    filled.import_rows([[Row(ORIGIN, spelt({"m": 3}), spelt({"x": 1}), role=Role.WINNER)]])
+    paths = write(tmp_path / "t4", t4_writer.export(job := job_of(filled)))
+    first, second = (json.loads(path.read_text()) for path in paths)
+    assert (second["metadata"]["shape"], second["metadata"]["device"]) == ({"m": 2}, "A/B GPU")
+    assert {r["configuration"]["x"]: r["invalidity"] for r in first["results"]} == {
+        1: "correct",
+        2: "correct",
+        "invalid": "constraints",
+        "compile_error": "compile",
+        "wrong_result": "correctness",
+        "timeout": "timeout",
+        "crash": "runtime",
+    }
+    assert first["results"][1]["times"] == {"compilation_time": 500, "runtimes": [4]}
+    assert first["results"][1]["measurements"] == [{"name": "time", "value": 4, "unit": "ms"}]
+    assert not job.complete and "Left out 1" in job.notes[0]
+
+
+def test_t4_is_valid_by_kernel_tuners_copy_of_the_schema(filled):
+    jsonschema = pytest.importorskip("jsonschema")
+    if not (package := find_spec("kernel_tuner")):
+        pytest.skip("kernel_tuner is not installed")
+    path = Path(package.origin).parent / "schema/T4/1.0.0/results-schema.json"
+    for text in t4_writer.export(job_of(filled)).values():
+        jsonschema.validate(json.loads("".join(text)), json.loads(path.read_text()))
+
+
+def test_t4_comes_back_through_import(filled, tmp_path):
+    write(tmp_path / "t4", t4_writer.export(job_of(filled)))
+    reading, meter = Reading(Options()), files.Meter()
+    assigned = run.assign(files.find([tmp_path / "t4"], meter), reading)
+    with closing(Store(Database(tmp_path / "other.db"))) as other:
+        other.import_rows(run.rows_by_file(assigned, reading, meter, lambda _, shape: shape))
+        before, after = (
+            [
+                (sweep.answer.shape, sweep.answer.device, replace(timed, message=""))
+                for sweep in job_of(store).sweeps
+                for timed in sweep.results
+            ]
+            for store in (filled, other)
+        )
+    assert len(before) == 9 and after == before
+
+
+@pytest.mark.parametrize(
+    ("render", "option"),
+    [
+        (listings.as_csv, {"gpu": "A100"}),
+        (listings.as_json, {"partial": True}),
+        (listings.as_markdown, {"fill": ({"m": 1},)}),
+        (t4_writer.export, {"gpu": "A100"}),
+        (smm_source.export, {"partial": True}),
+        (writer.vllm, {"fill": ({"m": 1},)}),
+    ],
+)
+def test_an_option_that_a_format_does_not_use_is_refused(render, option):
+    with pytest.raises(InputError, match=f"no use for --{next(iter(option))}"):
+        render(job_with(WON, **option))
+
+
+def test_only_confirmed_or_imported_answers_are_winners():
+    imported, lucky = (replace(WON, confirmed=False, source=s) for s in ("imported", "measured"))
+    job = job_with(WON, imported, lucky)
+    assert job.winners == [WON, imported] and not job.complete
+    with pytest.raises(NothingToExport):
+        _ = job_with(lucky).winners
+
+
+def test_a_failed_export_changes_nothing(tmp_path):
+    def failing():
+        yield "half"
+        assert (tmp_path / "a").read_text() == "old"
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "a").write_text("old")
+    for out, rendered in [
+        (tmp_path / "a", failing()),
+        (tmp_path, {"a": "new", "b/c": failing()}),
+        (tmp_path / "new" / "folder", {"a": failing()}),
+    ]:
+        with pytest.raises(InputError, match="No space left"):
+            write(out, rendered)
+        assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+
+
+def test_a_file_is_replaced_whole_and_keeps_its_mode_and_its_link(tmp_path):
+    (real := tmp_path / "real").write_text("old")
+    real.chmod(0o640)
+    (tmp_path / "link").symlink_to(real)
+    with real.open() as reader:
+        write(tmp_path / "link", iter(["n", "ew\r\n"]))
+        assert reader.read() == "old"
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (b"new\r\n", 0o640)
+    assert (tmp_path / "link").is_symlink()
+
+
+@pytest.mark.parametrize(
+    ("out", "rendered", "wanted"),
+    [
+        ("new/deep", {"a.json": "x"}, "new/deep/a.json"),
+        ("a.json", {"a.json": "x"}, "a.json"),
+        ("new", {"top/v_1/a": "x"}, "new/top/v_1/a"),
+        ("top", {"top/v_1/a": "x"}, "top/v_1/a"),
+        ("top/v_22", {"top/v_1/a": "x"}, "top/v_22/a"),
+        ("mine.json", FreelyNamed({"a.json": "x"}), "mine.json"),
+        (".", FreelyNamed({"a.json": "x"}), "a.json"),
+    ],
+)
+def test_where_named_files_go(tmp_path, out, rendered, wanted):
+    assert write(tmp_path / out, rendered) == [tmp_path / wanted]
+    assert (tmp_path / wanted).read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    ("out", "rendered", "words"),
+    [
+        ("results.db", "x", "database"),
+        ("results.db-wal", "x", "database"),
+        ("link", "x", "database"),
+        (".", {"a": "x", "results.db": "x"}, "database"),
+        (".", "x", "is a folder"),
+        ("pipe", "x", "not an ordinary file"),
+        ("missing/a", "x", "there is no folder"),
+        ("results.db/a", {"a.json": "x"}, "Not a directory"),
+        ("x" * 300, "x", "too long"),
+        ("b.json", {"a.json": "x"}, "looks for a.json, so give --out a folder"),
+        ("b.json", FreelyNamed(a="x", b="x"), "2 files, so give --out a folder"),
+        *((".", {name: "x"}, "file's name") for name in ("../a", "/a", "", "a\0", "a" * 256)),
+    ],
+    ids=lambda value: str(value)[:20].replace("\0", ""),
+)
+def test_a_bad_place_is_refused(tmp_path, out, rendered, words):
+    (tmp_path / "results.db").write_bytes(content := b"SQLite format 3\0 and rows")
+    (tmp_path / "link").symlink_to("results.db")
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match=words):
+        write(tmp_path / out, rendered)
+    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "results.db").read_bytes() == content
+
+
+def test_the_command_names_its_errors(cli, filled):
+    for kernel, name, out, status, words in [
+        ("fake", "cvs", "a", 2, "csv"),
+        ("faek", "csv", "a", 1, "no results for 'faek'"),
+        ("fake", "csv", cli.db, 2, "database"),
+    ]:
+        assert words in cli("export", kernel, "--format", name, "--out", out, status=status).stderr
+    assert not (cli.folder / "a").exists() and len(filled.find(Query("fake")).answers) == 2
+
+
+def test_a_server_gives_the_same_files_and_errors(cli, filled):
+    del cli.env["TILEWRIGHT_DB"]
+    with closing(Server(Coordinator(Database(cli.db)), "127.0.0.1:0")) as server:
+        command = ["export", "fake", "--server", server.address, "--out", "t4", "--format"]
+        assert "not a fused-MoE kernel" in cli(*command, "vllm", status=2).stderr
+        names = cli.json(*command, "t4")["files"]
+    direct = {name: "".join(text) for name, text in t4_writer.export(job_of(filled)).items()}
+    assert {Path(name).name: (cli.folder / name).read_text() for name in names} == direct

@@ -12,6 +12,8 @@
 - {name: RAY_USAGE_STATS_REPORT_URL, value: ""}
 {{- /* A worker watches its child's memory; Ray would kill the worker instead. */}}
 - {name: RAY_memory_monitor_refresh_ms, value: "0"}
+{{- /* Ray would run the kernels that are being timed at a low priority. */}}
+- {name: RAY_worker_niceness, value: "0"}
 {{- end }}
 
 {{- define "tilewright.rayMounts" -}}

@@ -61,10 +61,6 @@ class Host:
             "TMPDIR": str(folder / "tmp"),
             "RAY_TMPDIR": str(folder),
             "CUDA_VISIBLE_DEVICES": "",
-            # Ray would lower the workers' priority so far that they starve on a busy machine.
-            "RAY_worker_niceness": "0",
-            # A worker whose node dies would kill its child's guard, and so leave the compiler.
-            "RAY_kill_child_processes_on_worker_exit": "0",
         }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._ray = self.start("ray", HERE / "nodes.py", cpus, **pipes)

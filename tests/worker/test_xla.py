@@ -101,7 +101,7 @@ def test_only_orders_that_differ_in_memory_are_choices():
 
 def test_a_program_with_too_many_choices_keeps_its_largest_arrays():
     arrays = [np.ones((2, 2 + i), np.float32) for i in range(260)]
-    space = space_of(xla.from_function(lambda *a: a[0].sum(), inputs=lambda *_: arrays))
+    space = space_of(xla.from_function(lambda *a: a[0].sum(), name="f", inputs=lambda *_: arrays))
     assert list(space) == [f"in{i}" for i in range(4, 260)]
 
 

@@ -18,15 +18,16 @@ import psutil
 # The guard's standard input is a pipe that only the parent holds, so it ends however the parent
 # does. This works where the child is stuck in native code, and reaches the child's own children.
 # Those that left the group are known by a mark in their environment.
-_GUARD = """
-read _
+# It runs in a subshell, since a Ray worker that loses its node kills its own direct children.
+_GUARD = """(
+read _ && exit
 kill -s KILL -- "-$1"
 for file in $(grep -lszx "$3=1" /proc/[0-9]*/environ); do
     pid=${file#/proc/}
     kill -s KILL "${pid%/environ}"
 done
 rm -rf -- "$2"; sleep 1; rm -rf -- "$2"
-"""
+); :"""
 _SET_SUBREAPER, _GET_SUBREAPER = 36, 37
 
 
@@ -88,8 +89,7 @@ class GuardedProcess:
             deadline = time.monotonic() + 3
             while (others := list(filter(_lingers, others))) and time.monotonic() < deadline:
                 time.sleep(0.002)
-        self._guard.kill()
-        self._guard.wait()
+        self._guard.communicate(b"nothing is left\n")
         for pipe in (self._guard.stdin, self.process.stdin, self.process.stdout):
             if pipe:
                 with suppress(OSError):

@@ -22,6 +22,8 @@ def embedded_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         # Otherwise Ray probes a public address for a route, and listens on the host's own.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Ray would run workers, and so the kernels that are being timed, at a low priority.
+        "RAY_worker_niceness": "0",
         # A child's memory is watched by its worker; Ray would kill the worker instead.
         "RAY_memory_monitor_refresh_ms": "0",
     }

@@ -8,6 +8,7 @@ imagePullSecrets: []
 fullnameOverride: ""
 logFormat: json
 # How long a coordinator or the driver waits for running trials when it is told to stop.
+# A worker pod that is taken away waits 25 s at most, whatever this says.
 drainSeconds: 20
 
 coordinator:
@@ -42,7 +43,7 @@ tls:
 
 postgresql:
   # Set externalDatabase.existingSecret to do without this server.
-  image: {repository: postgres, tag: "17", pullPolicy: IfNotPresent}
+  image: {repository: postgres, tag: "15", pullPolicy: IfNotPresent}
   # A Secret with the key password.
   existingSecret: ""
   storage:

@@ -10,7 +10,7 @@ from tilewright._kernel_source import KernelSource
 from tilewright._request import tuning_request
 from tilewright._shape_text import ShapeLike, shapes_from
 from tilewright_core.answer import Answer, Found
-from tilewright_core.errors import InputError, NoStoreError
+from tilewright_core.errors import InputError, NoStoreError, TilewrightError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState
 from tilewright_core.kernel import Kernel
 
@@ -65,6 +65,7 @@ def tune(
     Raises:
         InputError: The request or the kernel's declaration is wrong.
         UnreachableError: The store or the server cannot be used.
+        TilewrightError: Someone cancelled the job.
     """
     from tilewright._session import LocalFleet, Session
 
@@ -88,6 +89,8 @@ def tune(
         status = session.finish(session.remote.submit(request, source.bundle))
         if status.state is JobState.FAILED:
             raise InputError(status.message)
+        if status.state is not JobState.DONE:
+            raise TilewrightError(f"Job {status.id} was {status.state}. Its results are kept.")
         found = session.answers(status.id)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)

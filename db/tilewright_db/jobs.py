@@ -200,3 +200,13 @@ def release(connection: sa.Connection, owner: str) -> None:
     for job in connection.scalars(sa.select(jobs.c.id).where(mine, ~jobs.c.shared)).all():
         finish(connection, job, JobState.INTERRUPTED)
     connection.execute(sa.update(jobs).where(mine).values(owner="", owner_seen_at=now()))
+
+
+def stranded(connection: sa.Connection, owner: str) -> list[int]:
+    """Other servers' jobs that say that they have no worker."""
+    theirs = sa.select(jobs.c.id).where(IS_OPEN, jobs.c.shared, jobs.c.owner != owner)
+    return list(connection.scalars(theirs.where(jobs.c.message != "")))
+
+
+def take(connection: sa.Connection, job: int, owner: str) -> bool:
+    return update(connection, job, owner=owner, owner_seen_at=now(), message="")

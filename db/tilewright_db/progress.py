@@ -9,7 +9,7 @@ from tilewright_core.audit import Audit, Forecast, summarise
 from tilewright_core.codec import from_data
 from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.trial import Phase, Status
-from tilewright_db import owners
+from tilewright_db import owners, rivals
 from tilewright_db.answers import timestamp
 from tilewright_db.jobs import ELAPSED_S, SILENT_S, no_such_job
 from tilewright_db.tables import jobs, measurements, problems, tasks, trials
@@ -23,7 +23,10 @@ _JOBS = sa.select(
 )
 _finished = tasks.c.state.in_([TaskState.DONE, TaskState.FAILED])
 _planned = sa.case((_finished, tasks.c.tried), else_=tasks.c.planned)
+_blocked = sa.case((tasks.c.message.startswith(rivals.WAITING_FOR), tasks.c.message))
 _TOTALS = sa.select(
+    sa.func.count(_blocked).label("blocked"),
+    sa.func.max(_blocked).label("why_blocked"),
     sa.func.count().label("shapes"),
     sa.func.count(sa.case((_finished, 1))).label("shapes_done"),
     sa.func.count(_planned).label("bounded"),
@@ -95,6 +98,8 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
             message = "Waiting for a coordinator to take it up."
         else:
             state, message = JobState.INTERRUPTED, ""
+    if state is JobState.RUNNING and 0 < totals.blocked == totals.shapes - totals.shapes_done:
+        message = message or totals.why_blocked
     planned = totals.planned if 0 < totals.shapes == totals.bounded else None
     if job.total_trials is not None and state.is_open:
         planned = max(totals.tried, min(planned or job.total_trials, job.total_trials))

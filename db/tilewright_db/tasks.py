@@ -13,7 +13,6 @@ from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
 from tilewright_core.values import Value, digest
 from tilewright_db.database import insert
-from tilewright_db.jobs import IS_OPEN
 from tilewright_db.tables import jobs, kernels, problems, tasks
 
 _NEIGHBOURS = 12
@@ -167,21 +166,6 @@ def raise_hopes(connection: sa.Connection, task: Task, gain: float) -> None:
             hope = gain / (1 + distance(row.shape, own.shape)) ** 2
             if row.gain is not None and hope > row.gain:
                 update(connection, row.id, gain=hope)
-
-
-def rival(connection: sa.Connection, task: Task) -> int | None:
-    """Another live job that is at work on the same problem. Its results will serve both."""
-    connection.execute(
-        sa.select(problems.c.id).filter_by(id=task.problem_id).with_for_update(key_share=True)
-    )
-    job: int | None = connection.scalar(
-        sa.select(tasks.c.job_id)
-        .join(jobs)
-        .where(tasks.c.problem_id == task.problem_id, tasks.c.id != task.id)
-        .where(tasks.c.state.in_(_ACTIVE), IS_OPEN, jobs.c.owner != "")
-        .limit(1)
-    )
-    return job
 
 
 def first_error(connection: sa.Connection, job: int) -> str | None:

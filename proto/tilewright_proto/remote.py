@@ -77,6 +77,7 @@ class Remote:
         else:
             self._channel = grpc.insecure_channel(self.address, options)
         self._stub = CoordinatorStub(self._channel)  # type: ignore[no-untyped-call]
+        self._has_answered = False
         self._metadata = [("authorization", f"Bearer {given.token}")] if given.token else []
 
     def close(self) -> None:
@@ -171,7 +172,9 @@ class Remote:
     def _call(self, method: str, message: object, timeout_s: float | None = _CALL_TIMEOUT_S) -> Any:
         try:
             call = getattr(self._stub, method)
-            return call(message, timeout=timeout_s, metadata=self._metadata)
+            reply = call(message, timeout=timeout_s, metadata=self._metadata)
+            self._has_answered = True
+            return reply
         except grpc.RpcError as error:
             code, details = error.code(), error.details()
         if code is grpc.StatusCode.INVALID_ARGUMENT:
@@ -201,4 +204,5 @@ class Remote:
             )
         if not self._tls and "failed to connect" in details and "socket closed" in details:
             return f"{at} hung up. If it has TLS, set {CA_VARIABLE}."
-        return f"No Tilewright server answers at {self.address}. Start one with `tilewright serve`."
+        advice = "" if self._has_answered else " Start one with `tilewright serve`."
+        return f"No Tilewright server answers at {self.address}.{advice}"

@@ -52,7 +52,9 @@ class Tokens:
         """`master` has every role. `path` is read again as it changes, so tokens can be rotated."""
         self._path, self.required = path, bool(path or master)
         self._master = [(_hash(master), role) for role in Role] if master else []
-        self._listed = _read(path) if path else []
+        self._listed, faults = _read(path) if path else ([], [])
+        if faults:
+            raise InputError(faults[0])
         self._read_at, self._complaint = time.monotonic(), ""
 
     def roles(self, token: str) -> set[Role]:
@@ -66,29 +68,35 @@ class Tokens:
     def _refresh(self) -> None:
         if self._path and time.monotonic() - self._read_at > _REREAD_S:
             self._read_at = time.monotonic()
+            # A slip on one line must not keep alive a token that was struck off another.
             try:
-                self._listed, self._complaint = _read(self._path), ""
+                listed, faults = _read(self._path)
             except InputError as error:
-                if str(error) != self._complaint:
-                    log.error("%s The tokens read before still hold.", error)
-                self._complaint = str(error)
+                listed, faults = [], [str(error)]
+            self._listed = listed or self._listed
+            outcome = "The other lines hold." if listed else "The tokens read before still hold."
+            complaint = f"{faults[0]} {outcome}" if faults else ""
+            if complaint not in ("", self._complaint):
+                log.error("%s", complaint)
+            self._complaint = complaint
 
 
 def _hash(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
-def _read(path: Path) -> list[tuple[bytes, Role]]:
-    """A file of `ROLE TOKEN` lines, or a folder with a file of tokens named after each role."""
-    found = []
+def _read(path: Path) -> tuple[list[tuple[bytes, Role]], list[str]]:
+    """The tokens and the faults in a file of `ROLE TOKEN` lines, or a folder with a file a role."""
+    found, faults = [], []
     files = {path / role: f"{role} " for role in Role if (path / role).exists()}
     for file, prefix in (files if path.is_dir() else {path: ""}).items():
         for number, line in enumerate(_text(file).splitlines(), 1):
             if line := re.sub(r"(^|\s)#.*", "", line).strip():
-                found += _entry(prefix + line, f"{file}, line {number}")
-    if not found:
-        raise InputError(f"{path} holds no token.")
-    return found
+                try:
+                    found += _entry(prefix + line, f"{file}, line {number}")
+                except InputError as error:
+                    faults.append(str(error))
+    return found, faults if found or faults else [f"{path} holds no token."]
 
 
 def _text(file: Path) -> str:

@@ -273,8 +273,22 @@ class Coordinator(Store):
 
     def _keep_jobs(self, connection: sa.Connection) -> None:
         adopted = jobs.keep(connection, self._owner, adopt=self._shared and not self._draining)
+        if self._shared and not self._draining:
+            adopted += [
+                j for j in jobs.stranded(connection, self._owner) if self._rescue(connection, j)
+            ]
+        for job in adopted:
+            log.info("job %d: taken up from another coordinator", job, extra={"job": job})
         if adopted or self._was_away():
             trials.extend(connection, self._owner, self._lease_s / 2)
+
+    def _rescue(self, connection: sa.Connection, number: int) -> bool:
+        """A job goes to the server that has its workers, whichever came upon it first."""
+        job, live = jobs.load(connection, number), self._roster.targets()
+        if job.target is None and live:
+            live = self._roster.suitable(job, jobs.request(connection, number).device)
+        served = job.target in live if job.target else bool(live)
+        return served and jobs.take(connection, number, self._owner)
 
     def _was_away(self) -> bool:
         """Whether workers may have been unable to renew their leases."""

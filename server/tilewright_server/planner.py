@@ -13,7 +13,7 @@ from tilewright_core.fleet import Demand
 from tilewright_core.job import EACH_DEVICE, JobRequest, JobState, TaskState
 from tilewright_core.target import Target
 from tilewright_core.trial import TrialKind
-from tilewright_db import jobs, tasks, trials
+from tilewright_db import jobs, rivals, tasks, trials
 from tilewright_db.database import Database
 from tilewright_db.jobs import Job
 from tilewright_db.memory import Memory
@@ -113,6 +113,10 @@ class Planner:
             return False
         if not suitable and (job.declined or self._roster.fixed):
             reason = next(iter(job.declined.values()), self._roster.why_unserved(job, device))
+            if not (device or self._roster.fixed):
+                reason += (
+                    " If it needs a kind of worker that is not running, name it with --device."
+                )
             return self._finish(job.id, JobState.FAILED, reason)
         if not suitable:
             self._explain(job, self._roster.why_unserved(job, device))
@@ -142,6 +146,8 @@ class Planner:
         with self._database.read() as connection:
             unfinished = tasks.unfinished(connection, job.id)
             error = None if unfinished else tasks.first_error(connection, job.id)
+            waiting = any(task.state is TaskState.WAITING for task in unfinished)
+            blocked = rivals.blocking(connection, job.id) if waiting else {}
         if not unfinished:
             return self._finish(job.id, JobState.FAILED if error else JobState.DONE, error or "")
 
@@ -157,8 +163,14 @@ class Planner:
             if len(queued) >= pace.low_water:
                 return False
 
+        if self._mark_blocked(unfinished, blocked, out_of_time=size is None):
+            return True
+        if len(blocked) == len(unfinished):
+            del self._spare[job.id]  # Its queue is empty, but no lease changes that.
         busy = {trial.task_id for trial in open_trials}
-        ready = [task for task in unfinished if task.state is not TaskState.CONFIRMING]
+        ready = [
+            t for t in unfinished if t.state is not TaskState.CONFIRMING and t.id not in blocked
+        ]
         if request.is_campaign and size:
             # A round in flight may bring the gain that the next was expected to.
             ready.sort(key=lambda task: -campaign.worth(task, request) / (1 + (task.id in busy)))
@@ -181,6 +193,20 @@ class Planner:
             if self._search(request, target, task, count):
                 return True
         return False
+
+    def _mark_blocked(
+        self, unfinished: list[Task], blocked: dict[int, int], out_of_time: bool
+    ) -> bool:
+        """Says whom each blocked shape waits for, or ends the wait. Returns whether any changed."""
+        state = TaskState.DONE if out_of_time else TaskState.WAITING
+        start = "Time ran out waiting for job " if out_of_time else rivals.WAITING_FOR
+        wanted = {t: f"{start}{job}, which is tuning the same shape." for t, job in blocked.items()}
+        changed = [t.id for t in unfinished if wanted.get(t.id, t.message) != t.message]
+        if changed:
+            with self._database.write() as connection:
+                for task in changed:
+                    tasks.update(connection, task, state=state, message=wanted[task])
+        return bool(changed)
 
     @staticmethod
     def _is_all_out(task: Task, open_trials: list[Trial]) -> bool:

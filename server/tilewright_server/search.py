@@ -17,7 +17,7 @@ from tilewright_core.recheck import judge
 from tilewright_core.target import Target
 from tilewright_core.trial import Status, TrialKind
 from tilewright_core.values import Config, Value, canonical
-from tilewright_db import answers, jobs, memory, results, tasks, trials
+from tilewright_db import answers, jobs, memory, results, rivals, tasks, trials
 from tilewright_db.database import Database
 from tilewright_db.memory import Memory
 from tilewright_db.results import Result
@@ -96,10 +96,7 @@ class Search:
             planned = min(planned or len(pool.rows), len(pool.rows))
         best, default = next(iter(self._ranked), None), self._default_result
         with self.database.write() as connection:
-            if rival := tasks.rival(connection, task):
-                message = f"Waiting for job {rival}, which is tuning the same shape."
-                if message != task.message:
-                    tasks.update(connection, task.id, message=message)
+            if not rivals.take_problem(connection, task):
                 return False
             # The rival may have added results just before it finished.
             now = results.known(connection, task.problem_id, task.job_id, self.request)

@@ -16,6 +16,7 @@ class _Account:
     out: int = 0
     trial_s: float | None = None
     offset_s: float = 0.0
+    priority: int | None = None
 
     def served_s(self, now: float) -> float:
         return self.used_s + self.out * now + self.offset_s
@@ -38,8 +39,11 @@ class Shares:
         floor_s = self._level_s.setdefault((target, top), 0.0) - _HEAD_START_S
         peers = {}
         for job in (job for job, priority in waiting.items() if priority == top):
-            account = peers[job] = self._accounts.setdefault(job, _Account(offset_s=floor_s))
-            account.offset_s += max(0.0, floor_s - account.served_s(now))
+            account = peers[job] = self._accounts.setdefault(job, _Account())
+            # Each priority keeps its own count, so time used at another is not held against it.
+            if account.priority != top or account.served_s(now) < floor_s:
+                account.priority = top
+                account.offset_s += floor_s - account.served_s(now)
         # The level only rises, except that a job with the fleet to itself sets it.
         least_s = min(account.served_s(now) for account in peers.values())
         if len(self._accounts) == 1 or least_s > self._level_s[target, top]:

@@ -118,6 +118,8 @@ def test_tokens_rotate_without_a_restart_and_outlast_a_broken_file(tmp_path, mon
     known = Tokens(tmp_path)
     (tmp_path / "read").write_text("b" * 20 + "\n" + "c" * 20)
     assert [known.roles(letter * 20) for letter in "abc"] == [set(), {"read"}, {"read"}]
+    (tmp_path / "read").write_text("b" * 20 + "\nshort")
+    assert known.roles("c" * 20) == set()
     (tmp_path / "read").write_text("")
     assert (known.roles("b" * 20), known.roles("")) == ({"read"}, set())
 

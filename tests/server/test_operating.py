@@ -3,6 +3,7 @@
 import json
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import grpc
@@ -13,13 +14,17 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from prometheus_client.parser import text_string_to_metric_families
 
+import tilewright as tw
 from postgres import Postgres, programs
 from simulated import CPU, Simulated
 from support import need, wait_for
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, WorkerInfo
+from tilewright_db.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
+from tilewright_server.coordinator import Coordinator
+from tilewright_server.service import Server
 
 WORKER = WorkerInfo("w", CPU)
 REQUEST = JobRequest("fake", ({"m": 1},), strategy="exhaustive")
@@ -116,3 +121,14 @@ def test_it_is_unready_while_its_database_is_away_and_keeps_the_leases(cli, own_
 )
 def test_bad_options_are_refused_before_a_store_is_made(cli, options, words):
     assert words in cli("serve", *options, status=2).stderr and not cli.db.exists()
+
+
+def test_a_python_caller_hears_that_its_job_was_cancelled(tmp_path):
+    with (
+        closing(Server(Coordinator(Database(tmp_path / "a.db")), "127.0.0.1:0")) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        call = pool.submit(tw.tune, "smm", "4x4x4", server=server.address)
+        server.coordinator.cancel(wait_for(lambda: server.coordinator.jobs(1))[0].id)
+        with pytest.raises(tw.TilewrightError, match="was cancelled"):
+            call.result()

@@ -4,6 +4,7 @@ import heapq
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,7 +17,9 @@ from support import query, wait_for
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, TrialKind, WorkerInfo
+from tilewright_db.database import Database
 from tilewright_server.batching import Batcher
+from tilewright_server.coordinator import Coordinator
 from tilewright_server.pace import Pace
 from tilewright_server.shares import TURN_S, Shares
 
@@ -169,3 +172,43 @@ def test_rounds_grow_only_when_a_large_fleet_would_outrun_the_model():
     assert size(4, 30.0) == size(32, 0.1) == 8
     assert size(32, 1.0) > 32 / 2.0 * 1.0
     assert size(32, 30.0) == 34 and size(32, 30.0, None) == 64
+
+
+def test_a_job_raised_to_its_rivals_priority_starts_level():
+    shares = Shares()
+    for now in range(3600):
+        shares.begin(shares.choose("t", {1: 0}, 1, now), now)
+        shares.end(1, now + 1)
+    assert shares.choose("t", {1: 0, 2: 5}, 1, 3600) == 2
+    shares.begin(2, 3600)
+    shares.end(2, 3630)
+    assert shares.choose("t", {1: 5, 2: 5}, 2, 3630) == 1
+
+
+def test_an_equal_job_waits_for_a_shape_and_a_higher_one_takes_it_over(stepped, store):
+    def finish_first(job):
+        while stepped.job(job).state.is_open:
+            serve_next(stepped)
+            while stepped._planner.step():
+                pass
+
+    first = stepped.submit(request(1, trials=40), None).job
+    assert {serve_next(stepped) for _ in range(5)} == {1}
+    equal = stepped.submit(request(1, trials=41), None).job
+    brief = stepped.submit(request(1, time_s=1e-3), None).job
+    assert {serve_next(stepped) for _ in range(5)} == {1}
+    assert stepped.job(equal).message.startswith(f"Waiting for job {first},")
+    assert "Time ran out waiting" in stepped.job(brief, 1).tasks[0].message
+    finish_first(stepped.submit(request(1, trials=20, priority=1), None).job)
+    assert stepped.job(first).state.is_open and stepped.job(first).tried <= 20
+    finish_first(first)
+    finish_first(equal)
+    rows = query(store, "SELECT config FROM results WHERE phase = 'search'")
+    assert len({row["config"] for row in rows}) == len(rows) == 41
+
+
+def test_a_job_goes_to_the_server_that_has_its_workers(coordinator, store):
+    job = coordinator.submit(request(1), None).job
+    with closing(Coordinator(Database(store))) as staffed:
+        lease = wait_for(lambda: staffed.lease(WORKER, 0.2), 20)
+        assert lease.job == job and coordinator.demand() == []

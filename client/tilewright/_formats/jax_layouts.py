@@ -41,6 +41,7 @@ def wrap(program: Any, device: str = "", /, **shape: Any) -> "Tuned":
 
 
 def export(job: Export) -> str:
+    job.takes()
     return render(job.winners)
 
 

@@ -81,6 +81,7 @@ def _why_not_triton(answer: Answer) -> str:
 
 
 def export(job: Export) -> str:
+    job.takes()
     return render(job.winners)
 
 

@@ -23,6 +23,7 @@ Floats = NDArray[np.float64]
 OPEN = -1
 """A parameter that is not decided yet."""
 _NEIGHBOURS = 12
+_FAR = 1e6
 _SHARPNESS = 20
 """A value's merit is its speed over the best one's to this power: 5% slower is a third as good."""
 _PATHS = 4
@@ -54,7 +55,7 @@ class Stepwise:
     def __init__(self, plan: Plan, tuned: Sequence[Tuned]) -> None:
         self._plan = plan
         self._winners = np.array([one.rows[0] for one in tuned])
-        self._tree = KDTree(np.log(self._winners[:, : plan.sizes]))
+        self._tree = KDTree(np.sqrt(self._winners[:, : plan.sizes]))
         ends = (plan.sizes + np.cumsum(plan.steps)).tolist()
         self._steps = [slice(end - width, end) for end, width in zip(ends, plan.steps, strict=True)]
         leading = np.concatenate([one.rows[:_PATHS] for one in tuned])
@@ -76,7 +77,9 @@ class Stepwise:
             scores = np.zeros(len(owner))
             if (contested := np.bincount(owner)[owner] > 1).any():
                 chosen = owner[contested], offers[contested]
-                votes = self._votes(step, rows, *chosen, skip=0)
+                votes = self._votes(
+                    step, rows, self._neighbours(rows[:, : self._plan.sizes]), *chosen
+                )
                 scores[contested] = (
                     model.decision_function(np.hstack([self._plan.describe(chosen[1]), votes]))
                     if model is not None
@@ -98,20 +101,33 @@ class Stepwise:
         kept[:, -1] &= ~(values[:, -1:] == seen).all(axis=2).any(axis=1)
         return np.nonzero(kept)[0], flat[kept.ravel()]
 
-    def _votes(self, step: slice, rows: Ints, owner: Ints, offers: Ints, skip: int) -> Floats:
-        """How the nearest shapes' winners side with each offer: all, then those alike so far."""
-        sizes = self._plan.sizes
-        ranks = list(range(1 + skip, min(_NEIGHBOURS + skip, len(self._winners)) + 1))
-        if not ranks:
-            return np.zeros((len(offers), 3))
-        distances, nearest = self._tree.query(np.log(rows[:, :sizes]), ranks)
-        weights, theirs = 1 / (distances**2 + 1e-3), self._winners[nearest]
-        weights /= weights.sum(axis=1, keepdims=True)
-        earlier = slice(sizes, step.start)
+    def _neighbours(self, shapes: Ints, hidden: Ints | None = None) -> tuple[Ints, Floats]:
+        """The nearest tuned shapes' winners, and how far they are.
+
+        In training, a shape is kept from itself and from every shape that has its `hidden` size.
+        """
+        count = min(_NEIGHBOURS * (1 if hidden is None else 10), len(self._winners))
+        distances, nearest = self._tree.query(np.sqrt(shapes), list(range(1, count + 1)))
+        if hidden is not None:
+            sharing = self._winners[:, : self._plan.sizes][nearest] == hidden[:, None, None]
+            distances[(distances == 0) | sharing.any(axis=2)] = _FAR
+            kept = np.argsort(distances, axis=1, kind="stable")[:, :_NEIGHBOURS]
+            distances, nearest = (np.take_along_axis(a, kept, 1) for a in (distances, nearest))
+        return self._winners[nearest], distances
+
+    def _votes(
+        self, step: slice, rows: Ints, near: tuple[Ints, Floats], owner: Ints, offers: Ints
+    ) -> Floats:
+        """How the neighbours side with each offer: all, those alike so far, and the nearest."""
+        theirs, distances = near
+        weights = np.where(distances < _FAR, 1 / (distances**2 + 1e-3), 0)
+        weights /= weights.sum(axis=1, keepdims=True) + 1e-12
+        earlier = slice(self._plan.sizes, step.start)
         alike = weights * (theirs[:, :, earlier] == rows[:, None, earlier]).all(axis=2)
         agree = (theirs[:, :, step][owner] == offers[:, None, step]).all(axis=2)
         shares = [(agree * each[owner]).sum(axis=1) for each in (weights, alike)]
-        return np.column_stack([*shares, alike.sum(axis=1)[owner]])
+        first = agree[:, 0] * weights[owner, 0]
+        return np.column_stack([*shares, first, alike.sum(axis=1)[owner], distances[owner, 0]])
 
     def _fit(self, number: int, tuned: Sequence[Tuned]) -> Any:
         step = self._steps[number]
@@ -126,13 +142,15 @@ class Stepwise:
         good, bad = merit > 0, merit < 1
         if not (good.any() and bad.any()):
             return None
-        # A shape is its own nearest neighbour, and must not vote for its own winner.
-        votes = self._votes(step, rows, owner, offers, skip=1)
+        # Most shapes to predict have a size that was never tuned. Half are taught that way.
+        shapes, rng = rows[:, : self._plan.sizes], np.random.default_rng(number)
+        hidden = rng.permuted(shapes, axis=1)[:, 0] * rng.integers(2, size=len(rows))
+        votes = self._votes(step, rows, self._neighbours(shapes, hidden), owner, offers)
         features = np.hstack([self._plan.describe(offers), votes])
         model = HistGradientBoostingClassifier(
             max_iter=80,
             l2_regularization=5.0,
-            min_samples_leaf=int(np.clip(len(tuned) // 10, 1, 20)),
+            min_samples_leaf=int(np.clip(len(tuned) // 2, 1, 20)),
             early_stopping=False,
             random_state=0,
         )

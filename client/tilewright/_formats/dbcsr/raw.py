@@ -18,7 +18,9 @@ _CACHED = 65_536
 
 
 def _is_header(names: list[str]) -> bool:
-    return {"grouping", "minblocks"} <= set(map(_letters, names))
+    """A log's line has these names too, but with their values between them."""
+    words = set(map(_letters, names))
+    return {"grouping", "minblocks"} <= words and not any(map(str.isdecimal, words))
 
 
 def _letters(name: str) -> str:

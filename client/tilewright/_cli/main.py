@@ -12,6 +12,7 @@ from tilewright._cli import (
     compile,
     db,
     export,
+    heuristic,
     import_files,
     jobs,
     recheck,
@@ -35,6 +36,7 @@ app.command()(recheck.recheck)
 app.command("compile")(compile.compile_kernel)
 app.command("import")(import_files.import_files)
 app.command()(export.export)
+app.command()(heuristic.heuristic)
 app.command()(replay.replay)
 app.add_typer(jobs.app, name="jobs", rich_help_panel="A shared cluster")
 app.command(rich_help_panel="A shared cluster")(serve.serve)

@@ -1,0 +1,106 @@
+"""`tilewright heuristic`."""
+
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilewright._cli import options
+from tilewright._cli.output import errors, literal, print_json, say, show, table
+from tilewright._connect import connect
+from tilewright_core.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from tilewright_model.heuristic.evaluation import Evaluation
+
+MODELS = ("boosted", "tree")
+FORMATS = ("python", "inductor")
+
+
+def heuristic(
+    kernel: options.StoredKernel,
+    out: Annotated[Path, typer.Option(metavar="FILE.py", help="The module to write.")],
+    model: Annotated[
+        str,
+        typer.Option("--model", metavar="MODEL", help="boosted, or tree for one readable tree."),
+    ] = MODELS[0],
+    format_name: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="FORMAT", help="python, or inductor for a LearnedHeuristic class."
+        ),
+    ] = FORMATS[0],
+    also: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--evaluate",
+            metavar="KERNEL_OR_PATH",
+            help="Also score it on this stored kernel, or on files that import can read. "
+            "Repeat for more.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="S", min=0, max=2**32 - 1, help="Seeds the split and the trees.")
+    ] = 0,
+    device: options.Device = "",
+    as_json: options.Json = False,
+    db: options.Db = None,
+    server: options.Server = None,
+) -> None:
+    """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
+    for what, given, known in (("model", model, MODELS), ("format", format_name, FORMATS)):
+        if given not in known:
+            raise InputError(
+                f"There is no {what} {given!r}; choose from {', '.join(known)}."
+                + suggestion(given, known)
+            )
+    if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
+        raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
+    from tilewright._exporting import write
+    from tilewright._formats.heuristic import building, data_sets
+
+    with closing(connect(db, server)) as store:
+        sweeps = data_sets.stored(store, kernel, device)
+        further = {name: data_sets.named(store, name, sweeps[0].answer) for name in also or ()}
+    with errors.status("Learning"):
+        built = building.build(sweeps, further, model, format_name == "inductor", seed)
+    write(out, built.text)
+    for note in built.notes:
+        say(note, "yellow")
+    if format_name == "inductor" and not out.name.startswith("_"):
+        say("Inductor loads only files whose names start with an underscore.", "yellow")
+    if as_json:
+        print_json({"file": str(out), **asdict(built.report)})
+    else:
+        report = built.report
+        show(
+            literal(f"{report.kernel} on {report.device}", "bold"),
+            literal(
+                f"{report.training_shapes:,} shapes to train and {report.validation_shapes:,} to "
+                f"validate; {report.unstable:,} of {report.measurements:,} times were unstable"
+            ),
+            table(
+                ["data", ">shapes", ">right", ">wrong", ">unsure", ">answers", ">forced"],
+                [_row(*named) for named in [("test", report.test), *report.further.items()]],
+            ),
+            literal(
+                "Right is within 2% of the best. Slowdowns are the mean, then the worst.", "dim"
+            ),
+        )
+    say(f"Wrote {out} ({built.report.size_bytes / 1000:.0f} kB).")
+
+
+def _row(name: str, found: "Evaluation") -> list[str]:
+    def slowdowns(mean: float | None, worst: float | None) -> str:
+        return "-" if mean is None or worst is None else f"{mean:.2%}, {worst:.1%}"
+
+    counts = (found.right, found.wrong, found.unsure)
+    return [
+        name,
+        f"{found.shapes:,}",
+        *(f"{count / found.shapes:.1%}" if found.shapes else "-" for count in counts),
+        slowdowns(found.mean_slowdown, found.worst_slowdown),
+        slowdowns(found.forced_mean_slowdown, found.forced_worst_slowdown),
+    ]

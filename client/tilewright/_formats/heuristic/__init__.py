@@ -1,0 +1,1 @@
+"""Writes a learnt heuristic as a Python module that needs nothing but the standard library."""

@@ -1,0 +1,80 @@
+"""Fetches the results that a heuristic learns from, and those that it is scored on."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilewright._connect import connect
+from tilewright._exporting import NothingToExport
+from tilewright._kernel_source import KernelSource
+from tilewright_core.answer import Answer, Query
+from tilewright_core.errors import InputError
+from tilewright_core.sweep import Sweep
+from tilewright_core.values import Value
+
+if TYPE_CHECKING:
+    from tilewright_db.store import Store
+    from tilewright_proto.remote import Remote
+
+
+def stored(store: "Store | Remote", kernel: str, device: str) -> list[Sweep]:
+    """A kernel's sweeps on one device."""
+    found = store.sweeps(KernelSource.of(kernel).query((), device))
+    if not found.sweeps:
+        raise NothingToExport(" ".join(found.notes) or f"{kernel} has no results.")
+    devices = sorted({sweep.answer.device for sweep in found.sweeps})
+    if len(devices) > 1 and device not in devices:
+        raise InputError(
+            f"{kernel} has results for {len(devices)} devices, and a heuristic is for one. "
+            f"Choose with --device: {'; '.join(devices)}."
+        )
+    return [s for s in found.sweeps if len(devices) == 1 or s.answer.device == device]
+
+
+def named(store: "Store | Remote", name: str, like: Answer) -> list[Sweep]:
+    """Files, which are read without being added to the store, or else another stored kernel."""
+    path = Path(name).expanduser()
+    if _exists(path):
+        sweeps = _read(path, like.kernel)
+    else:
+        found = store.sweeps(KernelSource.of(name).query((), ""))
+        if not (sweeps := list(found.sweeps)):
+            raise InputError(f"--evaluate {name}: there is no such file. {' '.join(found.notes)}")
+    devices = sorted({sweep.answer.device for sweep in sweeps})
+    if len(devices) > 1 and like.device not in devices:
+        raise InputError(
+            f"--evaluate {name}: its results are for several devices, of which none is "
+            f"{like.device}: {'; '.join(devices)}."
+        )
+    return [s for s in sweeps if len(devices) == 1 or s.answer.device == like.device]
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:
+        return False
+
+
+def _read(path: Path, kernel: str) -> list[Sweep]:
+    from tilewright._importing import files, run
+    from tilewright._importing.reading import Options, Reading
+
+    meter, reading = files.Meter(), Reading(Options())
+    assigned = run.assign(files.find([path], meter), reading)
+    with (
+        tempfile.TemporaryDirectory(prefix="tilewright-") as folder,
+        closing(connect(Path(folder, "scratch.db"), None, create=True)) as scratch,
+    ):
+        names = scratch.import_rows(run.rows_by_file(assigned, reading, meter, _as_given)).kernels
+        if kernel not in names and len(names) != 1:
+            raise InputError(
+                f"--evaluate {path}: it holds no results of {kernel}"
+                + (f", only of {', '.join(names)}." if names else ".")
+            )
+        return list(scratch.sweeps(Query(kernel if kernel in names else names[0])).sweeps)
+
+
+def _as_given(kernel: str, shape: dict[str, Value]) -> dict[str, Value]:
+    return shape

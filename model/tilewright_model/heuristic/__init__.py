@@ -1,0 +1,1 @@
+"""Learns, from a kernel's stored results, to choose a config for shapes that were never tuned."""

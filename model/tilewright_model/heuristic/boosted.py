@@ -1,0 +1,140 @@
+"""Boosted trees that score a shape's configs against each other."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tilewright_model.heuristic import calibration
+from tilewright_model.heuristic.binning import Features
+from tilewright_model.heuristic.cases import TOLERANCE, Split
+from tilewright_model.heuristic.examples import Examples
+from tilewright_model.heuristic.features import Floats, Formula, parameters_in
+
+Node = Any
+"""A leaf's value, or `[feature, cut, node for at most the cut, node for above it]`."""
+
+_TREES, _LEAVES, _RATE = 300, 40, 0.07
+_FOLDS = 4
+_STEP = 50
+"""The number of trees kept is a multiple of this."""
+_SCREENING_TREES = 50
+_MAX_WITH_PARAMETERS = 48
+"""Such features are worked out for each candidate, so they set the time of a decision."""
+_MAX_OF_SHAPE = 96
+_TEMPERATURE = 0.025
+"""A config that is this much slower than another is wanted `e` times less."""
+_STAKES = 0.05
+"""A shape counts double when its second-best config is this much slower than its best."""
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """A config's score is the sum of its leaves. Confidence is the first one's lead."""
+
+    formulas: tuple[Formula, ...]
+    trees: tuple[Node, ...]
+    threshold: float
+
+    @property
+    def settings(self) -> dict[str, int]:
+        return {"trees": len(self.trees)}
+
+
+def learn(features: Features, split: Split, seed: int) -> Boosted:
+    """Each quarter of the shapes serves in turn to validate; the model kept is fitted to all four.
+
+    One quarter alone holds too few wrong answers to place the threshold well.
+    """
+    features = _screened(features, Examples(split.train, thin=True), seed)
+    cases = split.validation + split.train
+    losses, leads, wrong = [], [], []
+    for fold in range(_FOLDS):
+        train = Examples([c for i, c in enumerate(cases) if i % _FOLDS != fold], thin=True)
+        model = _fit(features, train, _TREES, _RATE, seed)
+        held_out = Examples(cases[fold::_FOLDS])
+        stages = islice(model.staged_predict(features.bins(held_out)), _STEP - 1, None, _STEP)
+        loss, lead, miss = zip(*(_judge(held_out, scores) for scores in stages), strict=True)
+        losses.append(loss)
+        leads.append(lead)
+        wrong.append(miss)
+    best = int(np.argmin(np.sum(losses, axis=0)))
+    threshold = calibration.threshold(np.hstack(leads)[best], np.hstack(wrong)[best])
+
+    def node(nodes: Any, i: int) -> Node:
+        one = nodes[i]
+        if one["is_leaf"]:
+            return float(one["value"])
+        feature = int(one["feature_idx"])
+        cut = float(features.cuts[feature][int(one["num_threshold"])])
+        return [feature, cut, node(nodes, one["left"]), node(nodes, one["right"])]
+
+    final = _fit(features, Examples(cases, thin=True), (best + 1) * _STEP, _RATE, seed)
+    return Boosted(features.formulas, tuple(node(t, 0) for t in _nodes(final)), threshold)
+
+
+def _judge(examples: Examples, scores: Floats) -> tuple[float, Floats, Any]:
+    """The loss, then for each shape its first choice's lead and whether that choice is wrong."""
+    wanted, weights = _targets(examples)
+    loss = -(weights * wanted * np.log(examples.shares(scores) + 1e-300)).sum()
+    order = examples.order(scores)
+    first, second = order[examples.starts], order[examples.starts + 1]
+    return loss, scores[first] - scores[second], examples.slowdown[first] > TOLERANCE
+
+
+def _targets(examples: Examples) -> tuple[Floats, Floats]:
+    """For each row, the share of its shape's softmax that it should have, and its weight."""
+    losses = np.log(examples.slowdown)
+    weights = 1 + losses[examples.starts + 1].clip(max=1) / _STAKES
+    return examples.shares(-losses / _TEMPERATURE), (weights / weights.mean())[examples.shape_of]
+
+
+def _fit(features: Features, examples: Examples, trees: int, rate: float, seed: int) -> Any:
+    """Minimises cross-entropy within each shape, so no tree is spent on how slow losers are."""
+    from sklearn._loss.loss import HalfSquaredError
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    wanted, weights = _targets(examples)
+
+    class WithinShape(HalfSquaredError):  # type: ignore[misc]
+        def gradient_hessian(
+            self, raw_prediction: Floats, gradient_out: Any, hessian_out: Any, **_: Any
+        ) -> tuple[Any, Any]:
+            shares = examples.shares(raw_prediction.ravel())
+            gradient_out.flat = weights * (shares - wanted)
+            hessian_out.flat = weights * shares * (1 - shares) + 1e-4
+            return gradient_out, hessian_out
+
+    loss = WithinShape()
+    loss.constant_hessian = False
+    model = HistGradientBoostingRegressor(
+        loss=loss,
+        learning_rate=rate,
+        max_iter=trees,
+        max_leaf_nodes=min(_LEAVES, max(8, len(wanted) // 100)),
+        min_samples_leaf=min(10, max(2, len(wanted) // 50)),
+        l2_regularization=1.0,
+        max_features=0.3,
+        early_stopping=False,
+        random_state=seed,
+    )
+    return model.fit(features.bins(examples), wanted)
+
+
+def _nodes(model: Any) -> list[Any]:
+    # scikit-learn has no public way to read these trees.
+    return [tree.nodes for [tree] in model._predictors]
+
+
+def _screened(features: Features, train: Examples, seed: int) -> Features:
+    costly = [bool(parameters_in(formula)) for formula in features.formulas]
+    if sum(costly) <= _MAX_WITH_PARAMETERS and costly.count(False) <= _MAX_OF_SHAPE:
+        return features
+    gains = np.zeros(len(costly))
+    for nodes in _nodes(_fit(features, train, _SCREENING_TREES, 3 * _RATE, seed)):
+        splits = nodes[nodes["is_leaf"] == 0]
+        np.add.at(gains, splits["feature_idx"], splits["gain"])
+    ranked = np.argsort(-gains, kind="stable").tolist()
+    of_shape = [i for i in ranked if not costly[i]][:_MAX_OF_SHAPE]
+    return features.only(of_shape + [i for i in ranked if costly[i]][:_MAX_WITH_PARAMETERS])

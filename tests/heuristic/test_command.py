@@ -1,0 +1,78 @@
+from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from tilewright._connect import connect
+from tilewright._formats.heuristic import building, data_sets
+from tilewright_core.errors import InputError
+from tilewright_core.sweep import Sweeps
+
+
+def test_the_evaluation_covers_test_shapes_and_named_files(toy):
+    report, test = toy.report, toy.report["test"]
+    assert report["size_bytes"] == toy.path.stat().st_size
+    assert report["training_shapes"] + report["validation_shapes"] + test["shapes"] == 400
+    assert test["right"] + test["wrong"] + test["unsure"] == test["shapes"] == 80
+    assert test["right"] >= 60 and test["wrong"] <= 1
+    more = report["further"]["more.txt"]
+    assert more["shapes"] == 30 and more["right"] >= 20
+
+
+def test_a_named_kernel_is_scored_and_its_overlap_is_noted(toy, run):
+    done = run(
+        toy.path.parent,
+        "heuristic",
+        "toy_mm",
+        "--out",
+        "t.py",
+        "--model",
+        "tree",
+        "--evaluate",
+        "toy_mm",
+    )
+    assert [line.split()[:2] for line in done.stdout.splitlines()][-3:-1] == [
+        ["test", "80"],
+        ["toy_mm", "400"],
+    ]
+    assert "320 of its 400 shapes were learnt from" in done.stderr
+    assert toy.path.with_name("t.py").read_text() == toy.tree.text
+
+
+def test_a_misspelt_model_leaves_the_old_file(toy):
+    before = toy.path.read_bytes()
+    done = toy.cli("heuristic", "toy_mm", "--out", "toy.py", "--model", "tre", status=2)
+    assert "Did you mean 'tree'" in done.stderr
+    assert toy.path.read_bytes() == before
+
+
+def test_the_seed_changes_the_split(toy):
+    assert building.build(toy.sweeps, {}, "tree", False, 1).text != toy.tree.text
+
+
+def test_too_few_shapes(toy):
+    with pytest.raises(InputError, match=r"at least 10 shapes .* there are 9"):
+        building.build(toy.sweeps[:9], {}, "boosted", False, 0)
+
+
+def test_several_devices_need_a_choice(toy):
+    one, other = (
+        replace(s, answer=replace(s.answer, device=d))
+        for s, d in zip(toy.sweeps, "AB", strict=False)
+    )
+    store = SimpleNamespace(sweeps=lambda query: Sweeps((one, other)))
+    with pytest.raises(InputError, match="--device: A; B"):
+        data_sets.stored(store, "toy_mm", "")
+    assert data_sets.stored(store, "toy_mm", "B") == [other]
+
+
+def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
+    with (
+        closing(connect(toy.cli.db, None)) as store,
+        pytest.raises(InputError, match="(?i)no such file"),
+    ):
+        data_sets.named(store, "absent.txt", toy.sweeps[0].answer)
+    other = [replace(s, answer=replace(s.answer, shape={"rows": 1})) for s in toy.sweeps[:2]]
+    with pytest.raises(InputError, match="lacks 'm'"):
+        building.build(toy.sweeps[:40], {"other": other}, "tree", False, 0)

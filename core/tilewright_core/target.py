@@ -55,8 +55,8 @@ def matching(devices: Iterable[tuple[str, str]], wanted: str) -> list[str]:
     """Of (kind, model) pairs, the models that `--device` names: by kind, whole name or part."""
     known, wanted = sorted(set(devices), key=lambda pair: pair[1]), wanted.casefold()
     found = (
-        [model for kind, model in known if kind == wanted]
-        or [model for _, model in known if model.casefold() == wanted]
+        [model for kind, model in known if wanted and kind == wanted]
+        or [model for _, model in known if wanted and model.casefold() == wanted]
         or [model for _, model in known if wanted in model.casefold()]
     )
     return list(dict.fromkeys(found))

@@ -70,7 +70,7 @@ def test_several_devices_need_a_choice(toy):
 def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
     with (
         closing(connect(toy.cli.db, None)) as store,
-        pytest.raises(InputError, match="(?i)no such file"),
+        pytest.raises(InputError, match=r"(?i)no such file"),
     ):
         data_sets.named(store, "absent.txt", toy.sweeps[0].answer)
     other = [replace(s, answer=replace(s.answer, shape={"rows": 1})) for s in toy.sweeps[:2]]

@@ -30,10 +30,10 @@ def test_torch_loads_the_class_and_it_decides_as_the_model_does(toy, tmp_path, m
     shapes = [*toy.unseen, toy.unseen[0] | {"m": 10**6}]
     decisions = [controller(shape).get_decision() for shape in shapes]
     assert decisions == [model.choose(shape, toy.labels) for shape in shapes]
-    assert set(decisions) == {None, *toy.labels}
-    sure = shapes[decisions.index("extern_mm")]
+    assert decisions[-1] is None and len(set(decisions)) >= 3
+    sure, choice = next(pair for pair in zip(shapes, decisions, strict=True) if pair[1])
     assert controller(sure).get_decisions_ranked(2) == model.rank(sure, toy.labels)[:2]
-    assert controller(sure, toy.labels[1:]).get_decision() != "extern_mm"
+    assert controller(sure, [x for x in toy.labels if x != choice]).get_decision() != choice
     assert controller(sure, capability=(9, 0)).get_decision() is None
     assert controller(sure, shared_memory=99).get_decision() is None
     assert controller({"m": 4}).get_decision() is None

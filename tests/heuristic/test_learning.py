@@ -8,7 +8,7 @@ import pytest
 from tilewright_core.answer import Answer
 from tilewright_core.sweep import Sweep, Timed
 from tilewright_core.trial import Status
-from tilewright_model.heuristic import calibration, cases, features, waves
+from tilewright_model.heuristic import calibration, cases, features, trust, waves
 from tilewright_model.heuristic.evaluation import evaluate
 from tilewright_model.heuristic.examples import Examples
 
@@ -78,3 +78,13 @@ def test_the_size_of_a_wave_is_found_only_if_there_is_one(units):
         [*features.propose(examples.shapes, examples.configs)[:3], grid], examples
     )
     assert found[:1] == ([("fill", grid, ("number", units))] if units else [])
+
+
+def test_a_lead_counts_for_less_where_leads_have_misled():
+    rng = np.random.default_rng(0)
+    erratic, leads = rng.random(1200) < 0.3, np.full((1200, 3), 2.0)
+    slowdown = np.where(erratic & (rng.random(1200) < 0.3), 1.1, 1.0)
+    bins, folds = erratic[:, None].astype(np.uint8), np.arange(1200) % 4
+    _, confidence = trust.learn(leads, bins, slowdown, folds, 0)
+    assert confidence[erratic].max() < 2 < confidence[~erratic].min()
+    assert trust.learn(leads, bins, np.ones(1200), folds, 0)[0] is None

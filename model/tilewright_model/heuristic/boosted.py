@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright_model.heuristic import calibration
-from tilewright_model.heuristic.binning import Features
+from tilewright_model.heuristic import calibration, trust
+from tilewright_model.heuristic.binning import Bins, Features
 from tilewright_model.heuristic.cases import TOLERANCE, Split
 from tilewright_model.heuristic.examples import Examples
 from tilewright_model.heuristic.features import Floats, Formula, parameters_in
@@ -31,10 +31,12 @@ _STAKES = 0.05
 
 @dataclass(frozen=True)
 class Boosted:
-    """A config's score is the sum of its leaves. Confidence is the first one's lead."""
+    """A config's score is the sum of its leaves. Confidence starts from the first one's lead."""
 
     formulas: tuple[Formula, ...]
     trees: tuple[Node, ...]
+    trust: tuple[Node, ...]
+    """Their sum is added to the lead. Features -3 to -1 are the leads over three rivals."""
     threshold: float
 
     @property
@@ -49,38 +51,50 @@ def learn(features: Features, split: Split, seed: int) -> Boosted:
     """
     features = _screened(features, Examples(split.train, thin=True), seed)
     cases = split.validation + split.train
-    losses, leads, wrong = [], [], []
+    judged = []
     for fold in range(_FOLDS):
         train = Examples([c for i, c in enumerate(cases) if i % _FOLDS != fold], thin=True)
         model = _fit(features, train, _TREES, _RATE, seed)
         held_out = Examples(cases[fold::_FOLDS])
-        stages = islice(model.staged_predict(features.bins(held_out)), _STEP - 1, None, _STEP)
-        loss, lead, miss = zip(*(_judge(held_out, scores) for scores in stages), strict=True)
-        losses.append(loss)
-        leads.append(lead)
-        wrong.append(miss)
-    best = int(np.argmin(np.sum(losses, axis=0)))
-    threshold = calibration.threshold(np.hstack(leads)[best], np.hstack(wrong)[best])
-
-    def node(nodes: Any, i: int) -> Node:
-        one = nodes[i]
-        if one["is_leaf"]:
-            return float(one["value"])
-        feature = int(one["feature_idx"])
-        cut = float(features.cuts[feature][int(one["num_threshold"])])
-        return [feature, cut, node(nodes, one["left"]), node(nodes, one["right"])]
+        bins = features.bins(held_out)
+        stages = islice(model.staged_predict(bins), _STEP - 1, None, _STEP)
+        judged.append([_judge(held_out, bins, scores) for scores in stages])
+    best = int(np.argmin(np.sum([[stage[0] for stage in fold] for fold in judged], axis=0)))
+    leads, firsts, slowdown = (
+        np.concatenate([fold[best][i] for fold in judged]) for i in (1, 2, 3)
+    )
+    folds = np.sort(np.arange(len(cases)) % _FOLDS)
+    doubter, confidence = trust.learn(leads, firsts, slowdown, folds, seed)
+    threshold = calibration.threshold(confidence, slowdown > TOLERANCE)
 
     final = _fit(features, Examples(cases, thin=True), (best + 1) * _STEP, _RATE, seed)
-    return Boosted(features.formulas, tuple(node(t, 0) for t in _nodes(final)), threshold)
+    trees = tuple(_node(nodes, 0, features, 0, 1.0) for nodes in _nodes(final))
+    doubts = _nodes(doubter) if doubter is not None else []
+    adjusting = tuple(_node(nodes, 0, features, trust.RIVALS, trust.WEIGHT) for nodes in doubts)
+    return Boosted(features.formulas, trees, adjusting, threshold)
 
 
-def _judge(examples: Examples, scores: Floats) -> tuple[float, Floats, Any]:
-    """The loss, then for each shape its first choice's lead and whether that choice is wrong."""
+def _node(nodes: Any, i: int, features: Features, leads: int, weight: float) -> Node:
+    """The table that was fitted had `leads` columns before the features."""
+    one = nodes[i]
+    if one["is_leaf"]:
+        return weight * float(one["value"])
+    feature = int(one["feature_idx"]) - leads
+    cuts = trust.LEAD_CUTS if feature < 0 else features.cuts[feature]
+    sides = (_node(nodes, one[side], features, leads, weight) for side in ("left", "right"))
+    return [feature, float(cuts[int(one["num_threshold"])]), *sides]
+
+
+def _judge(examples: Examples, bins: Bins, scores: Floats) -> tuple[Any, ...]:
+    """The loss, then for each shape its first choice's leads, features and slowdown."""
     wanted, weights = _targets(examples)
     loss = -(weights * wanted * np.log(examples.shares(scores) + 1e-300)).sum()
     order = examples.order(scores)
-    first, second = order[examples.starts], order[examples.starts + 1]
-    return loss, scores[first] - scores[second], examples.slowdown[first] > TOLERANCE
+    first, places = order[examples.starts], np.arange(1, trust.RIVALS + 1)
+    rivals = order[(examples.starts[:, None] + places).clip(max=len(order) - 1)]
+    exists = places < np.bincount(examples.shape_of)[:, None]
+    leads = np.where(exists, scores[first, None] - scores[rivals], trust.NO_RIVAL)
+    return loss, leads, bins[first], examples.slowdown[first]
 
 
 def _targets(examples: Examples) -> tuple[Floats, Floats]:

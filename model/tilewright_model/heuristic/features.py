@@ -142,7 +142,7 @@ class Rows:
 
     def table(self, formulas: Sequence[Formula]) -> Floats:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(np.array([self.column(one) for one in formulas])).T
+            return np.asarray(np.nan_to_num([self.column(one) for one in formulas])).T
 
     def column(self, formula: Formula) -> Floats:
         """The generated module has the same operations, for one pair at a time."""

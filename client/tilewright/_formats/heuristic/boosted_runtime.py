@@ -11,6 +11,7 @@ _LANE = 24
 _ROUNDS = ((0.1, 12), (0.3, 5), (1.0, 0))
 """After each share of the trees, this many candidates go on. The others keep their order."""
 _CROWD = 48
+_RIVALS, _NO_RIVAL = 3, 25.0
 
 
 class _Boosted:
@@ -20,17 +21,18 @@ class _Boosted:
     parameter parts the set, and a leaf adds its value to every lane of the set that reached it.
     """
 
-    def __init__(self, of_shape: Any, of_config: Sequence[Any], trees: Sequence[Any]) -> None:
+    def __init__(self, of_shape: Any, of_config: Any, trees: Any, trust: Any, base: float) -> None:
+        self.trust, self.base = trust, base
         self.of_shape, self.of_config, self.trees = of_shape, of_config, trees
         self.names = sorted({name for names, _ in of_config for name in names})
 
     def judge(
         self, shape: Mapping[str, float], configs: Sequence[Mapping[str, float]]
     ) -> tuple[list[int], float]:
-        """The configs' positions, best first, and the first one's lead."""
+        """The configs' positions, best first, and the confidence in the first."""
         if len(configs) == 1:
             return [0], math.inf
-        values = self.of_shape(shape)
+        values = [_NO_RIVAL] * _RIVALS + self.of_shape(shape)
         order, scores = list(range(len(configs))), [0] * len(configs)
         left, start = len(order), 0
         places: dict[int, int] = {}
@@ -47,7 +49,11 @@ class _Boosted:
                 scores[i] += total >> places[i] & (1 << _LANE) - 1
             order[:left] = sorted(running, key=lambda i: -scores[i])
             left, start = going_on, end
-        return order, (scores[order[0]] - scores[order[1]]) / _UNIT
+        first = order[0]
+        for place, rival in enumerate(order[1 : 1 + _RIVALS]):
+            columns[place] = (scores[first] - scores[rival]) / _UNIT
+        trust = self.walk(self.trust, columns, len(values), 1 << places[first]) >> places[first]
+        return order, (scores[first] - scores[order[1]] + trust) / _UNIT + self.base
 
     @staticmethod
     def walk(trees: Sequence[Any], columns: Sequence[Any], count: int, everyone: int) -> int:

@@ -19,6 +19,7 @@ from tilewright_model.heuristic.boosted import Boosted, Node
 from tilewright_model.heuristic.features import parameters_in
 from tilewright_model.heuristic.training import Heuristic
 from tilewright_model.heuristic.tree import Branch, Leaf, Tree
+from tilewright_model.heuristic.trust import RIVALS
 from tilewright_model.heuristic.validity import Needs
 
 _HEAD = '''\
@@ -59,7 +60,7 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
         names, test = expressions.constraint_function(rule.text, keys)
         guards = json.loads(json.dumps([rule.only, rule.unless]))
         constraints.append(f"    ({guards[0]!r}, {guards[1]!r}, {names!r}, {test}),\n")
-    parts = [
+    parts: list[str] = [
         _HEAD + "\n" + "\n".join(lines + ["", inductor.IMPORT] * bool(identity)),
         f"KERNEL = {about.kernel!r}\nDEVICE = {about.device!r}",
         _PUBLIC,
@@ -141,20 +142,24 @@ def _boosted(model: Boosted) -> str:
             yield from parts(node[2])
             yield from parts(node[3])
 
-    used = {node[0] for tree in model.trees for node in parts(tree) if isinstance(node, list)}
-    needs = {i: parameters_in(model.formulas[i]) for i in sorted(used)}
+    every = model.trees + model.trust
+    used = {node[0] for tree in every for node in parts(tree) if isinstance(node, list)}
+    needs = {i: parameters_in(model.formulas[i]) for i in sorted(used) if i >= 0}
     of_shape, of_config = [i for i in needs if not needs[i]], [i for i in needs if needs[i]]
-    place = {old: new for new, old in enumerate(of_shape + of_config)}
+    place = {old: new for new, old in enumerate([*range(-RIVALS, 0), *of_shape, *of_config])}
 
     def packed(node: Node, least: float) -> Node:
         if not isinstance(node, list):
             # No leaf is negative, and none so large that the sum could spill out of its lane.
-            most = (1 << boosted_runtime._LANE) // len(model.trees) - 1
+            most = (1 << boosted_runtime._LANE) // len(every) - 1
             return min(most, round((node - least) * boosted_runtime._UNIT))
         cut = int(node[1]) if node[1] == int(node[1]) and abs(node[1]) < 1e9 else node[1]
         return [place[node[0]], cut, packed(node[2], least), packed(node[3], least)]
 
-    trees = [packed(t, min(n for n in parts(t) if not isinstance(n, list))) for t in model.trees]
+    def least(tree: Node) -> float:
+        return float(min(node for node in parts(tree) if not isinstance(node, list)))
+
+    trees, trust = ([packed(t, least(t)) for t in own] for own in (model.trees, model.trust))
     values = "".join(f"    {expressions.formula(model.formulas[i])},\n" for i in of_shape)
     functions = "".join(
         f"    ({needs[i]!r}, {expressions.function(model.formulas[i], needs[i])}),\n"
@@ -164,5 +169,6 @@ def _boosted(model: Boosted) -> str:
         f"_OF_SHAPE = lambda shape: [\n{values}]\n"
         f"_OF_CONFIG = [\n{functions}]\n"
         f"_TREES = {_as_json(trees)}\n"
-        "_MODEL = _Boosted(_OF_SHAPE, _OF_CONFIG, _TREES)"
+        f"_TRUST = {_as_json(trust)}\n"
+        f"_MODEL = _Boosted(_OF_SHAPE, _OF_CONFIG, _TREES, _TRUST, {sum(map(least, model.trust))})"
     )

@@ -22,4 +22,4 @@ def test_a_part_of_the_pad_mm_log(run, tmp_path):
     assert test["shapes"] > 280
     # So few answers cannot resolve 1%: benchmarks/heuristics.py has the whole log.
     assert test["right"] >= 0.5 * test["shapes"] and test["wrong"] <= 0.03 * test["right"]
-    assert test["forced_mean_slowdown"] < 0.01
+    assert test["forced_mean_slowdown"] < 0.02

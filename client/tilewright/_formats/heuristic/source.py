@@ -48,25 +48,23 @@ _LINE = 2000
 
 def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | None) -> str:
     model = heuristic.model
-    imports, bodies = zip(
-        _copy(runtime),
-        _copy(tree_runtime if isinstance(model, Tree) else boosted_runtime),
-        strict=True,
-    )
-    lines = sorted({"import json", *imports[0], *imports[1]}, key=lambda x: (x[0] == "f", x))
+    imports, shared = _copy(runtime)
+    more, own = _copy(tree_runtime if isinstance(model, Tree) else boosted_runtime)
+    lines = sorted({"import json", *imports, *more}, key=lambda x: (x[0] == "f", x))
     keys = [*heuristic.sizes, *heuristic.labels]
     constraints = []
     for rule in heuristic.validity.rules:
         names, test = expressions.constraint_function(rule.text, keys)
         guards = json.loads(json.dumps([rule.only, rule.unless]))
         constraints.append(f"    ({guards[0]!r}, {guards[1]!r}, {names!r}, {test}),\n")
-    parts: list[str] = [
+    parts = [
         _HEAD + "\n" + "\n".join(lines + ["", inductor.IMPORT] * bool(identity)),
         f"KERNEL = {about.kernel!r}\nDEVICE = {about.device!r}",
         _PUBLIC,
         inductor.heuristic_class(identity) if identity else "",
         _tree(model) if isinstance(model, Tree) else "",
-        *bodies,
+        shared,
+        own,
         "_MODEL = _Tree(_predict)" if isinstance(model, Tree) else _boosted(model),
         f"_CONSTRAINTS = [\n{''.join(constraints)}]",
         f"_DATA = {_as_json(_data(heuristic))}",

@@ -76,6 +76,8 @@ class Imported:
     """How many the store already had."""
     shapes: int = 0
     """How many shapes the rows were about, new or not."""
+    removed: int = 0
+    """How many earlier rows they replaced."""
 
 
 def spelt(values: Config) -> str:

@@ -4,7 +4,7 @@ import json
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -36,15 +36,18 @@ class _Outcome:
     best: tuple[float, str] | None = None
     untimed: tuple[bool, int, str] | None = None
     """The last config given with no time, a winner before a prediction."""
+    wrong: set[str] = field(default_factory=set)
+    """The configs that ever gave a wrong result, which can be no answer."""
 
 
-def land(connection: sa.Connection, staged: Staging) -> Imported:
+def land(connection: sa.Connection, staged: Staging, replace: bool = False) -> Imported:
     if connection.dialect.name == "postgresql":
         postgresql.lock_for_loading(connection)  # Or two imports of one file would both add it.
     landing = _Landing(connection, staged)
     for shapes in staged.shapes(_SHAPES_AT_ONCE):
-        landing.add(shapes)
-    return Imported(staged.kernels, landing.rows, landing.known + staged.repeated, landing.shapes)
+        landing.add(shapes, replace)
+    known = landing.known + staged.repeated
+    return Imported(staged.kernels, landing.rows, known, landing.shapes, landing.removed)
 
 
 class _Landing:
@@ -53,10 +56,12 @@ class _Landing:
         self._now = connection.scalar(sa.select(now()))
         self._kernels: dict[str, int] = {}
         self._waiting: list[tuple[Any, ...]] = []
-        self.rows = self.known = self.shapes = 0
+        self.rows = self.known = self.shapes = self.removed = 0
 
-    def add(self, shapes: Sequence[StagedShape]) -> None:
+    def add(self, shapes: Sequence[StagedShape], replace: bool) -> None:
         ids, old = self._problems(shapes)
+        if replace:
+            self._remove([ids[shape] for shape in old if self._staged.has_rows(shape)])
         self._staged.add_stored(self._stored({ids[shape]: shape for shape in old}))
         outcomes = {problem: _Outcome() for problem in ids.values()}
         for (shape, config), rows in groupby(self._staged.rows(shapes), itemgetter(0, 1)):
@@ -64,6 +69,12 @@ class _Landing:
         self._flush()
         self._answer(outcomes)
         self.shapes += len(shapes)
+
+    def _remove(self, ids: list[int]) -> None:
+        """These problems have the timing mode of imports, so nothing in them was measured here."""
+        rows = sa.delete(measurements).where(measurements.c.problem_id.in_(ids))
+        self.removed += self._connection.execute(rows).rowcount
+        self._connection.execute(sa.delete(answers).where(answers.c.problem_id.in_(ids)))
 
     def _kernel(self, origin: Origin) -> int:
         if origin.kernel not in self._kernels:
@@ -121,11 +132,11 @@ class _Landing:
         stored = (
             Counter(row[3:5] for row in rows if row[2] == STORED) if rows[-1][2] == STORED else None
         )
-        times, timed = [], False
+        times, timed, wrong, offered = [], False, False, outcome.untimed
         for _, _, role, status, time_ns, message, build_s, samples, place in rows:
             if role in (Role.WINNER, Role.PREDICTED):
                 offer = role == Role.WINNER, place, config
-                outcome.untimed = max(outcome.untimed or offer, offer)
+                offered = max(offered or offer, offer)
                 self.known += 1  # Unless it turns out to change the answer.
                 continue
             if role != STORED:
@@ -140,10 +151,16 @@ class _Landing:
             timed = True
             if status == Status.OK:
                 times.append(time_ns)
+            elif status == Status.WRONG_RESULT:
+                wrong = True
         outcome.configs += timed
-        if times:
-            result = statistics.median(times), config
-            outcome.best = min(outcome.best or result, result)
+        if wrong:
+            outcome.wrong.add(config)
+        else:
+            outcome.untimed = offered
+            if times:
+                result = statistics.median(times), config
+                outcome.best = min(outcome.best or result, result)
         if len(self._waiting) >= _ROWS_AT_ONCE:
             self._flush()
 
@@ -167,6 +184,8 @@ class _Landing:
         before, changed = {row.problem_id: row for row in rows}, []
         for problem, outcome in outcomes.items():
             old, source = before.get(problem), "imported"
+            if old and outcome.wrong and canonical(old.config) in outcome.wrong:
+                old = None
             time_ns, config = outcome.best or (None, "null")
             if outcome.untimed and not outcome.best:
                 is_winner, _, config = outcome.untimed

@@ -122,6 +122,11 @@ class Staging:
                 for number, place, shape, own in part
             ]
 
+    def has_rows(self, shape: int) -> bool:
+        """A shape may have come with nothing but details, such as a space."""
+        found = self._db.execute("SELECT 1 FROM rows WHERE shape = ? LIMIT 1", [shape])
+        return bool(found.fetchall())
+
     def add_stored(self, rows: Iterable[tuple[int, str, str, float]]) -> None:
         """Each is a shape's id here, a config, a status, and a time or 0."""
         self._db.executemany(f"INSERT INTO rows VALUES (?, ?, '{STORED}', ?, ?, '', 0, '')", rows)

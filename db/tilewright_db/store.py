@@ -41,8 +41,11 @@ class Store:
         with self.database.read() as connection:
             return sweeps.find(connection, query, max_results)
 
-    def import_rows(self, files: Iterable[Iterable[Row]]) -> Imported:
-        """Stores all of the files' rows or, if anything raises, none."""
+    def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
+        """Stores all of the files' rows or, if anything raises, none.
+
+        With `replace`, they take the place of their shapes' earlier imported rows.
+        """
         from tilewright_db import imports, staging
 
         with staging.staging() as staged:
@@ -50,7 +53,7 @@ class Store:
                 staged.add_file(rows)
             staged.seal()
             with self.database.write_apart() as connection:
-                return imports.land(connection, staged)
+                return imports.land(connection, staged, replace)
 
     def precedents(self, query: Query) -> list[Precedent]:
         if len(query.shapes) != 1:

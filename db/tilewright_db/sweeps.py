@@ -105,6 +105,8 @@ def merged(rows: Sequence[Any]) -> list[tuple[Timed, float]]:
 
 
 def _timed(rows: list[Any], time_ns: float | None = None) -> Timed:
+    # A config that was ever wrong is wrong, however often it also passed.
+    rows = [row for row in rows if row.status == Status.WRONG_RESULT] or rows
     last = rows[-1]
     runs = [row.paired_ns or row.median_ns for row in rows if row.median_ns]
     if not runs:

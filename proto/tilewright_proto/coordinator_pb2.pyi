@@ -699,25 +699,29 @@ class ImportRow(_message.Message):
     def __init__(self, shape: _Optional[str] = ..., config: _Optional[str] = ..., time_ns: _Optional[float] = ..., status: _Optional[str] = ..., role: _Optional[str] = ..., message: _Optional[str] = ..., build_s: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., details: _Optional[str] = ...) -> None: ...
 
 class ImportBatch(_message.Message):
-    __slots__ = ("file", "origin", "rows", "last")
+    __slots__ = ("file", "origin", "rows", "last", "replace")
     FILE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
     file: int
     origin: Origin
     rows: _containers.RepeatedCompositeFieldContainer[ImportRow]
     last: bool
-    def __init__(self, file: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., rows: _Optional[_Iterable[_Union[ImportRow, _Mapping]]] = ..., last: bool = ...) -> None: ...
+    replace: bool
+    def __init__(self, file: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., rows: _Optional[_Iterable[_Union[ImportRow, _Mapping]]] = ..., last: bool = ..., replace: bool = ...) -> None: ...
 
 class Imported(_message.Message):
-    __slots__ = ("kernels", "rows", "known", "shapes")
+    __slots__ = ("kernels", "rows", "known", "shapes", "removed")
     KERNELS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     KNOWN_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
     kernels: _containers.RepeatedScalarFieldContainer[str]
     rows: int
     known: int
     shapes: int
-    def __init__(self, kernels: _Optional[_Iterable[str]] = ..., rows: _Optional[int] = ..., known: _Optional[int] = ..., shapes: _Optional[int] = ...) -> None: ...
+    removed: int
+    def __init__(self, kernels: _Optional[_Iterable[str]] = ..., rows: _Optional[int] = ..., known: _Optional[int] = ..., shapes: _Optional[int] = ..., removed: _Optional[int] = ...) -> None: ...

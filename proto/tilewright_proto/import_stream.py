@@ -11,7 +11,8 @@ from tilewright_proto.convert import pack, unpack
 _ROWS_AT_ONCE = 1000
 
 
-def send(files: Iterable[Iterable[Row]]) -> Iterator[pb.ImportBatch]:
+def send(files: Iterable[Iterable[Row]], replace: bool = False) -> Iterator[pb.ImportBatch]:
+    yield pb.ImportBatch(replace=replace)
     for number, file in enumerate(files):
         for origin, rows in groupby(file, lambda row: row.origin):
             while part := list(islice(rows, _ROWS_AT_ONCE)):
@@ -22,9 +23,12 @@ def send(files: Iterable[Iterable[Row]]) -> Iterator[pb.ImportBatch]:
     yield pb.ImportBatch(last=True)
 
 
-def receive(batches: Iterable[pb.ImportBatch]) -> Iterator[Iterator[Row]]:
-    for _, file in groupby(_until_last(batches), lambda batch: batch.file):
-        yield chain.from_iterable(map(_rows, file))
+def receive(batches: Iterable[pb.ImportBatch]) -> tuple[Iterator[Iterator[Row]], bool]:
+    """What `send` was given."""
+    rest = iter(batches)
+    first = next(rest, pb.ImportBatch())
+    files = groupby(_until_last(chain([first], rest)), lambda batch: batch.file)
+    return (chain.from_iterable(map(_rows, file)) for _, file in files), first.replace
 
 
 def _until_last(batches: Iterable[pb.ImportBatch]) -> Iterator[pb.ImportBatch]:

@@ -115,13 +115,13 @@ class Remote:
             pages.append(unpack(Sweeps, self._call("FindSweeps", rest)))
         return replace(pages[-1], sweeps=tuple(one for page in pages for one in page.sweeps))
 
-    def import_rows(self, files: Iterable[Iterable[Row]]) -> Imported:
+    def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
         failure: list[BaseException] = []
 
         def batches() -> Iterator[pb.ImportBatch]:
             # gRPC draws on this in a thread of its own, and would only log what a reader raises.
             try:
-                yield from import_stream.send(files)
+                yield from import_stream.send(files, replace)
             except Exception as error:
                 failure.append(error)
 

@@ -81,7 +81,10 @@ class Handlers(rpc.CoordinatorServicer):
 
     @_call
     def ImportRows(self, batches: Iterable[pb.ImportBatch], _: Any) -> pb.Imported:
-        return pack(pb.Imported, self.coordinator.import_rows(import_stream.receive(batches)))
+        try:
+            return pack(pb.Imported, self.coordinator.import_rows(*import_stream.receive(batches)))
+        except grpc.RpcError:  # Reading a stream raises this once its client has gone.
+            raise InputError("The import was cancelled, so nothing was stored.") from None
 
     @_call
     def FindPrecedents(self, request: pb.Query, _: Any) -> pb.FindPrecedentsResponse:

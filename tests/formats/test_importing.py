@@ -2,10 +2,13 @@
 
 import gzip
 import json
+import logging
+import threading
 import zipfile
 from contextlib import closing
 from dataclasses import replace
 
+import grpc
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -19,10 +22,13 @@ from tilewright_core.imported import Origin, Role, Row, spelt
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Status
 from tilewright_core.values import canonical, plain
+from tilewright_db import imports
 from tilewright_db.database import Database
 from tilewright_db.store import Store
+from tilewright_proto import coordinator_pb2_grpc, import_stream
 from tilewright_proto.remote import Remote
 from tilewright_server.coordinator import Coordinator
+from tilewright_server.handlers import Handlers
 from tilewright_server.service import Server
 
 ORIGIN = Origin("fake", "Old GPU", "Some tool", details='{"release": 3}')
@@ -95,6 +101,74 @@ def test_an_import_lands_whole_or_not_at_all(reached, store):
     with pytest.raises(InputError, match="a time above zero"):
         reached.import_rows([[row(1, 1.0), row(2, -1.0)]])
     assert not query(store, "SELECT 1 FROM results") and not reached.find(Query("fake")).answers
+
+
+def test_a_failure_while_rows_land_undoes_them_and_their_removals(reached, store, monkeypatch):
+    reached.import_rows([[row(1, 5.0)]])
+    answer, calls = imports._Landing._answer, []
+
+    def fail_second(self, outcomes):
+        answer(self, outcomes)
+        calls.append(outcomes)
+        if len(calls) == 2:
+            raise InputError("the disk is full")
+
+    monkeypatch.setattr(imports, "_SHAPES_AT_ONCE", 1)
+    monkeypatch.setattr(imports._Landing, "_answer", fail_second)
+    with pytest.raises(InputError, match="disk is full"):
+        reached.import_rows([[row(2, 1.0), row(2, 1.0, m=2)]], replace=True)
+    assert len(query(store, "SELECT 1 FROM results")) == 1
+    assert [one.config for one in reached.find(Query("fake")).answers] == [{"x": 1}]
+
+
+def test_a_config_that_was_ever_wrong_cannot_win(reached):
+    def wrong(x, m):
+        return row(x, m=m, status=Status.WRONG_RESULT)
+
+    first = [row(1, 1.0), wrong(1, 1), row(2, 2.0), row(1, 1.0, m=2), row(2, 2.0, m=2)]
+    reached.import_rows([[*first, row(1, 1.0, m=3), row(1, m=4, role=Role.WINNER), wrong(1, 5)]])
+    reached.import_rows([[wrong(1, 2), wrong(1, 3), wrong(1, 4), row(1, m=5, role=Role.WINNER)]])
+    sweeps = reached.sweeps(Query("fake")).sweeps
+    assert [one.answer.config for one in sweeps] == [{"x": 2}, {"x": 2}, None, None, None]
+    assert {one.results[-1].status for one in sweeps} == {Status.WRONG_RESULT}
+
+
+def test_replacing_removes_only_the_imported_rows_of_the_shapes_covered(reached, store):
+    worker = Simulated(lambda _, config: 100, {"x": [0, 1]})
+    with closing(Coordinator(Database(store))) as coordinator:
+        worker.run(coordinator, JobRequest("fake", ({"m": 1},), trials=2))
+    measured = query(store, "SELECT id FROM results")
+    reached.import_rows([[row(1, 1.0), row(2, 2.0), row(1, 7.0, m=2), row(1, 8.0, m=3)]])
+    space = Row(ORIGIN, spelt({"m": 3}), "", details='{"space": 1}')
+    done = reached.import_rows([[row(2, 2000.0), space]], replace=True)
+    assert (done.rows, done.removed) == (1, 2)
+    answers = reached.find(Query("fake", device=ORIGIN.device)).answers
+    assert [one.median_ns for one in answers] == [2000, 7, 8]
+    assert measured and query(store, "SELECT id FROM results WHERE phase != 'imported'") == measured
+
+
+def test_a_cancelled_import_is_no_fault_of_the_server(tmp_path, caplog, monkeypatch):
+    started, ended, serve = threading.Event(), threading.Event(), Handlers.ImportRows
+
+    def watched(*arguments):
+        started.set()
+        try:
+            return serve(*arguments)
+        finally:
+            ended.set()
+
+    def batches():
+        yield next(import_stream.send([]))
+        ended.wait(10)
+
+    monkeypatch.setattr(Handlers, "ImportRows", watched)
+    with (
+        closing(Server(Coordinator(Database(tmp_path / "a.db")), "127.0.0.1:0")) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        call = coordinator_pb2_grpc.CoordinatorStub(channel).ImportRows.future(batches())
+        assert started.wait(10) and call.cancel() and ended.wait(10)
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])

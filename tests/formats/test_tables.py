@@ -58,7 +58,7 @@ def resaved(text, **dialect):
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, text):
     rows, reading = rows_of(saved(tmp_path, text))
     assert brief(rows) == [(*row[:2], pytest.approx(row[2])) for row in LOGGED]
-    assert rows[1].shape == '{"flat": false, "load": 1.0, "m": 8}'
+    assert rows[1].shape == '{"flat": false, "load": 1, "m": 8}'
     assert json.loads(rows[0].origin.details) == HEADER and not reading.skipped
 
 
@@ -92,7 +92,7 @@ def test_a_bad_log_is_refused_with_its_line(tmp_path, text, words):
 
 def test_best_finds_a_logged_shape_as_it_is_typed(cli, tmp_path):
     assert cli.json("import", saved(tmp_path, LOG))["rows"] == 2
-    [answer] = cli.json("best", "mm", "--shape", "m=8,load=1.0,flat=FALSE")
+    [answer] = cli.json("best", "mm", "--shape", "m=8,load=1,flat=FALSE")
     assert answer["config"] == LOGGED[1][1]
 
 

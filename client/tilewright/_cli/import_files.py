@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +14,7 @@ from tilewright._cli.output import errors, literal, print_json, say, show
 from tilewright._connect import connect
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
-from tilewright_core.answer import Query
+from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value
 
@@ -55,12 +54,15 @@ def import_files(
     config_columns: Annotated[str, _text("A,B", "The columns of the config.", _TABLE)] = "",
     time_column: Annotated[str, _text("NAME", "The column of the time.", _TABLE)] = "",
     unit: Annotated[str, _text("UNIT", "The time's unit: ns, us, ms or s.", _TABLE)] = "",
+    replacing: Annotated[
+        bool, typer.Option("--replace", help="Remove the earlier imported rows of these shapes.")
+    ] = False,
     as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
     """Read other tools' measurements into the store. Importing twice adds nothing."""
-    from tilewright._importing import files, run
+    from tilewright._importing import files, filing, run
     from tilewright._importing.reading import Options, Reading
 
     given = Options(
@@ -75,12 +77,19 @@ def import_files(
         unit=unit.strip(),
     )
     source, meter, reading = KernelSource.of(kernel), files.Meter(), Reading(given)
+    if source.bundle:
+        filing.check_binds(source.bundle.files[0], source.entry)
     assigned = run.assign(files.find(paths, meter), reading)
     with closing(connect(db, server, create=True)) as store:
-        reading.options = replace(given, kernel=kernel and _stored_name(store, source))
+        name = kernel and _stored_name(store, source)
+        reading.options = replace(given, kernel=name)
+        answers = store.find(Query(name, limit=100)).answers if name else ()
+        tuned = [answer for answer in answers if answer.source == "measured"]
         with _progress(sum(file.size for file, _ in assigned)) as meter.show:
-            rows = run.rows_by_file(assigned, reading, meter, _speller(store, bool(kernel)))
-            done = store.import_rows(rows)
+            rows = run.rows_by_file(assigned, reading, meter, _speller(tuned))
+            done = store.import_rows(rows, replacing)
+    parameters = {key for answer in tuned for key in answer.config or {}}
+    reading.notes += filing.parameter_notes(name, reading.parameters, parameters)
     for note in dict.fromkeys(reading.notes):
         say(note, "yellow")
     for reason, count in reading.skipped.items():
@@ -92,7 +101,11 @@ def import_files(
     else:
         known = f"; {done.known:,} more were already stored" if done.known else ""
         names = ", ".join(done.kernels)
+        if done.removed:
+            show(literal(f"Removed {done.removed:,} earlier imported rows."))
         show(literal(f"Added {done.rows:,} rows on {done.shapes:,} shapes of {names}{known}."))
+        if source.bundle:
+            say(f"They belong to no one version of the source: see `tilewright best {name}`.")
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -120,16 +133,11 @@ def _stored_name(store: "Store | Remote", source: KernelSource) -> str:
     return found[0].kernel if found else source.entry
 
 
-def _speller(
-    store: "Store | Remote", own: bool
-) -> Callable[[str, dict[str, Value]], dict[str, Value]]:
-    @cache
-    def cases(kernel: str) -> dict[str, str]:
-        tuned = store.find(Query(kernel, limit=100)).answers if own else ()
-        return {k.casefold(): k for one in tuned if one.source == "measured" for k in one.shape}
+def _speller(tuned: list[Answer]) -> Callable[[str, dict[str, Value]], dict[str, Value]]:
+    cases = {key.casefold(): key for answer in tuned for key in answer.shape}
 
     def as_tuned(kernel: str, shape: dict[str, Value]) -> dict[str, Value]:
-        moved = {cases(kernel).get(key.casefold(), key): value for key, value in shape.items()}
+        moved = {cases.get(key.casefold(), key): value for key, value in shape.items()}
         return moved if len(moved) == len(shape) else shape
 
     return as_tuned

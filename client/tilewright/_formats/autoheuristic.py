@@ -101,6 +101,7 @@ def _rows(table: Table, header: dict[str, Any], reading: Reading) -> Iterator[Ro
     features = {name: table.column(name) for key in _FEATURES for name in header.get(key, [])}
     numerical = set(header.get(_FEATURES[0], []))
     used = {*features.values(), choice, feedback}
+    table.expect(feedback, [*features.values(), choice])
     others = [name for i, name in enumerate(table.names) if folded(name) and i not in used]
     if others:
         reading.notes.append(

@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright._importing import files, json_stream, recorded
 from tilewright._importing.files import File
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._importing.reading import Options, Reading
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
@@ -69,7 +69,8 @@ def recognises(file: File, options: Options) -> bool:
 def rows(file: File, reading: Reading) -> Iterator[Row]:
     cache = _header(file)
     kind = next((kind for word, kind in _KINDS.items() if cache.device.startswith(word)), "")
-    origin = Origin(cache.kernel or file.path.stem, cache.device or UNKNOWN_DEVICE, TOOL, kind)
+    device = cache.device or reading.options.device or _device_named_after(file, reading)
+    origin = Origin(cache.kernel or file.path.stem, device, TOOL, kind)
     shape = recorded.filed_shape(cache.shape, file, reading)
     listed = {name: list(map(recorded.flat, values)) for name, values in cache.parameters.items()}
     try:
@@ -91,6 +92,21 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
         else:
             details = row.details
             reading.skip("entries with no time above zero", where)
+
+
+def _device_named_after(file: File, reading: Reading) -> str:
+    """With as many of its folders as tell it from the import's other files."""
+    own = file.path.with_suffix("").parts
+    others = {one.path.with_suffix("").parts for one in reading.files} - {own}
+    depth = 1
+    while any(other[-depth:] == own[-depth:] for other in others):
+        depth += 1
+    device = "/".join(own[-depth:])
+    reading.notes.append(
+        f"{file.name} names no device, so its rows are filed under the device {device!r}; "
+        "--device gives another."
+    )
+    return device
 
 
 def _not_a_cache(file: File, reason: str) -> InputError:
@@ -119,7 +135,7 @@ def _header(file: File) -> Cache:
         raise _not_a_cache(file, str(error)) from None
     return Cache(
         str(header.get("kernel_name") or ""),
-        str(header.get("device_name") or ""),
+        str(header.get("device_name") or "").strip(),
         shape,
         {name: listed[name] if isinstance(listed.get(name), list) else [] for name in names},
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from tilewright._importing import units
 from tilewright._importing.files import File
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._importing.table import (
@@ -15,28 +16,19 @@ from tilewright._importing.table import (
     records,
 )
 from tilewright._importing.units import nanoseconds_in
+from tilewright._importing.verdicts import Verdicts, status_of
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
 from tilewright_core.values import Value
 
 TOOL = "table"
-_VERDICT_COLUMNS = ("disposition", "status")
-"""CUTLASS's profiler has both, and gives a time even to a kernel whose result was wrong."""
-_WORDS = {
-    Status.OK: "ok pass passed success succeeded correct valid done not_verified true",
-    Status.WRONG_RESULT: "wrong_result wrong incorrect mismatch",
-    Status.COMPILE_ERROR: "compile_error compilation_failed build_error",
-    Status.INVALID: "invalid invalid_problem not_supported unsupported oom",
-    Status.TIMEOUT: "timeout timed_out",
-    Status.CRASH: "crash crashed fail failed failure error false",
-    Status.LOST: "lost not_run skipped",
-}
-_STATUSES = {word: status for status, words in _WORDS.items() for word in words.split()}
 _WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
-_QUANTITY = re.compile(r"[\d.,]+ ?([^\W\d]{1,3}|%)")
+_QUANTITY = re.compile(r"[\d.,]+ ?([^\W\d]{1,3}|%)|\d+,\d+")
 _NOTHING = re.compile(r"#[A-Z/0]+[!?]?|#+|n/?a|nan|null|-", re.I)
 _CACHED = 4096
+_WIDE_RATIO = 3
+_REMEMBERED = 20_000
 
 
 def _wanted(options: Options) -> list[str]:
@@ -90,6 +82,17 @@ def _checked_unit(file: File, options: Options) -> float:
             raise InputError(f"The options name the column {name!r} twice.")
     if not (unit_ns := nanoseconds_in(options.unit)):
         raise InputError(f"--unit is ns, us, ms or s, not {options.unit!r:.40}.")
+    header = next(name for name in names if folded(name) == folded(options.time_column))
+    if units.is_no_time(header):
+        raise InputError(
+            f"{file.name}: the column {header!r} is a rate or a count, and --time-column needs a "
+            f"time.{columns}"
+        )
+    if (own := units.named_in(header)) and nanoseconds_in(own) != unit_ns:
+        raise InputError(
+            f"{file.name}: the column {header!r} is in {own}, but --unit says {options.unit}. "
+            f"Give --unit {own}, or rename the column."
+        )
     return unit_ns
 
 
@@ -98,32 +101,81 @@ def _rows(table: Table, origin: Origin, unit_ns: float, reading: Reading) -> Ite
     shape_of = _speller(table, options.shape_columns, reading, is_shape=True)
     config_of = _speller(table, options.config_columns, reading, is_shape=False)
     time, used = table.column(options.time_column), set(map(table.column, _wanted(options)))
-    verdicts = [i for i in map(table.find, _VERDICT_COLUMNS) if i is not None and i not in used]
+    verdicts, unit = Verdicts(table, used), _unit_column(table, time, used)
+    table.expect(time, used - {time}, verdicts.needed + ([] if unit is None else [unit]))
+    watch = _repeat_watcher(table, used, reading)
     for line, cells in table:
         cell, scale = cells[time], unit_ns
         if cell[-1:].isalpha() and (both := _WITH_UNIT.fullmatch(cell)):
             own = nanoseconds_in(both[2])
             cell, scale = (both[1], own) if own else (cell, scale)
-        said = [cells[i] for i in verdicts if cells[i] and _status(cells[i]) is not Status.OK]
+        said = verdicts.against(cells, line)
         taken = None if said else table.time(cell, time, line)
         if taken:
-            yield Row(origin, shape_of(cells, line), config_of(cells, line), taken * scale)
+            if unit is not None and cells[unit] and cell == cells[time]:
+                scale = _row_unit(table, cells[unit], unit, line)
+            row = Row(origin, shape_of(cells, line), config_of(cells, line), taken * scale)
+            watch((row.shape, row.config), taken * scale, cells, line)
+            yield row
             continue
-        words = said or [cell]
-        status = next(filter(None, map(_status, words)), None)
+        words = said or [(status_of(cell), cell)]
+        status = next((status for status, _ in words if status), None)
         if status and status not in (Status.OK, Status.LOST):
             shape, config = shape_of(cells, line), config_of(cells, line)
-            yield Row(origin, shape, config, status=status, message=", ".join(words))
+            message = ", ".join(word for _, word in words)
+            yield Row(origin, shape, config, status=status, message=message)
         elif said and not status:
-            reading.skip(
-                "rows whose status is not a known word", f"{table.where(line)}: {said[0]!r:.40}"
-            )
+            where = f"{table.where(line)}: {said[0][1]!r:.40}"
+            reading.skip("rows whose status is not a known word", where)
+        elif not said and (table.number(cell, time, line) or 0) > 1:
+            reading.skip("rows whose time is a placeholder for a failure", table.where(line))
         else:
             reading.skip("rows with no time above zero", table.where(line))
 
 
-def _status(word: str) -> Status | None:
-    return _STATUSES.get(word.lower().replace(" ", "_").replace("-", "_"))
+def _unit_column(table: Table, time: int, used: set[int]) -> int | None:
+    """The most specific: `latency_unit`, then `time_unit`, then `unit`."""
+    names = ["".join(units.words_of(name)).removesuffix("s") for name in table.names]
+    wanted = "".join(units.words_of(table.names[time])) + "unit", "timeunit", "unit"
+    found = (i for one in wanted for i, name in enumerate(names) if name == one and i not in used)
+    return next(found, None)
+
+
+def _row_unit(table: Table, cell: str, column: int, line: int) -> float:
+    if not (unit_ns := nanoseconds_in(cell)):
+        why = "not ns, us, ms or s. If the column is not the time's unit, give it another name"
+        raise table.wrong(cell, column, line, why)
+    return unit_ns
+
+
+def _repeat_watcher(
+    table: Table, used: set[int], reading: Reading
+) -> Callable[[tuple[str, str], float, list[str], int], None]:
+    """Warns once of repeats so far apart that a column is likely missing from the options."""
+    firsts: dict[tuple[str, str], tuple[float, list[str], int]] = {}
+    warned = False
+
+    def watch(key: tuple[str, str], time_ns: float, cells: list[str], line: int) -> None:
+        nonlocal warned
+        if warned:
+            return
+        if not (first := firsts.get(key)):
+            if len(firsts) < _REMEMBERED:
+                firsts[key] = time_ns, cells, line
+        elif (ratio := max(time_ns / first[0], first[0] / time_ns)) >= _WIDE_RATIO:
+            warned = True
+            differ = [i for i, cell in enumerate(cells) if cell != first[1][i] and i not in used]
+            # A column of fractions is more likely another result than a size or a parameter.
+            likely = [i for i in differ if not re.search(r"\d[.,]\d", cells[i])] or differ
+            names = listed([table.names[i] for i in likely[:8]])
+            reading.notes.append(
+                f"{table.where(line)} repeats the shape and config of line {first[2]}, but their "
+                f"times are {ratio:,.0f} times apart.{f' They differ in {names}.' if names else ''}"
+                " If the options lack a column, add it, and import under another --kernel or into "
+                "a new store."
+            )
+
+    return watch
 
 
 def _speller(
@@ -139,7 +191,7 @@ def _speller(
 
     def value_of(name: str, cell: str, line: int) -> Value:
         place = columns[name]
-        value = table.value(cell, place, line)
+        value = table.value(cell, place, line, is_shape)
         if not isinstance(value, str):
             numeric.add(name)
         elif is_shape and (not value or name in numeric or _NOTHING.fullmatch(value)):

@@ -108,7 +108,9 @@ def _row(filed: Row, result: dict[str, Any], unit_ns: float | None, reading: Rea
     config = recorded.config(result["configuration"])
     row = filed._replace(config=config, build_s=build * unit_ns / 1e9)
     if status is not Status.OK:
-        return row._replace(status=status, message=str(said))
+        message = result.get("message")
+        message = message if isinstance(message, str) else ""
+        return row._replace(status=status, message=message or str(said))
     samples = recorded.samples(times.get("runtimes"), unit_ns)
     if time:
         time_ns = (recorded.time(time.get("value")) or 0) * (own_ns or unit_ns)

@@ -24,6 +24,9 @@ _AHEAD = 2**20
 """The text kept ready, and so the longest string or comment."""
 _BLANK = re.compile(r"(?:[\s\x1a\ufeff]+|//[^\n]*|/\*.*?\*/)*+", re.S)
 _LAST_TOKEN = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[\w.+-]*+)[\s\x1a]*')
+_EXTRAS = re.compile(
+    rf'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)|,(?={_BLANK.pattern}[]}}])', re.S
+)
 _DECODE = json.JSONDecoder().raw_decode
 
 
@@ -154,6 +157,11 @@ class Cursor:
         return InputError(
             f"{self._name} is not JSON, at line {self.line}: expected {wanted}, found {found!r}."
         )
+
+
+def strict(text: str) -> str:
+    """For `json.loads`: without comments and last commas, and with every line in its place."""
+    return _EXTRAS.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
 
 
 def beside(file: File, long: str, wanted: Collection[str]) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
     """All of this import's, for a format that leaves some things to a file beside it."""
+    parameters: set[str] = field(default_factory=set)
+    """The names in the first configs of each file, when rows are filed under `Options.kernel`."""
     replaced_size: tuple[str, str] | None = None
     """The problem size that `Options.shape` stands for, and the first file that gave it."""
 

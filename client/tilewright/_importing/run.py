@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Protocol, cast
 
 from tilewright._importing.files import File, Meter
@@ -26,6 +27,7 @@ FORMATS = {
     "moe": "moe.reader",
 }
 """Modules of `tilewright._formats`, in the order in which they are asked."""
+_CONFIGS_FOR_NAMES = 100
 
 
 class Reader(Protocol):
@@ -62,7 +64,18 @@ def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]
         found = [(file, _reader("table")) for file in filter(likely_header, files)][:1]
     if not found:
         raise InputError(_unknown(files[0]) if files else "There are no files in what was given.")
+    if all(reader is not _reader("table") for _, reader in found):
+        _refuse_table_options(options, found[0][0])
     return found
+
+
+def _refuse_table_options(options: Options, file: File) -> None:
+    names = ("shape_columns", "config_columns", "time_column", "unit")
+    if given := [f"--{name.replace('_', '-')}" for name in names if getattr(options, name)]:
+        raise InputError(
+            f"Leave out {' and '.join(given)}: no file here is a table of your own. "
+            f"The format of {file.name} sets its columns and its unit."
+        )
 
 
 def _unknown(file: File) -> str:
@@ -84,9 +97,11 @@ def rows_by_file(
 ) -> Iterator[Iterator[Row]]:
     """`as_tuned` spells a kernel's shape as its own measurements do, with their defaults."""
     options = reading.options
+    keys: set[str] = set()
 
     def renamed(text: str) -> dict[str, Value]:
         values = json.loads(text)
+        keys.update(values)
         moved = {options.renames.get(key, key): value for key, value in values.items()}
         if len(moved) < len(values):
             raise InputError(f"--rename gives two of {', '.join(values)} the same name.")
@@ -99,7 +114,17 @@ def rows_by_file(
 
     @lru_cache(maxsize=4096)
     def shape_of(kernel: str, text: str) -> str:
-        return spelt(as_tuned(kernel, renamed(text) | options.shape))
+        own = renamed(text)
+        given = {key.casefold(): value for key, value in options.shape.items()}
+        for key, value in own.items():
+            if given.get(key.casefold(), value) != value:
+                raise InputError(
+                    f"{file.name} has rows with {key}={value}, and --shape says "
+                    f"{key}={given[key.casefold()]}. It only adds keys, so leave {key} out."
+                )
+        held = set(map(str.casefold, own))
+        added = {key: value for key, value in options.shape.items() if key.casefold() not in held}
+        return spelt(as_tuned(kernel, own | added))
 
     @lru_cache(maxsize=65_536)
     def config_of(text: str) -> str:
@@ -109,8 +134,20 @@ def rows_by_file(
         origin = origin_of(row.origin)
         return Row(origin, shape_of(origin.kernel, row.shape), config_of(row.config), *row[3:])
 
+    def sampled(rows: Iterator[Row]) -> Iterator[Row]:
+        for row in islice(rows, _CONFIGS_FOR_NAMES):
+            reading.parameters.update(json.loads(row.config or "{}"))
+            yield row
+        yield from rows
+
     changes = options.kernel or options.device or options.shape or options.renames
     for file, reader in assigned:
         rows = reader.rows(file, reading)
-        yield map(adjusted, rows) if changes else rows
+        yield sampled(map(adjusted, rows)) if changes else rows
         meter.done += file.size
+    for old in options.renames:
+        if keys and old not in keys:
+            raise InputError(
+                f"--rename: no shape key or parameter is named {old!r}."
+                f"{suggestion(old, sorted(keys))} There are {listed(sorted(keys))}."
+            )

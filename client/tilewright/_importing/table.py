@@ -9,9 +9,8 @@ for table in records(file, lambda names: "time" in names, reading):
 import csv
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -30,11 +29,14 @@ _SEPARATORS = "\t;|, "
 _MAX_TITLE_LINES = 1000
 _MAX_LINES_IN_A_ROW = 100
 _ROWS_FOR_MARKS = 50_000
-_ROWS_FOR_TYPES = 5000
+_NO_TIMES = (2**31 - 1, 2**32 - 1)
+_NO_TIME_FROM = 1e18
+"""Programs write a type's largest value, or 1e20, for a run that failed."""
 _FILLER = " \t\n,;|\"':-=+\x1a\ufeff\N{NO-BREAK SPACE}"
 # A spreadsheet's error, such as #N/A or #REF!, is no comment.
 _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.I)
+_PADDED_GROUP = re.compile(r",0\d\d\b")
 _BOOLS = {"true": True, "false": False}
 
 
@@ -113,8 +115,14 @@ class _Source:
     lines: Iterator[tuple[int, str]]
     is_header: IsHeader
     reading: Reading
-    fractional: dict[tuple[str, ...], set[int]] = field(default_factory=dict)
-    """For each header met, the columns that hold a fraction."""
+
+
+@dataclass(frozen=True)
+class _Survey:
+    marks: defaultdict[int, set[str]]
+    """The decimal marks that each column is sure to use."""
+    widest: defaultdict[int, int]
+    """Each column's largest number of nothing but digits."""
 
 
 class Table:
@@ -128,10 +136,17 @@ class Table:
         """The lines between the last table's rows and this header, as they stand."""
         self.below: list[tuple[int, str]] = []
         self.following: Table | None = None
+        self._time: int | None = None
+        self._keys: Collection[int] = ()
+        self._needed = len(names)
         self._source, self._rows = source, self._read(source)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         return self._rows
+
+    def expect(self, time: int, keys: Collection[int], others: Collection[int] = ()) -> None:
+        """Before the rows are read, names the columns in use, which settles doubtful rows."""
+        self._time, self._keys, self._needed = time, keys, max(time, *keys, *others) + 1
 
     def where(self, line: int) -> str:
         return f"{self._source.file.name}, line {line}"
@@ -173,22 +188,30 @@ class Table:
             raise self.wrong(cell, column, line, "not a whole number")
         return int(number)
 
-    def value(self, cell: str, column: int, line: int) -> Value:
+    def value(self, cell: str, column: int, line: int, is_size: bool = True) -> Value:
         """A bool, a number or else the text.
 
-        Spreadsheets write 23 as 23.0 and 1.0 as 1, so a number is a float only in a column that
-        holds a fraction.
+        Spreadsheets write 23 as 23.0 and 1.0 as 1, so every whole number is an integer.
         """
+        if "," in cell and self._is_list(cell, is_size):
+            return cell
         if (number := self.number(cell, column, line)) is None:
             return _BOOLS.get(cell.lower(), cell)
-        if column in self._fractional:
-            return float(number)
         return int(number) if _is_whole(number) else number
 
+    def _is_list(self, cell: str, is_size: bool) -> bool:
+        """16,16 is a tile unless the times have decimal commas. So is 64,128, but not 1,024."""
+        if self._time is None or not (marks := numbers.marks(cell)):
+            return False
+        timed = self._survey.marks[self._time]
+        if timed == {","} or (not timed and self.separator == ";"):
+            return False
+        return "." not in marks or not (is_size or "." in cell or _PADDED_GROUP.search(cell))
+
     def time(self, cell: str, column: int, line: int) -> float | None:
-        """None for what is no time: nothing, a word, infinity, zero or less."""
+        """None for what is no time: nothing, a word, infinity, a placeholder, zero or less."""
         if (number := self.number(cell, column, line)) is not None:
-            return number if 1e-50 < number < 1e50 else None
+            return number if 1e-50 < number < _NO_TIME_FROM and number not in _NO_TIMES else None
         if re.search(r"\d", cell) and not cell.startswith("#"):
             raise self.wrong(cell, column, line, "not a number")
         return None
@@ -203,41 +226,52 @@ class Table:
         return InputError(f"{self.where(line)}: {self.names[column]} is {cell!r:.60}, {why}.")
 
     def _mark(self, cell: str, column: int, line: int) -> str:
-        seen = self._marks[column] or set().union(*self._marks.values())
+        marks = self._survey.marks
+        timed = set() if self._time is None else marks[self._time]
+        seen = (timed or marks[column]) or set().union(*marks.values())
+        if self._time is not None and not timed and self.separator != ";":
+            # A comma in a shape or a config may be a list's, so it proves nothing.
+            sure = (one - {","} if i in self._keys else one for i, one in marks.items())
+            seen = set().union(*sure)
+            if "." in cell and ("." in seen or self.separator == ","):
+                return "."
         if len(seen) == 1:
             return next(iter(seen))
-        if "." in cell and not seen and self.separator != ";":
+        if "." in cell and not seen and self._is_plainly_a_fraction(cell, column):
             return "."
-        why = "which could be a whole number or a fraction, and no other row tells. Save the file"
-        raise self.wrong(cell, column, line, f"{why} with commas between cells and decimal points")
+        whole, fraction = re.sub("[.,]", "", cell), cell.replace(",", ".")
+        why = (
+            "which could be a whole number or a fraction, and no other row tells. Write "
+            f"{whole} or {fraction}0, or save the file with decimal points and no thousands marks"
+        )
+        raise self.wrong(cell, column, line, why)
+
+    def _is_plainly_a_fraction(self, cell: str, column: int) -> bool:
+        """1.234 is, among times such as 2.345 or 2. Beside 987, or as a size, it may be 1234."""
+        if self.separator in ",;":
+            return self.separator == ","
+        if column in self._keys:
+            return False
+        whole = self._survey.widest[column]
+        return whole >= 1000 or whole < 30 * abs(float(cell))
 
     @cached_property
-    def _marks(self) -> dict[int, set[str]]:
-        """The decimal marks that each column is sure to use."""
-        seen = defaultdict(set)
-        for _, column, cell in self._ahead(_ROWS_FOR_MARKS):
-            if len(marks := numbers.marks(cell)) == 1:
-                seen[column].add(marks)
-        return seen
-
-    @cached_property
-    def _fractional(self) -> set[int]:
-        known, key = self._source.fractional, tuple(self.names)
-        if key not in known:
-            found = known[key] = set()
-            for line, column, cell in self._ahead(_ROWS_FOR_TYPES):
-                with suppress(InputError):  # If the column is used, its reader will say so.
-                    if column not in found and (self.number(cell, column, line) or 0) % 1:
-                        found.add(column)
-        return known[key]
-
-    def _ahead(self, count: int) -> Iterator[tuple[int, int, str]]:
-        """From a second look at the first rows, the cells that may hold a decimal mark."""
-        source = self._source
+    def _survey(self) -> "_Survey":
+        """A second look at the first rows."""
+        source, survey = self._source, _Survey(defaultdict(set), defaultdict(int))
         lines = islice(enumerate(source.file.again().lines(), 1), self.line, None)
-        ahead = _Source(source.file, lines, source.is_header, Reading(source.reading.options))
-        for line, cells in islice(Table(ahead, 0, self.names, self.separator), count):
-            yield from ((line, i, cell) for i, cell in enumerate(cells) if not cell.isdecimal())
+        reading = Reading(source.reading.options)
+        ahead = Table(
+            _Source(source.file, lines, source.is_header, reading), 0, self.names, self.separator
+        )
+        ahead._keys, ahead._time, ahead._needed = self._keys, self._time, self._needed
+        for _, cells in islice(ahead, _ROWS_FOR_MARKS):
+            for column, cell in enumerate(cells):
+                if cell.isdecimal():
+                    survey.widest[column] = max(survey.widest[column], int(cell[:18]))
+                elif len(marks := numbers.marks(cell)) == 1:
+                    survey.marks[column].add(marks)
+        return survey
 
     def _read(self, source: _Source) -> Iterator[tuple[int, list[str]]]:
         width, separator, others = len(self.names), self.separator, self.below
@@ -259,8 +293,11 @@ class Table:
                         continue
                     self.following = Table(source, line, *found)
                     break
+                if self._lacks_only_unused(cells, text):
+                    cells += [""] * (width - len(cells))
                 fits = len(cells) >= width and not any(cells[width:])
-                titled = sum(map(bool, cells)) < 2 or "{" in cells[0] or _TOTAL.fullmatch(cells[0])
+                titled = sum(map(bool, cells)) < 2 or "{" in cells[0]
+                titled = titled or (fits and self._is_total(cells, before))
                 if comment or titled or not fits:
                     if len(others) >= _MAX_TITLE_LINES:
                         self._leave_out(others)
@@ -275,6 +312,21 @@ class Table:
             before = cells
             yield line, cells
         self._leave_out([one for one in others if not self.following or self._is_row(*one)])
+
+    def _lacks_only_unused(self, cells: list[str], text: str) -> bool:
+        """With no line end it may be cut off, and between spaces any cell may be the one gone."""
+        if self._time is None or not self._needed <= len(cells) < len(self.names):
+            return False
+        return text[-1] == "\n" and self.separator != " " and bool(numbers.marks(cells[self._time]))
+
+    def _is_total(self, cells: list[str], above: list[str]) -> bool:
+        """In a sweep of reductions, `sum` and `mean` are values like any other."""
+        if not _TOTAL.fullmatch(cells[0]):
+            return False
+        if "total" in cells[0].lower() or not self._keys or numbers.marks(above[0]):
+            return True
+        rest = [cells[i] for i in self._keys if i]
+        return bool(rest) and not any(rest)
 
     def _cells(self, line: int, text: str) -> list[str]:
         """A quoted cell may hold line breaks."""
@@ -300,7 +352,8 @@ class Table:
             if _COMMENT.match(text):
                 continue
             cells, width = text.partition("{")[0].split(self.separator), len(self.names)
-            if not self._is_row(line, text) or _TOTAL.fullmatch(cells[0].strip(_FILLER)):
+            total = len(cells) <= width and _TOTAL.fullmatch(cells[0].strip(_FILLER))
+            if total or not self._is_row(line, text):
                 reason = "lines that are not rows of the table"
             elif "".join(cells[width:]).strip(_FILLER):
                 raise InputError(

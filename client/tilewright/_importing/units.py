@@ -4,9 +4,29 @@ import re
 
 _NANOSECONDS = {"n": 1.0, "nano": 1.0, "u": 1e3, "\u03bc": 1e3, "micro": 1e3}
 _NANOSECONDS |= {"m": 1e6, "milli": 1e6, "mili": 1e6, "": 1e9}
+_PER_TIME = re.compile(r"(/|per)[ _]*[num]?(s|secs?|seconds?)(?![a-z])", re.I)
+_RATE = re.compile(
+    r"[kmgtp]?(flops?|fps|ops|i?bps|hz)|[gt]i?bs|qps|throughput|bandwidth|bw|speed(up)?|rate|cycles"
+)
 
 
 def nanoseconds_in(unit: str) -> float | None:
     """None for what is not a unit of time."""
     spelt = re.fullmatch(r"(.*?)(s|secs?|seconds?)", unit.strip().casefold())
     return _NANOSECONDS.get(spelt[1]) if spelt else None
+
+
+def words_of(header: str) -> list[str]:
+    """`timeUs`, `time_us` and `Time (us)` all end in the word `us`."""
+    parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", header)
+    return re.findall(r"[^\W\d_]+", parted.casefold())
+
+
+def named_in(header: str) -> str:
+    """The unit of time that a column's name gives, if any."""
+    return next(filter(nanoseconds_in, reversed(words_of(header))), "")
+
+
+def is_no_time(header: str) -> bool:
+    """Whether a column's name is that of a rate, or of a count."""
+    return bool(_PER_TIME.search(header) or any(map(_RATE.fullmatch, words_of(header))))

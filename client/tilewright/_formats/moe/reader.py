@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilewright._formats.moe import names
+from tilewright._importing import json_stream
 from tilewright._importing.files import File
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright_core.errors import InputError
@@ -54,7 +55,7 @@ def _load(file: File) -> dict[str, Any]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"{file.name} is over {MAX_LENGTH >> 20} MiB, too long for an MoE table.")
     try:
-        table = json.loads(text, object_pairs_hook=respelt)
+        table = json.loads(json_stream.strict(text), object_pairs_hook=respelt)
     except json.JSONDecodeError as error:
         raise InputError(f"{file.name}, line {error.lineno}: not JSON ({error.msg}).") from None
     except (ValueError, RecursionError):

@@ -12,7 +12,7 @@ demo: install
 	$(BIN)/tilewright best smm --shape 4x4x4 --json --db build/demo.db
 
 test: install-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-device: install-dev
 	$(BIN)/python benchmarks/device.py

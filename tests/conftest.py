@@ -7,7 +7,6 @@ import pytest
 from hypothesis import settings
 
 import tilewright as tw
-from postgres import Postgres, programs
 from support import Cli, need, query
 from tilewright._session import LocalFleet
 from tilewright_db.database import Database
@@ -22,6 +21,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def postgres():
+    from postgres import Postgres, programs  # A host that only runs the device tests has no driver.
+
     need(programs(), "PostgreSQL's server")
     with closing(Postgres(durable=False)) as server:
         yield server

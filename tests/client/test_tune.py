@@ -64,9 +64,9 @@ def test_the_examples_run(cli, example, shape):
 
 def test_a_rerun_measures_nothing_and_a_larger_number_extends(cli, store):
     first = cli.json(*SLEEPY, "--trials", 5, "--no-ray")
-    stored = cli.results("1")
+    stored = cli.results("true")
     assert cli.json(*SLEEPY, "--trials", 5, "--no-ray") == first
-    assert cli.results("1") == stored
+    assert cli.results("true") == stored
     [answer] = cli.json(*SLEEPY, "--trials", 15, "--no-ray")
     assert answer["config"] == {"x": 13} and answer["trials"] == len(cli.results()) == 15
 

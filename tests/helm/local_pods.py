@@ -95,8 +95,8 @@ class LocalPods:
     def start(self, pod, name, command=None, extra=()):
         """`command` takes the place of the container's own, and is given the same arguments."""
         container = containers(self.pods[pod])[name]
-        words = [*(command or container["command"]), *container.get("args", [])]
-        words = [self._local(pod, container, word) for word in words]
+        own = [*(() if command else container["command"]), *container.get("args", [])]
+        words = [*(command or ()), *(self._local(pod, container, word) for word in own)]
         self.started[pod, name] = self.execute(pod, name, [*words, *extra])
         return self.started[pod, name]
 

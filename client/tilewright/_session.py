@@ -104,7 +104,7 @@ class Session:
         def check() -> None:
             nonlocal healthy_at
             fleet.check()
-            if not (trouble := coordinator.trouble):
+            if not (trouble := coordinator.upkeep.trouble):
                 healthy_at = time.monotonic()
             elif time.monotonic() - healthy_at > _STORE_PATIENCE_S:
                 raise UnreachableError(trouble)

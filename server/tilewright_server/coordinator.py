@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-import sqlalchemy as sa
-
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.fleet import Demand, WorkerStatus
@@ -26,6 +24,7 @@ from tilewright_server.batching import Batcher
 from tilewright_server.dispatch import Dispatcher
 from tilewright_server.planner import Planner
 from tilewright_server.roster import Roster
+from tilewright_server.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
@@ -72,40 +71,32 @@ class Coordinator(Store):
         )
         self._file = Batcher(self._file_all)
         self._renew = Batcher(self._renew_all)
-        self._stopping, self._draining = threading.Event(), False
-        self._to_plan = threading.Event()
-        self._kept_at = time.monotonic()
-        self._watchers: list[Callable[[bool], None]] = []
-        self.trouble: str | None = None
-        """Why the store could not be written when that was last tried."""
-        self._keep_house()
+        self._stopping, self._to_plan = threading.Event(), threading.Event()
+        self.upkeep = Upkeep(
+            database,
+            self._owner,
+            lease_s,
+            self._roster,
+            self._dispatcher,
+            self.activity,
+            self._to_plan.set,
+        )
+        self.upkeep.step()
         self._threads = [
             threading.Thread(target=self._repeat, args=loop, name=name, daemon=True)
             for name, loop in {
                 "planner": (self._plan, self._to_plan),
-                "housekeeper": (self._keep_house, self._stopping),
+                "housekeeper": (self.upkeep.step, self._stopping),
             }.items()
         ]
         for thread in self._threads:
             thread.start()
 
-    @property
-    def ready(self) -> bool:
-        return not (self._draining or self.trouble)
-
-    def watch_readiness(self, watcher: Callable[[bool], None]) -> None:
-        self._watchers.append(watcher)
-        watcher(self.ready)
-
-    def _tell_watchers(self) -> None:
-        for watcher in self._watchers:
-            watcher(self.ready)
-
     def drain(self, within_s: float) -> None:
         """Leases no more, and waits for the reports of the trials that are out."""
-        self._draining, deadline = True, time.monotonic() + within_s
+        deadline = time.monotonic() + within_s
         self._dispatcher.stop()
-        self._tell_watchers()
+        self.upkeep.begin_draining()
         while self._dispatcher.holds() and time.monotonic() < deadline:
             time.sleep(0.05)
 
@@ -130,7 +121,7 @@ class Coordinator(Store):
         request = replace(request, bundle=bundle.key if bundle else "")
         request.validate()
         with self.database.write() as connection:
-            self._keep_jobs(connection)
+            self.upkeep.keep_jobs(connection)
             if bundle:
                 bundles.save(connection, bundle)
             if request.recheck:
@@ -168,7 +159,7 @@ class Coordinator(Store):
         restarted = self._note(worker) and self._shared
         if restarted or self._dispatcher.is_holding(worker.name):
             # It was restarted, or never heard of its last lease. No need to wait for the deadline.
-            self._reclaim(worker.name)
+            self.upkeep.reclaim(worker.name)
         if self._planner.slack <= 1:
             self._to_plan.set()
         lease = self._dispatcher.lease(worker, min(max(0.0, wait_s), MAX_WAIT_S), is_waiting)
@@ -268,80 +259,8 @@ class Coordinator(Store):
 
     def _plan(self) -> None:
         self._to_plan.clear()
-        while not self._stopping.is_set() and not self._draining and self._planner.step():
+        while not self._stopping.is_set() and not self.upkeep.draining and self._planner.step():
             pass
-
-    def _keep_jobs(self, connection: sa.Connection) -> None:
-        adopted = jobs.keep(connection, self._owner, adopt=self._shared and not self._draining)
-        if self._shared and not self._draining:
-            adopted += [
-                j for j in jobs.stranded(connection, self._owner) if self._rescue(connection, j)
-            ]
-        for job in adopted:
-            log.info("job %d: taken up from another coordinator", job, extra={"job": job})
-        if adopted or self._was_away():
-            trials.extend(connection, self._owner, self._lease_s / 2)
-
-    def _rescue(self, connection: sa.Connection, number: int) -> bool:
-        """A job goes to the server that has its workers, whichever came upon it first."""
-        job, live = jobs.load(connection, number), self._roster.targets()
-        if job.target is None and live:
-            live = self._roster.suitable(job, jobs.request(connection, number).device)
-        served = job.target in live if job.target else bool(live)
-        return served and jobs.take(connection, number, self._owner)
-
-    def _was_away(self) -> bool:
-        """Whether workers may have been unable to renew their leases."""
-        return bool(self.trouble) or time.monotonic() - self._kept_at > self._lease_s / 4
-
-    def _keep_house(self) -> None:
-        try:
-            holds = self._dispatcher.holds()
-            with self.database.write() as connection:
-                self._keep_jobs(connection)
-                owned = jobs.owned(connection, self._owner)
-            self._reclaim()
-        except UnreachableError as error:
-            self._set_trouble(str(error))
-            raise
-        self._kept_at = time.monotonic()
-        self._set_trouble(None)
-        for hold in holds:  # A cancelled job's workers report nothing.
-            if hold.trial.job_id not in owned:
-                self._dispatcher.end(hold.trial.id)
-        timers = {worker.name for worker in self._roster.workers()}
-        self._dispatcher.keep(owned, timers)
-        self.activity.keep(timers)
-        self._dispatcher.offer()
-
-    def _set_trouble(self, trouble: str | None) -> None:
-        before, self.trouble = self.trouble, trouble
-        if bool(before) != bool(trouble):
-            self._tell_watchers()
-            if trouble:
-                log.warning("Waiting for the store. %s", trouble)
-            else:
-                log.info("The store is back.")
-
-    def _reclaim(self, worker: str | None = None) -> None:
-        holds = [hold for hold in self._dispatcher.holds() if hold.worker == worker]
-        with self.database.write() as connection:
-            if worker is None and self._was_away():  # This very transaction may have been held up.
-                trials.extend(connection, self._owner, self._lease_s / 2)
-            taken = trials.reclaim(connection, self._owner, worker)
-            for trial in taken:
-                if trial.state == trials.LOST:
-                    intake.file_loss(connection, trial)
-            for number in {*(trial.id for trial in taken), *(hold.trial.id for hold in holds)}:
-                self._dispatcher.end(number)  # Before the commit lets another worker claim it.
-        for trial in taken:
-            about = {"job": trial.job_id, "trial": trial.id}
-            log.warning("job %d: the lease on trial %d was lost", *about.values(), extra=about)
-            self.activity.add("leases", "lost")
-            self.activity.add("trials", Status.LOST, trial.state == trials.LOST)
-        if taken:
-            self._dispatcher.offer()
-            self._to_plan.set()
 
     def _pin(self) -> None:
         if self._cores and hasattr(os, "sched_setaffinity"):
@@ -357,7 +276,7 @@ class Coordinator(Store):
             try:
                 work()
             except UnreachableError as error:
-                if not self.trouble:
+                if not self.upkeep.trouble:
                     log.warning("Trying again. %s", error)
             except Exception:
                 log.exception("the coordinator failed, and is trying again")

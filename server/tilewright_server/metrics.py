@@ -33,7 +33,7 @@ class _Figures(Collector):
         self._coordinator = coordinator
 
     def collect(self) -> Iterator[Metric]:
-        yield _family("ready", "1 while work is being taken.", (), self._coordinator.ready)
+        yield _family("ready", "1 while work is being taken.", (), self._coordinator.upkeep.ready)
         yield from self._workers()
         yield from self._totals()
         with suppress(UnreachableError):
@@ -90,7 +90,7 @@ class MetricsServer:
 
             def do_GET(self) -> None:
                 path = self.path.partition("?")[0]
-                ready = 200 if coordinator.ready else 503
+                ready = 200 if coordinator.upkeep.ready else 503
                 status = {"/metrics": 200, "/healthz": 200, "/readyz": ready}.get(path, 404)
                 body = prometheus.generate_latest(registry) if path == "/metrics" else b""
                 with suppress(ConnectionError):

@@ -117,7 +117,7 @@ class Server:
             for service in ("", name):
                 states.set(service, known.SERVING if ready else known.NOT_SERVING)
 
-        self.coordinator.watch_readiness(update)
+        self.coordinator.upkeep.watch_readiness(update)
 
     def _bind(self, address: str, tls: grpc.ServerCredentials | None) -> str:
         host, port = split_address(address)

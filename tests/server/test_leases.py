@@ -42,7 +42,7 @@ def honest(lease, drift=1.0):
 def expire(coordinator, lease):
     with coordinator.database.write() as connection:
         connection.execute(sa.update(tables.trials).filter_by(id=lease.trial).values(deadline=0))
-    coordinator._keep_house()
+    coordinator.upkeep.step()
 
 
 def searched(coordinator):

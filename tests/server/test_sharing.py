@@ -77,7 +77,7 @@ def serve_next(coordinator, worker=WORKER):
 @pytest.fixture
 def stepped(coordinator, monkeypatch):
     """The test takes the planner's steps itself."""
-    monkeypatch.setattr(coordinator, "_draining", True)
+    monkeypatch.setattr(coordinator.upkeep, "draining", True)
     coordinator.lease(WORKER, 0)
     return coordinator
 

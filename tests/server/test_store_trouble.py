@@ -88,9 +88,9 @@ def test_no_lease_is_lost_to_a_stall_in_the_middle_of_housekeeping(coordinator):
 
     def a_minute_passes(connection, owner):
         connection.execute(sa.update(tables.trials).values(deadline=tables.trials.c.deadline - 60))
-        coordinator._kept_at -= 60
+        coordinator.upkeep._kept_at -= 60
         return owned(connection, owner)
 
     with mock.patch.object(jobs, "owned", a_minute_passes):
-        coordinator._keep_house()
+        coordinator.upkeep.step()
     assert coordinator.heartbeat(WORKER, lease.trial, lease.attempt)

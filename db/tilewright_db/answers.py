@@ -111,7 +111,7 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     first = sa.select(problems.c.shape).limit(1)
     examples = [(v, connection.scalar(first.filter_by(kernel_id=v.id)) or {}) for v in known]
     keys = [
-        list(dict.fromkeys(digest(as_stored(shape, *example)) for example in examples))
+        list(dict.fromkeys(key for example in examples for key in _keys(shape, *example)))
         for shape in query.shapes
     ]
     if 0 < sum(map(len, keys)) <= 1000:
@@ -139,6 +139,13 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
                 notes.append(f"{name} has not been tuned for {spell(shape)}.")
     picked = list({id(row): row for row in picked}.values())
     return picked, Found((), tuple(notes), not notes and all(row.config for row in picked))
+
+
+def _keys(shape: Shape, version: Any, example: Shape) -> list[str]:
+    """A table does not tell 1 from 1.0, so an import may have stored either."""
+    given = as_stored(shape, version, example)
+    whole = {k: int(v) if type(v) is float and v.is_integer() else v for k, v in given.items()}
+    return [digest(given)] if version.entry else [digest(given), digest(whole)]
 
 
 def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:

@@ -25,7 +25,6 @@ _RESULTS = (
     sa.select(
         _m.problem_id,
         sa.cast(_m.config, sa.Text).label("config"),
-        sa.cast(_m.samples_ns, sa.Text).label("samples"),
         *_m["phase", "status", "message", "trial_id", "median_ns", "paired_ns", "build_s"],
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
     )
@@ -33,6 +32,8 @@ _RESULTS = (
     .where(_m.phase != Phase.REFERENCE, _m.status != Status.LOST)
     .order_by(_m.problem_id, _m.id)
 )
+_WITH_SAMPLES = _RESULTS.add_columns(sa.cast(_m.samples_ns, sa.Text).label("samples"))
+_WITHOUT_SAMPLES = _RESULTS.add_columns(sa.literal("[]").label("samples"))
 
 
 def find(connection: sa.Connection, query: Query, max_results: int | None = None) -> Sweeps:
@@ -46,7 +47,7 @@ def find(connection: sa.Connection, query: Query, max_results: int | None = None
         ids = [row.problem_id for row in part]
         described = sa.select(problems, kernels.c.fixed_space).join(kernels)
         about = {p.id: p for p in connection.execute(described.where(problems.c.id.in_(ids)))}
-        stored = connection.execute(_RESULTS, {"ids": ids})
+        stored = connection.execute(_WITH_SAMPLES, {"ids": ids})
         results = {
             number: merged(list(group))
             for number, group in groupby(stored, lambda row: row.problem_id)
@@ -75,7 +76,8 @@ def _sweep(row: Any, problem: Any, results: list[Timed]) -> Sweep:
 
 
 def of_problem(connection: sa.Connection, problem: int) -> list[tuple[Timed, float]]:
-    return merged(connection.execute(_RESULTS, {"ids": [problem]}).all())
+    """For the search's memory, which reads often and has no use for samples."""
+    return merged(connection.execute(_WITHOUT_SAMPLES, {"ids": [problem]}).all())
 
 
 def merged(rows: Sequence[Any]) -> list[tuple[Timed, float]]:

@@ -92,7 +92,7 @@ def test_a_bad_log_is_refused_with_its_line(tmp_path, text, words):
 
 def test_best_finds_a_logged_shape_as_it_is_typed(cli, tmp_path):
     assert cli.json("import", saved(tmp_path, LOG))["rows"] == 2
-    [answer] = cli.json("best", "mm", "--shape", "m=8,load=1,flat=FALSE")
+    [answer] = cli.json("best", "mm", "--shape", "m=8,load=1.0,flat=FALSE")
     assert answer["config"] == LOGGED[1][1]
 
 

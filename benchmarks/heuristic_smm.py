@@ -13,6 +13,7 @@ import runpy
 import statistics
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -42,6 +43,16 @@ def tuned(wanted, db, **budget):
     if len(found) == len(wanted) and all(answer.confirmed for answer in found):
         return found
     return tw.tune("smm", wanted, db=db, ray=False, **budget)
+
+
+def decision_ms(rank, shape):
+    """CPU time, the best of three."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        rank(shape)
+        times.append(1000 * (time.process_time() - start))
+    return min(times)
 
 
 def retime(slot, entries):
@@ -91,12 +102,14 @@ def main():
         default = smm.default_for(answer.shape, target, space)
         configs = {"tuned": answer.config, "predicted": ranked[0], "default": default}
         entries.append((answer.shape, configs))
+    decisions = [decision_ms(rank, answer.shape) for answer in searched]
     slots = devices.cpu_slots()
     with ThreadPoolExecutor(len(slots)) as pool:
         parts = pool.map(retime, slots, [entries[i :: len(slots)] for i in range(len(slots))])
         speeds = [speed for part in parts for speed in part]
     print(f"trained on {sum(a.trials for a in training):,} trials of {TRAINED} shapes")
     print(f"held against {sum(a.trials for a in searched):,} trials of {UNSEEN} unseen shapes")
+    print(f"decided in {statistics.median(decisions):.1f} ms, at most {max(decisions):.1f} ms")
     print("| config | share of tuned speed, geometric mean | lowest | shapes at 0.9 or more |")
     print("|---|--:|--:|--:|")
     for name in ("predicted", "default"):

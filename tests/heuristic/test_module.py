@@ -91,3 +91,13 @@ def test_the_module_and_the_trainer_work_out_the_same_features():
     for row, i, j in zip(table, shape_of, config_of, strict=True):
         scope = {"shape": runtime._Numbers(shapes[i]), "config": runtime._Numbers(configs[j])}
         assert [eval(expressions.formula(f), vars(runtime), scope) for f in formulas] == list(row)
+
+
+def test_a_truth_value_may_be_spelt_as_a_log_or_json_does(toy):
+    shape = {"m": 50, "n": 1000, "dtype": "torch.float32"}
+    for spellings, library_wins in (("True true 1", False), ("False false 0", True)):
+        for text in spellings.split():
+            first = toy.module.rank(shape | {"contiguous": text}, toy.labels)[0]
+            assert (first == "extern_mm") == library_wins
+    with pytest.raises(ValueError, match="as a list"):
+        toy.module.rank(shape | {"contiguous": True}, 3)

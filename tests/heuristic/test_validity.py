@@ -46,7 +46,7 @@ def test_smm_gets_only_configs_of_its_own_space():
         sweeps.append(sweep(space, configs.values(), lambda config: 1 + 9 / config["tile_m"]))
     module, spaces = learn(sweeps), [space_of() for _ in range(100)]
     ranked = [module.rank({key: space.shape[key] for key in "mnk"}) for space in spaces]
-    assert sum(map(bool, ranked)) >= 85
+    assert all(ranked)
     assert all(space.allows(c) for space, own in zip(spaces, ranked, strict=True) for c in own)
     assert module.rank(spaces[0].shape | {"dtype": "float32"}) == []
 
@@ -75,6 +75,28 @@ def test_a_config_is_withheld_where_it_would_fail():
     )
     assert {"tile": 8} in module.rank({"k": 48})
     assert module.rank({"k": 50}) == [{"tile": 2}, {"tile": 1}]
+
+
+def whole_tiles(time_ns):
+    """Each shape tried two of its configs, and `rows * copies` must be exactly its size."""
+    listed, sweeps = {"rows": range(1, 31), "copies": [1, 2]}, []
+    for m in range(2, 30, 2):
+        space = Space.of(listed, ["rows * copies == m"], {"m": m})
+        sweeps.append(sweep(space, everything(space), time_ns))
+    return sweeps
+
+
+def test_a_winner_is_moved_to_a_shape_that_no_stored_config_fits():
+    module = learn(whole_tiles(lambda c: c["copies"]))
+    for m in range(15, 30, 2):
+        assert module.rank({"m": m}) == [{"rows": m, "copies": 1}]
+        assert module.choose({"m": m}) is None
+    assert module.rank({"m": 31}) == []
+
+
+def test_nothing_untried_is_offered_for_a_kernel_whose_configs_can_fail():
+    sweeps = whole_tiles(lambda c: None if c["rows"] == 28 else c["copies"])
+    assert learn(sweeps).rank({"m": 27}) == []
 
 
 def test_an_older_source_is_left_out():

@@ -28,6 +28,10 @@ class Validity:
     """Where a config that has failed for some shapes can be expected to work."""
     tried: Needs
     """Imported results have no space, so this is the only sign of where a config applies."""
+    values: dict[tuple[str, Value], list[Condition]]
+    """For a parameter's name and one of its values, where the kernel's space lists it."""
+    known: list[Condition]
+    """Where anything at all is known of the space."""
 
 
 def learn(sweeps: Sequence[Sweep]) -> Validity:
@@ -51,6 +55,8 @@ def learn(sweeps: Sequence[Sweep]) -> Validity:
     listed: Needs = {}
     working: Needs = {}
     tried: Needs = {}
+    values: dict[tuple[str, Value], list[Condition]] = {}
+    known: list[Condition] = []
 
     def demand(needs: Needs, conditions: Sequence[Condition], members: Sequence[int]) -> None:
         for condition in conditions if members else ():
@@ -72,6 +78,7 @@ def learn(sweeps: Sequence[Sweep]) -> Validity:
         for name, value, conditions in declared.listings(spaces, declaring):
             members = [i for i, key in enumerate(keys) if configs[key].get(name) == value]
             demand(listed, conditions, members)
+            values[name, value] = conditions
         # Nothing says what the space is for a label that was never tuned, such as another dtype.
         known = [
             ("one of", key, tuple(sorted(declaring.values[key], key=repr)))
@@ -79,4 +86,5 @@ def learn(sweeps: Sequence[Sweep]) -> Validity:
         ]
         demand(listed, known, range(len(keys)))
     rules = declared.rules(spaces, Domain([space.shape for space in spaces])) if spaces else []
-    return Validity(tuple(configs[key] for key in keys), tuple(rules), listed, working, tried)
+    kept = tuple(configs[key] for key in keys)
+    return Validity(kept, tuple(rules), listed, working, tried, values, known)

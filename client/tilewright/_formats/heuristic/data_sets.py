@@ -62,7 +62,13 @@ def _read(path: Path, kernel: str) -> list[Sweep]:
     from tilewright._importing.reading import Options, Reading
 
     meter, reading = files.Meter(), Reading(Options())
-    assigned = run.assign(files.find([path], meter), reading)
+    try:
+        assigned = run.assign(files.find([path], meter), reading)
+    except InputError as error:
+        raise InputError(
+            f"--evaluate: {error} Files that need options go through `tilewright import` first; "
+            "then give --evaluate their kernel's name."
+        ) from None
     with (
         tempfile.TemporaryDirectory(prefix="tilewright-") as folder,
         closing(connect(Path(folder, "scratch.db"), None, create=True)) as scratch,

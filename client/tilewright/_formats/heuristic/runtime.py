@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 _Values = Mapping[str, Any]
@@ -19,6 +20,8 @@ _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _MAX_OFFERED = 128
 """With no candidates given, only this many are ranked: the valid ones with the best records."""
+_BESIDE_MOVED = 32
+"""Fewer, where moving configs takes part of a decision's time."""
 
 
 def _cdiv(top: Any, bottom: Any) -> Any:
@@ -92,6 +95,8 @@ def _label(value: Any, known: Sequence[Any]) -> Any:
         if _TRUTH.get(str(label), label) == _TRUTH.get(text, value) or str(label) == text:
             return label
     for label in known:
+        if isinstance(label, bool) and text.lower() in (str(label).lower(), str(int(label))):
+            return label
         if text == f"torch.{label}" or label == f"torch.{text}":
             return label
     return text
@@ -107,7 +112,8 @@ def _passes(test: Callable[..., Any], shape: _Values, values: Iterable[Any]) -> 
 class _Chooser:
     """Sets of stored configs are integers, with a bit for each."""
 
-    def __init__(self, data: _Values, constraints: Sequence[Any], model: Any) -> None:
+    def __init__(self, data: _Values, constraints: Sequence[Any], model: Any, mover: Any) -> None:
+        self.mover = mover
         self.sizes, self.labels, self.constant = data["sizes"], data["labels"], data["constant"]
         self.model, self.threshold = model, data["threshold"]
         self.names, self.untrained = data["parameters"], {None, *data["untrained"]}
@@ -155,7 +161,11 @@ class _Chooser:
             trusted = trusted and bool(near)
             offered = [i for i, bit in enumerate(bin(near or allowed)[:1:-1]) if bit == "1"]
             usable = [(dict(self.configs[i]), i, self.numbers[i]) for i in offered[:_MAX_OFFERED]]
-        elif isinstance(candidates, (str, Mapping)):
+            if self.mover and (self.mover.sparse or not usable):
+                moved = self.moved(shape, due, allowed)
+                taken = {number for _, number, _ in moved}
+                usable = moved + [one for one in usable[:_BESIDE_MOVED] if one[1] not in taken]
+        elif isinstance(candidates, (str, Mapping)) or not isinstance(candidates, Iterable):
             raise ValueError("Give the candidates as a list, of configs or of their labels.")
         else:
             for candidate in candidates:
@@ -173,6 +183,18 @@ class _Chooser:
             trusted = False  # It has not been held against anything.
         trusted = trusted and usable[order[0]][1] not in self.untrained
         return [usable[i][0] for i in order] + others, trusted and confidence >= self.threshold
+
+    def moved(
+        self, shape: _Values, due: Sequence[Any], allowed: int
+    ) -> list[tuple[Any, int | None, _Numbers]]:
+        """What won for the nearest shapes, moved to values that are valid for this one."""
+        constraints = [(names, partial(_passes, test, shape)) for names, test, _ in due]
+        found = []
+        for config in self.mover.configs(shape, partial(_holds, shape=shape), constraints):
+            number = self.find(config)
+            if self.mover.untried if number is None else allowed >> number & 1:
+                found.append((config, number, _Numbers(config)))
+        return found
 
     def shape(self, given: _Values) -> dict[str, Any]:
         if not isinstance(given, Mapping):

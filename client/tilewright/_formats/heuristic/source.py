@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +12,7 @@ from tilewright._formats.heuristic import (
     boosted_runtime,
     expressions,
     inductor,
+    moving_runtime,
     runtime,
     tree_runtime,
 )
@@ -33,7 +35,7 @@ _PUBLIC = '''\
 def rank(shape, candidates=None):
     """The candidates, best first. They may be configs or their `choice` labels.
 
-    With no candidates, stored configs that are valid for the shape; there may be none.
+    With no candidates, configs that are valid for the shape; there may be none.
     """
     return _CHOOSER.decide(shape, candidates)[0]
 
@@ -50,7 +52,9 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
     model = heuristic.model
     imports, shared = _copy(runtime)
     more, own = _copy(tree_runtime if isinstance(model, Tree) else boosted_runtime)
-    lines = sorted({"import json", *imports, *more}, key=lambda x: (x[0] == "f", x))
+    further, moving = _copy(moving_runtime) if heuristic.precedents else ([], "")
+    mover = f"_Mover({_as_json(asdict(heuristic.precedents))})" if heuristic.precedents else "None"
+    lines = sorted({"import json", *imports, *more, *further}, key=lambda x: (x[0] == "f", x))
     keys = [*heuristic.sizes, *heuristic.labels]
     constraints = []
     for rule in heuristic.validity.rules:
@@ -65,10 +69,12 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
         _tree(model) if isinstance(model, Tree) else "",
         shared,
         own,
+        moving,
         "_MODEL = _Tree(_predict)" if isinstance(model, Tree) else _boosted(model),
         f"_CONSTRAINTS = [\n{''.join(constraints)}]",
         f"_DATA = {_as_json(_data(heuristic))}",
-        "_CHOOSER = _Chooser(_DATA, _CONSTRAINTS, _MODEL)",
+        f"_MOVER = {mover}",
+        "_CHOOSER = _Chooser(_DATA, _CONSTRAINTS, _MODEL, _MOVER)",
     ]
     return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
 

@@ -47,7 +47,20 @@ def on_every_core(work, items):
         with closing(Runner(slot, os.environ, None)) as runner:
 
             def measure(kind, shape, configs, reference=None):
-                lease = Lease(0, 0, kind, "smm", "", (shape,), 60, 1, "", configs, reference or {})
+                lease = Lease(
+                    0,
+                    0,
+                    kind,
+                    "smm",
+                    "",
+                    (shape,),
+                    60,
+                    1,
+                    "",
+                    configs,
+                    reference or {},
+                    compiles=True,
+                )
                 with holding(slot.locks):
                     return runner.run(lease).measurements
 

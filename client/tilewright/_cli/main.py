@@ -12,6 +12,7 @@ from tilewright._cli import (
     compile,
     db,
     export,
+    graph,
     heuristic,
     import_files,
     jobs,
@@ -38,6 +39,7 @@ app.command("import")(import_files.import_files)
 app.command()(export.export)
 app.command()(heuristic.heuristic)
 app.command()(replay.replay)
+app.add_typer(graph.app, name="graph")
 app.add_typer(jobs.app, name="jobs", rich_help_panel="A shared cluster")
 app.command(rich_help_panel="A shared cluster")(serve.serve)
 app.command(rich_help_panel="A shared cluster")(workers.workers)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright import _shape_text as text_form
+from tilewright._text_files import Line, read_table, read_text
 from tilewright_core.errors import InputError
-from tilewright_core.text_files import Line, read_table, read_text
 from tilewright_core.values import Value
 
 MAX_BYTES = 4 * 2**20

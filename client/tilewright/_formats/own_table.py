@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from tilewright._importing import units
 from tilewright._importing.files import File
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._importing.table import (
@@ -14,12 +15,11 @@ from tilewright._importing.table import (
     listed,
     records,
 )
+from tilewright._importing.units import nanoseconds_in
 from tilewright._importing.verdicts import Verdicts, status_of
-from tilewright_core import units
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
-from tilewright_core.units import nanoseconds_in
 from tilewright_core.values import Value
 
 TOOL = "table"

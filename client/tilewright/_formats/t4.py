@@ -8,10 +8,10 @@ from tilewright._formats import t1
 from tilewright._importing import json_stream, recorded
 from tilewright._importing.files import File
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._importing.units import nanoseconds_in
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.trial import Status
-from tilewright_core.units import nanoseconds_in
 
 TOOL = t1.TOOL
 _STATUSES = {

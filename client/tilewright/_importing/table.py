@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from tilewright._importing import numbers
 from tilewright._importing.files import File
 from tilewright._importing.reading import Reading
-from tilewright_core import imported, numbers
+from tilewright._text_files import read_table
+from tilewright_core import imported
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.text_files import read_table
 from tilewright_core.values import Config, Value
 
 IsHeader = Callable[[list[str]], bool]

@@ -68,6 +68,8 @@ class JobRequest:
     """After a recheck, try `trials` new configs for each shape whose winner has lost."""
     priority: int = 0
     """A free worker serves a job only when none of a higher priority has a trial for it."""
+    model: str = ""
+    """The key of the trained graph model that steers the search; empty for none."""
 
     @property
     def is_campaign(self) -> bool:

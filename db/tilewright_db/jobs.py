@@ -41,7 +41,9 @@ class Job:
 def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: bool) -> Submitted:
     """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
-    key = digest({name: value for name, value in data.items() if name != "priority"})
+    # Without a model, the key is the one that earlier releases gave the same request.
+    left_out = {"priority"} if request.model else {"priority", "model"}
+    key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
         .add_columns(ELAPSED_S.label("elapsed_s"))

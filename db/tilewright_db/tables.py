@@ -74,6 +74,7 @@ def _needed(name: str, kind: Any, default: object = None) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, default=default)
 
 
+# A blob is a bundle of one file with no path.
 bundle_files = sa.Table(
     "bundle_files",
     metadata,

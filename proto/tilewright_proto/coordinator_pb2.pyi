@@ -45,7 +45,7 @@ class Bundle(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +62,7 @@ class JobRequest(_message.Message):
     RETUNE_FIELD_NUMBER: _ClassVar[int]
     RETRY_FAILED_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -78,15 +79,18 @@ class JobRequest(_message.Message):
     retune: bool
     retry_failed: bool
     priority: int
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ...) -> None: ...
+    model: str
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("request", "files")
+    __slots__ = ("request", "files", "model")
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
     request: JobRequest
     files: Bundle
-    def __init__(self, request: _Optional[_Union[JobRequest, _Mapping]] = ..., files: _Optional[_Union[Bundle, _Mapping]] = ...) -> None: ...
+    model: bytes
+    def __init__(self, request: _Optional[_Union[JobRequest, _Mapping]] = ..., files: _Optional[_Union[Bundle, _Mapping]] = ..., model: _Optional[bytes] = ...) -> None: ...
 
 class Submitted(_message.Message):
     __slots__ = ("job", "created")

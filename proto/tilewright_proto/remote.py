@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 
 from tilewright_core.answer import Found, Query
+from tilewright_core.blob import Blob
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.fleet import Demand, WorkerStatus
@@ -83,8 +84,11 @@ class Remote:
     def close(self) -> None:
         self._channel.close()
 
-    def submit(self, request: JobRequest, bundle: Bundle | None) -> Submitted:
-        message = pack(pb.SubmitJobRequest, request=request, files=bundle)
+    def submit(
+        self, request: JobRequest, bundle: Bundle | None, model: Blob | None = None
+    ) -> Submitted:
+        content = model and model.content
+        message = pack(pb.SubmitJobRequest, request=request, files=bundle, model=content)
         return unpack(Submitted, self._call("SubmitJob", message))
 
     def job(self, job: int, tasks: int = 0, audit: bool = False) -> JobStatus:

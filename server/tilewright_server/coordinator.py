@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from tilewright_core.blob import Blob
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.fleet import Demand, WorkerStatus
@@ -117,13 +118,19 @@ class Coordinator(Store):
             log.warning("%s", error)
         super().close()
 
-    def submit(self, request: JobRequest, bundle: Bundle | None) -> Submitted:
-        request = replace(request, bundle=bundle.key if bundle else "")
+    def submit(
+        self, request: JobRequest, bundle: Bundle | None, model: Blob | None = None
+    ) -> Submitted:
+        request = replace(
+            request, bundle=bundle.key if bundle else "", model=model.key if model else ""
+        )
         request.validate()
         with self.database.write() as connection:
             self.upkeep.keep_jobs(connection)
             if bundle:
                 bundles.save(connection, bundle)
+            if model:
+                bundles.save_blob(connection, model)
             if request.recheck:
                 request = rechecks.resolve(connection, request, bundle, self._roster.targets())
             if request.bundle and self._installed_only:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import grpc
 
 from tilewright_core.answer import Query
+from tilewright_core.blob import Blob
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
@@ -55,7 +56,8 @@ class Handlers(rpc.CoordinatorServicer):
     def SubmitJob(self, request: pb.SubmitJobRequest, _: Any) -> pb.Submitted:
         bundle = unpack(Bundle, request.files) if request.HasField("files") else None
         job = unpack(JobRequest, request.request)
-        return pack(pb.Submitted, self.coordinator.submit(job, bundle))
+        model = Blob(request.model) if request.model else None
+        return pack(pb.Submitted, self.coordinator.submit(job, bundle, model))
 
     @_call
     def GetJob(self, request: pb.GetJobRequest, _: Any) -> pb.JobStatus:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.blob import MAX_BLOB_BYTES, PREFIX, Blob
 from tilewright_core.bundle import MAX_BYTES, MAX_FILES, Bundle, SourceFile
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, TaskState
@@ -78,6 +79,7 @@ def stage(connection: sa.Connection, reader: Reader, progress: Progress | None) 
     _check_links(connection, reader)
     _check_values(connection, reader)
     _check_bundles(connection, reader)
+    _check_blobs(connection, reader)
     return {table.name: counts.get(table.name, 0) for table in STAGED}
 
 
@@ -172,6 +174,7 @@ def _check_bundles(connection: sa.Connection, reader: Reader) -> None:
     """Workers run what is stored under a key, so the files must be the ones that give that key."""
     c = STAGED[tables.bundle_files].c
     bundles = sa.select(sa.func.min(c.line), c.bundle).group_by(c.bundle)
+    bundles = bundles.where(~c.bundle.startswith(PREFIX))
     size, count = sa.func.sum(sa.func.length(c.content)), sa.func.count()
     odd = sa.or_(size > MAX_BYTES, count > MAX_FILES)
     _refuse(connection, reader, bundles.having(odd), "the kernel's bundle is too large")
@@ -185,3 +188,17 @@ def _check_bundles(connection: sa.Connection, reader: Reader) -> None:
             raise reader.error(str(error).rstrip("."), line) from None
         if found != key:
             raise reader.error("the kernel's files do not match their hash", line)
+
+
+def _check_blobs(connection: sa.Connection, reader: Reader) -> None:
+    c = STAGED[tables.bundle_files].c
+    blobs = sa.select(c.line, c.bundle).where(c.bundle.startswith(PREFIX))
+    odd = sa.or_(c.position != 0, c.path != "", sa.func.length(c.content) > MAX_BLOB_BYTES)
+    cause = (
+        f"a stored model or program is one row with no path, of up to {MAX_BLOB_BYTES >> 20} MiB"
+    )
+    _refuse(connection, reader, blobs.where(odd), cause)
+    for line, key in connection.execute(blobs).all():
+        content = connection.execute(sa.select(c.content).where(c.bundle == key)).scalar_one()
+        if Blob(content).key != key:
+            raise reader.error("the stored model or program does not match its hash", line)

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PROTO := tilewright_proto/coordinator.proto
+SERVICES := tilewright_proto/coordinator.proto
+MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto
 STUBS_OUT ?= proto
 
 .PHONY: demo test test-device lint stubs check-stubs install install-dev
@@ -46,7 +47,9 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 
 stubs: .venv-protoc/.installed
 	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=$(STUBS_OUT) \
-		--pyi_out=$(STUBS_OUT) --grpc_python_out=$(STUBS_OUT) $(PROTO)
+		--pyi_out=$(STUBS_OUT) --grpc_python_out=$(STUBS_OUT) $(SERVICES)
+	.venv-protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=$(STUBS_OUT) \
+		--pyi_out=$(STUBS_OUT) $(MESSAGES)
 
 check-stubs:
 	rm -rf build/stubs && mkdir -p build/stubs

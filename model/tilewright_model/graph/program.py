@@ -88,7 +88,7 @@ class Graph:
     edges: NDArray[np.int32]
     """(edges, 2): a consumer and its operand."""
     calls: NDArray[np.int32]
-    """(calls, 2): a node and the root of a computation that it calls. An npz file has none."""
+    """(calls, 2): a node and the root of a computation that it calls."""
     starts: NDArray[np.int32]
     """The first node of each computation. The entry computation is the last."""
     instructions: tuple[Instruction, ...] = ()

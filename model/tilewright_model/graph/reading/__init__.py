@@ -1,0 +1,100 @@
+"""Graphs from TpuGraphs' files, from HLO and from JAX functions. Nothing here imports torch."""
+
+import mmap
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tilewright_core.errors import InputError
+from tilewright_model.graph.program import Graph
+from tilewright_model.graph.reading import hlo, limits, lowering, npz, text, tree, tuning, wire
+from tilewright_model.graph.reading.tree import files
+from tilewright_proto.hlo_pb2 import HloModuleProto, HloProto
+
+__all__ = ["files", "from_hlo", "from_jax", "read"]
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+# The tags of a proto's fields 2 and 3 are among these.
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_MLIR = re.compile(r"(?:\s++|//[^\n]*+|#[^\n]*+)*+(?:module\s++[@{a]|func\.func\b)")
+
+
+def read(
+    path: str | os.PathLike[str], *, max_configs: int | None = None, seed: int = 0
+) -> Iterator[Graph]:
+    """The graphs of one file, whose format is told by its content.
+
+    With `max_configs`, only so many of each graph's runs are read, drawn by `seed`.
+    """
+    if max_configs is not None and max_configs < 1:
+        raise InputError(f"At least 1 config must be read, not {max_configs}.")
+    path = Path(path)
+    try:
+        for graph in _graphs(path, max_configs, seed):
+            yield tree.placed(graph, path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except InputError as error:
+        raise InputError(f"{path} cannot be read. {error}") from None
+
+
+def from_hlo(data: bytes, name: str = "") -> Graph:
+    """From an HloProto, an HloModuleProto or text. With no `name` it has the module's."""
+    graph = hlo.placed(_module(data))[0]
+    return replace(graph, name=name or graph.name)
+
+
+def from_jax(function: Callable[..., Any], *args: Any, optimized: bool = False) -> Graph:
+    """The function's HLO for these arguments: as traced, or as compiled for JAX's device."""
+    return from_hlo(lowering.function_proto(function, args, optimized))
+
+
+def _graphs(path: Path, max_configs: int | None, seed: int) -> Iterator[Graph]:
+    with _mapped(path) as data:
+        if data[:4] in _ZIP:
+            yield npz.read(path, max_configs, seed)
+            return
+        if path.suffix == ".npz":
+            raise InputError("It is not an npz archive." if len(data) else "It is empty.")
+        format = "text" if _is_text(data) else wire.recognise(data)
+        if format == "TuningData":
+            yield from tuning.kernels(data, max_configs, seed)
+        elif format == "ModuleTuningData":
+            # TpuGraphs knows a program by its file's name.
+            yield replace(tuning.module(data, wire.whole(data), max_configs, seed), name=path.stem)
+        else:
+            graph = hlo.placed(_module(data))[0]
+            yield replace(graph, name=graph.name or path.stem)
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[wire.Buffer]:
+    with path.open("rb") as file:
+        if not os.fstat(file.fileno()).st_size:  # A pipe, or empty: neither can be mapped.
+            yield file.read(limits.MAX_MODULE_BYTES + 1)
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+
+def _module(data: wire.Buffer) -> HloModuleProto:
+    limits.at_most(len(data), limits.MAX_MODULE_BYTES, "bytes of HLO")
+    if _is_text(data):
+        source = data[:].decode("utf-8-sig", errors="replace")
+        return (
+            _module(lowering.stablehlo_proto(source)) if _MLIR.match(source) else text.parse(source)
+        )
+    format = wire.recognise(data)
+    if format == "HloModuleProto":
+        return wire.parse(HloModuleProto, data, wire.whole(data))
+    if format == "TuningData":
+        raise InputError("It is a TuningData of several kernels, not one HLO module.")
+    return wire.parse(HloProto, data, wire.whole(data)).hlo_module
+
+
+def _is_text(data: wire.Buffer) -> bool:
+    return not _CONTROL.search(data[:4096])

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from tilewright._connect import connect
 from tilewright._kernel_source import KernelSource
-from tilewright._request import tuning_request
+from tilewright._request import layout_model, tuning_request
 from tilewright._shape_text import ShapeLike, shapes_from
 from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import InputError, NoStoreError, TilewrightError
@@ -27,6 +27,7 @@ def tune(
     timeout: float | str = DEFAULT_TIMEOUT_S,
     seed: int = 0,
     strategy: str = "model",
+    model: _Location = None,
     cold: bool = False,
     retry_failed: bool = False,
     device: str = "",
@@ -51,6 +52,7 @@ def tune(
         timeout: The limit for one trial.
         seed: Seeds the search.
         strategy: `model`, `random` or `exhaustive`.
+        model: For a layout kernel, a file from `tilewright graph train` that steers the search.
         cold: Learn nothing from the kernel's other stored searches.
         retry_failed: Try again the configs that failed in earlier jobs.
         device: A kind of device, part of a model's name, or `each` for every model.
@@ -70,12 +72,14 @@ def tune(
     from tilewright._session import LocalFleet, Session
 
     source = KernelSource.of(kernel)
+    trained = layout_model(model)
     request = tuning_request(
         source,
         shapes,
         time,
         timeout,
         server,
+        trained,
         trials=trials,
         total_trials=total_trials,
         cold=cold,
@@ -86,7 +90,7 @@ def tune(
         priority=priority,
     )
     with Session(db, server, LocalFleet(ray, workers, cores, builders)) as session:
-        status = session.finish(session.remote.submit(request, source.bundle))
+        status = session.finish(session.remote.submit(request, source.bundle, trained))
         if status.state is JobState.FAILED:
             raise InputError(status.message)
         if status.state is not JobState.DONE:

@@ -1,11 +1,14 @@
 """Turns what a user gave `tune` into a request."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import ShapeLike, weighted_shapes
+from tilewright_core.blob import Blob
 from tilewright_core.job import JobRequest
 
 
@@ -15,6 +18,7 @@ def tuning_request(
     time: float | str | None,
     timeout: float | str,
     server: str | None,
+    model: Blob | None = None,
     **plain: Any,
 ) -> JobRequest:
     """`plain` has the fields of the request that need no reading."""
@@ -26,7 +30,19 @@ def tuning_request(
         weights=weights,
         time_s=None if time is None else seconds(time),
         timeout_s=seconds(timeout),
+        model=model.key if model else "",
         **plain,
     )
     request.validate()
     return request
+
+
+def layout_model(path: str | os.PathLike[str] | None) -> Blob | None:
+    """A model's file, refused here by its name if it is damaged or knows nothing of layouts."""
+    if path is None:
+        return None
+    from tilewright_model.graph import model_file
+
+    blob = Blob.read(Path(path).expanduser())
+    model_file.read(blob.content, os.fspath(path)).part("layout")
+    return blob

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -102,7 +103,7 @@ def _declare(
 
     # Workers import the file that declared the kernel, which is not this function's own.
     vars(build)["declared_in"] = scope
-    return kernel(
+    declared = kernel(
         space=lambda shape, target: tuning().space(shape, target),
         default=lambda shape, target: dict.fromkeys(tuning().space(shape, target), DEFAULT),
         inputs=lambda shape, rng: tuning().inputs(shape, rng),
@@ -114,3 +115,4 @@ def _declare(
         backend="jax",
         name=name,
     )(build)
+    return replace(declared, program=lambda shape, target: tuning().program(shape, target))

@@ -15,7 +15,8 @@ class Forecast:
     task: int
     pruned: bool
     """The config was tried as an audit, although the model had ruled it out."""
-    predicted_ns: float
+    predicted_ns: float | None
+    """None for an audit of a trained model's opening, which has an order but no times."""
     measured_ns: float | None
     best_ns: float
     """The shape's fastest search time among the configs that were not audits."""
@@ -41,7 +42,7 @@ def summarise(forecasts: Sequence[Forecast]) -> Audit | None:
     slowdowns = [f.measured_ns / f.best_ns for f in pruned if f.measured_ns]
     pairs = in_order = 0
     for _, group in groupby(forecasts, lambda forecast: forecast.task):
-        timed = [(f.measured_ns, f.predicted_ns) for f in group if f.measured_ns]
+        timed = [(f.measured_ns, f.predicted_ns) for f in group if f.measured_ns and f.predicted_ns]
         for fast, slow in combinations(sorted(timed[-_MAX_PER_SHAPE:]), 2):
             if slow[0] > _TIE * fast[0]:
                 pairs += 1

@@ -115,6 +115,8 @@ class JobRequest:
             raise InputError(
                 f"priority must be from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority}."
             )
+        if self.model and self.strategy in STRATEGIES[1:]:
+            raise InputError(f"A trained model cannot steer the strategy {self.strategy}.")
         if self.strategy not in STRATEGIES:
             raise InputError(
                 f"There is no strategy {self.strategy!r}; choose from {', '.join(STRATEGIES)}."
@@ -179,3 +181,5 @@ class JobStatus:
     siblings: tuple[int, ...] = ()
     """The jobs that it began on the other device models, when it was asked for each."""
     priority: int = 0
+    steered: int = 0
+    """How many of the configs tried were chosen with a trained model."""

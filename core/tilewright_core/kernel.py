@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import Space
 from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.values import Config, Shape, Value, plain
@@ -33,6 +34,8 @@ class Kernel:
     devices: tuple[str, ...]
     """The kinds of device that it runs on, the preferred first."""
     backend: str
+    program: Callable[[Shape, Target], LayoutProgram] | None = None
+    """Only a kernel from `tilewright.xla` has one."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         return self.build(*args, **kwargs)

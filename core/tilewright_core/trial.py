@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from tilewright_core.errors import InputError
+from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import Space
 from tilewright_core.target import Target
 from tilewright_core.values import Value, plain
@@ -86,6 +87,8 @@ class Lease:
     """The config to time beside a candidate; empty for none."""
     compiles: bool = False
     job: int = 0
+    wants_program: bool = False
+    """A model steers the job, so a layout kernel's description should hold its program."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ class ShapeDescription:
     """Its shape has the kernel's defaults filled in."""
     default: dict[str, Value]
     flops: float | None = None
+    program: LayoutProgram | None = None
 
 
 @dataclass(frozen=True)

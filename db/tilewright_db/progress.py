@@ -13,6 +13,7 @@ from tilewright_db import owners, rivals
 from tilewright_db.answers import timestamp
 from tilewright_db.jobs import ELAPSED_S, SILENT_S, no_such_job
 from tilewright_db.tables import jobs, measurements, problems, tasks, trials
+from tilewright_db.trials import DONE
 
 MAX_PAGE = 1000
 
@@ -20,6 +21,7 @@ _JOBS = sa.select(
     *(column for column in jobs.c if column.name != "request"),
     ELAPSED_S.label("elapsed_s"),
     SILENT_S.label("silent_s"),
+    jobs.c.request["model"].as_string().label("model"),
 )
 _finished = tasks.c.state.in_([TaskState.DONE, TaskState.FAILED])
 _planned = sa.case((_finished, tasks.c.tried), else_=tasks.c.planned)
@@ -40,6 +42,11 @@ _FAILURES = (
     .where(measurements.c.status.in_([status for status in Status if status is not Status.OK]))
     .group_by(measurements.c.status)
     .order_by(measurements.c.status)
+)
+_STEERED = (
+    sa.select(sa.func.count())
+    .select_from(trials)
+    .where(trials.c.job_id == sa.bindparam("job"), trials.c.state == DONE, trials.c.origin == "prior")
 )
 _TASKS = (
     sa.select(tasks, problems.c.shape, problems.c.flops)
@@ -76,7 +83,7 @@ def _audit(connection: sa.Connection, job: int) -> Audit | None:
         [
             Forecast(r.task_id, r.origin == "audit", r.predicted_ns, r.paired_ns, best[r.task_id])
             for r in rows
-            if r.predicted_ns and r.task_id in best
+            if (r.predicted_ns or r.origin == "audit") and r.task_id in best
         ]
     )
 
@@ -123,6 +130,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         reused=totals.reused,
         model_s=job.model_s,
         priority=job.priority,
+        steered=connection.execute(_STEERED, given).scalar_one() if job.model else 0,
         siblings=tuple(job.siblings or ()),
         failures=tuple(Failures(*row) for row in connection.execute(_FAILURES, given)),
         tasks=tuple(

@@ -114,6 +114,7 @@ problems = sa.Table(
     sa.Column("default_config", Json),
     sa.Column("flops", sa.Double),
     # What an imported file said beside its rows, for writing that tool's formats again.
+    # For a layout kernel that a model has steered, `program` is the key of its program's blob.
     sa.Column("details", Json),
     # Measurements up to this id are not reused: a recheck showed that something has since changed.
     _needed("stale_through", Id, 0),

@@ -12,6 +12,7 @@ from tilewright_core.recheck import Baseline
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
 from tilewright_core.values import Value, digest
+from tilewright_db import bundles
 from tilewright_db.database import insert
 from tilewright_db.tables import jobs, kernels, problems, tasks
 
@@ -88,6 +89,11 @@ def create(
     )
     stored = connection.execute(sa.select(problems.c.shape_key, problems.c.id).filter_by(**where))
     ids = {row.shape_key: row.id for row in stored}
+    for key, shape in shapes.items():
+        if shape.program:
+            bundles.save_blob(connection, blob := shape.program.to_blob())
+            details = {"program": blob.key}
+            connection.execute(sa.update(problems).filter_by(id=ids[key]).values(details=details))
     common = {
         "job_id": job,
         "state": TaskState.WAITING,
@@ -109,6 +115,12 @@ def total_tried(connection: sa.Connection, job: int) -> int:
 def described(connection: sa.Connection, problem: int) -> ShapeDescription:
     row = connection.execute(sa.select(problems).filter_by(id=problem)).one()
     return ShapeDescription(from_data(Space, row.space), row.default_config, row.flops)
+
+
+def program_key(connection: sa.Connection, problem: int) -> str:
+    """Empty unless a model has steered a search of it."""
+    details = connection.scalar(sa.select(problems.c.details).filter_by(id=problem))
+    return str((details or {}).get("program", ""))
 
 
 _UNFINISHED = (

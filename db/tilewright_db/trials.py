@@ -136,9 +136,10 @@ def claim(
 
 def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     shapes: Any = [row.shape]
+    wants_program = False
     if row.kind == TrialKind.DESCRIBE:
-        request = sa.select(jobs.c.request).filter_by(id=row.job_id)
-        shapes = connection.execute(request).scalar_one()["shapes"]
+        request = connection.scalars(sa.select(jobs.c.request).filter_by(id=row.job_id)).one()
+        shapes, wants_program = request["shapes"], bool(request.get("model"))
     return Lease(
         trial=row.id,
         attempt=row.attempt,
@@ -153,6 +154,7 @@ def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
         reference=row.reference or {},
         compiles=row.compiles,
         job=row.job_id,
+        wants_program=wants_program,
     )
 
 

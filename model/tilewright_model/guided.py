@@ -48,6 +48,19 @@ def propose(
     torch.set_num_threads(1)
     encode = features.encoder(problem.space)
     model = surrogate.learn(results, encode, problem.timed_budget, rng)
+    return from_model(problem, results, left, model, encode, count, due, rng)
+
+
+def from_model(
+    problem: Problem,
+    results: Results,
+    left: Untried,
+    model: Surrogate,
+    encode: Encoder,
+    count: int,
+    due: int,
+    rng: np.random.Generator,
+) -> Proposal:
     rows = _candidates(problem, results, left, count, rng)
     rows = _choose(problem, results, model, encode, rows, count, rng)
     gain = acquisition.expected_gain(model, _tensor(encode, rows[:_MAX_PLANNED]), rng)

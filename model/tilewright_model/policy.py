@@ -57,6 +57,10 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
             return _by_model(problem, left, count, rng)
         except Exception as error:  # A search of hours must outlive whatever breaks one fit.
             reason = str(error).partition("\n")[0] or type(error).__name__
+            if problem.prior:
+                plain = propose(replace(problem, prior=None), count, strategy)
+                note = f"The trained model failed ({reason}), so this round was chosen without it."
+                return replace(plain, note=plain.note or note)
             note = f"The model could not be fitted ({reason}), so this round's picks are random."
     drawn = left.rows[rng.choice(len(left.rows), count, replace=False)]
     return Proposal(_picks(problem, drawn, "random"), note=note)
@@ -84,7 +88,9 @@ def _by_model(problem: Problem, left: Untried, count: int, rng: np.random.Genera
         return _from_results(problem, results, left, count, audits, rng)
     from tilewright_model import memory
 
-    recalled = memory.recall(problem, results, left, count, rng)
+    # History would take the whole of the first rounds, and leave a prior nothing to choose.
+    share = count - count // 2 if problem.prior else count
+    recalled = memory.recall(problem, results, left, share, rng)
     if (default := candidates.wide_default(problem, left)) is not None:
         recalled = replace(recalled, picks=_near_results(problem, results, default, recalled.picks))
     rest = Proposal(())
@@ -109,6 +115,12 @@ def _from_results(
     if (default := candidates.wide_default(problem, left)) is not None:
         best = results.rows[: min(_PARENTS, results.successes) if modelled else 0]
         left = candidates.nearby(problem, np.concatenate([best, default]), left, count, rng)
+    if problem.prior and (modelled or count < len(left.rows)):
+        from tilewright_model import steered
+
+        due = audits if modelled else None
+        if proposal := steered.propose(problem, results, left, count, due, rng):
+            return proposal
     if modelled:
         from tilewright_model import guided
 

@@ -1,11 +1,26 @@
 """What a search policy is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tilewright_core.history import Observation as Observation
 from tilewright_core.history import Source
+from tilewright_core.sampling import SAMPLE_SIZE, Rows
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """An opinion of configs that needs no trial, such as a trained model's."""
+
+    score: Callable[[Rows], NDArray[np.float64]]
+    """Lower is faster. A row's score does not depend on the rows beside it."""
+    capacity: int = SAMPLE_SIZE
+    """How many candidates it can score for one round."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +43,14 @@ class Problem:
     """The kernel's default config for this shape, where it has one."""
     suggested: tuple[dict[str, Value], ...] = ()
     """Configs to try before any other, such as another tool's winners. They may be off the grid."""
+    prior: Prior | None = None
 
 
 @dataclass(frozen=True)
 class Pick:
     config: dict[str, Value]
     origin: str
-    """`suggested`, `initial`, `memory`, `model`, `audit`, `random` or `exhaustive`."""
+    """`suggested`, `initial`, `memory`, `prior`, `model`, `audit`, `random` or `exhaustive`."""
     predicted_ns: float | None = None
 
 

@@ -1,7 +1,7 @@
 """A Gaussian process: Matern 3/2 with a length scale per feature, plus a linear trend."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -48,17 +48,39 @@ class Process:
     whiten: Tensor
     """The inverse of the transposed Cholesky factor of the results' covariance."""
     whitened_y: Tensor
+    trend: float = 0.0
+    """The slope along the last feature that was expected before any result."""
 
     def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance at each line of `x`, without measurement noise."""
         v = self.kernel(x, self.x) @ self.whiten
-        mean = v @ self.whitened_y
+        mean = self._mean(x, v)
         return mean, (self.kernel.diagonal(x) - v.square_().sum(1)).clamp_min(1e-9)
 
     def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and covariance of the lines of `x`."""
         v = self.kernel(x, self.x) @ self.whiten
-        return v @ self.whitened_y, self.kernel(x, x).addmm_(v, v.T, alpha=-1)
+        return self._mean(x, v), self.kernel(x, x).addmm_(v, v.T, alpha=-1)
+
+    def _mean(self, x: Tensor, v: Tensor) -> Tensor:
+        mean = v @ self.whitened_y
+        return mean + self.trend * x[:, -1] if self.trend else mean
+
+
+@dataclass(frozen=True)
+class Trend:
+    """What is expected of the last feature before any result."""
+
+    slope: float
+    doubt: float
+    """The likely standard deviation of the true slope around that."""
+    weight: float
+    """Its likely inverse length scale."""
+
+
+def fit_around(x: Tensor, y: Tensor, trend: Trend) -> Process:
+    last = np.array([trend.weight]), np.array([trend.doubt])
+    return replace(fit(x, y - trend.slope * x[:, -1], last), trend=trend.slope)
 
 
 def fit(x: Tensor, y: Tensor, last: tuple[Floats, Floats] | None = None) -> Process:

@@ -13,7 +13,7 @@ from tilewright_core.history import Observation, Source, distance
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Config, Shape, Value, digest, plain
 from tilewright_model import policy
-from tilewright_model.problem import Problem
+from tilewright_model.problem import Prior, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +95,14 @@ def rounds(
     round_size: int = 8,
     history: Sequence[Source] = (),
     strategy: str = "model",
+    prior: Prior | None = None,
 ) -> Iterator[Round]:
     """One search, until it has had `trials` or the recording has no config left."""
     space = recording.space
     sources = tuple(sorted(dict.fromkeys(history), key=lambda s: distance(s.shape, space.shape)))
     seen: tuple[Observation, ...] = ()
     while (left := min(trials, len(recording.rows)) - len(seen)) > 0:
-        problem = Problem(space, seen, seed=seed, allowed=recording.rows, history=sources)
+        problem = Problem(space, seen, seed=seed, allowed=recording.rows, history=sources, prior=prior)
         proposal = policy.propose(problem, min(round_size, left), strategy)
         tried = tuple(found for pick in proposal.picks if (found := recording.look_up(pick.config)))
         if not tried or len(tried) != len(proposal.picks):

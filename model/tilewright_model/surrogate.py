@@ -8,11 +8,11 @@ from torch import Tensor
 
 from tilewright_model import candidates, process
 from tilewright_model.features import Encoder, Floats
-from tilewright_model.process import Process
+from tilewright_model.process import Process, Trend
 from tilewright_model.results import Results
 
 # A fit takes time cubic in its results. Past this many it sees the best half and a random rest.
-_MAX_RESULTS = 300
+MAX_RESULTS = 300
 # Tried configs are chosen to be good, so one unlike them all is expected to be worse than their
 # mean, by this many standard deviations.
 _PESSIMISM = 0.7
@@ -76,16 +76,21 @@ def normal_cdf(z: Tensor) -> Tensor:
     return torch.erfc(z * -(0.5**0.5)) / 2
 
 
-def learn(results: Results, encode: Encoder, timed: bool, rng: np.random.Generator) -> Surrogate:
-    """Fits every model to `results`, of which at least one is a success."""
+def learn(results: Results, encode: Encoder, timed: bool, rng: np.random.Generator, trend: Trend | None = None) -> Surrogate:
+    """Fits every model to `results`, of which at least one is a success.
+
+    A `trend` says how speed is expected to follow the encoder's last column.
+    """
     total, successes = len(results.rows), results.successes
-    kept = candidates.thinned(total, _MAX_RESULTS, _MAX_RESULTS // 2, rng)
+    kept = candidates.thinned(total, MAX_RESULTS, MAX_RESULTS // 2, rng)
     x = torch.from_numpy(encode(results.rows[kept]))
 
     def view(target: Floats) -> View:
         unit = max(float(target.std()), _DOUBT / successes)
         y = (target - target.mean()) / unit + _PESSIMISM
-        return View(process.fit(x, torch.from_numpy(y[kept])), float(y.max()), unit)
+        seen = torch.from_numpy(y[kept])
+        fitted = process.fit_around(x, seen, trend) if trend else process.fit(x, seen)
+        return View(fitted, float(y.max()), unit)
 
     # The fastest configs often border on ones that exceed a limit. Scoring a failure as slow would
     # push the search from that border, so it counts as middling and `runs` learns where it lies.

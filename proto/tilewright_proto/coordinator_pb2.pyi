@@ -171,7 +171,7 @@ class Failures(_message.Message):
     def __init__(self, status: _Optional[str] = ..., count: _Optional[int] = ..., example: _Optional[str] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority")
+    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered")
     ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +193,7 @@ class JobStatus(_message.Message):
     AUDIT_FIELD_NUMBER: _ClassVar[int]
     SIBLINGS_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    STEERED_FIELD_NUMBER: _ClassVar[int]
     id: int
     kernel: str
     state: str
@@ -214,7 +215,8 @@ class JobStatus(_message.Message):
     audit: Audit
     siblings: _containers.RepeatedScalarFieldContainer[int]
     priority: int
-    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ...) -> None: ...
+    steered: int
+    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")
@@ -439,7 +441,7 @@ class LeaseTrialRequest(_message.Message):
     def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., wait_s: _Optional[float] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job")
+    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job", "wants_program")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -453,6 +455,7 @@ class Lease(_message.Message):
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     COMPILES_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    WANTS_PROGRAM_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
     kind: str
@@ -466,7 +469,8 @@ class Lease(_message.Message):
     reference: Values
     compiles: bool
     job: int
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ...) -> None: ...
+    wants_program: bool
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ..., wants_program: bool = ...) -> None: ...
 
 class LeaseTrialResponse(_message.Message):
     __slots__ = ("lease",)
@@ -532,15 +536,35 @@ class Space(_message.Message):
     shape: Values
     def __init__(self, parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., constraints: _Optional[_Iterable[str]] = ..., shape: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
+class Placement(_message.Message):
+    __slots__ = ("parameter", "instruction", "operand")
+    PARAMETER_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTION_FIELD_NUMBER: _ClassVar[int]
+    OPERAND_FIELD_NUMBER: _ClassVar[int]
+    parameter: str
+    instruction: str
+    operand: int
+    def __init__(self, parameter: _Optional[str] = ..., instruction: _Optional[str] = ..., operand: _Optional[int] = ...) -> None: ...
+
+class LayoutProgram(_message.Message):
+    __slots__ = ("hlo", "placements")
+    HLO_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENTS_FIELD_NUMBER: _ClassVar[int]
+    hlo: str
+    placements: _containers.RepeatedCompositeFieldContainer[Placement]
+    def __init__(self, hlo: _Optional[str] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ...) -> None: ...
+
 class ShapeDescription(_message.Message):
-    __slots__ = ("space", "default", "flops")
+    __slots__ = ("space", "default", "flops", "program")
     SPACE_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FIELD_NUMBER: _ClassVar[int]
     FLOPS_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
     space: Space
     default: Values
     flops: float
-    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ...) -> None: ...
+    program: LayoutProgram
+    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
     __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles")

@@ -19,7 +19,7 @@ from tilewright_db import bundles, jobs, owners, trials
 from tilewright_db.database import Database
 from tilewright_db.store import Store
 from tilewright_model import policy
-from tilewright_server import intake, rechecks
+from tilewright_server import intake, priors, rechecks
 from tilewright_server.activity import Activity
 from tilewright_server.batching import Batcher
 from tilewright_server.dispatch import Dispatcher
@@ -125,6 +125,8 @@ class Coordinator(Store):
             request, bundle=bundle.key if bundle else "", model=model.key if model else ""
         )
         request.validate()
+        if model:
+            priors.layout_ranker(model)
         with self.database.write() as connection:
             self.upkeep.keep_jobs(connection)
             if bundle:

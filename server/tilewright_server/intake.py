@@ -85,8 +85,14 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
     else:
         if description.target.key != trial.target_key:
             raise InputError("The description is for another device than the one leased to.")
-        if jobs.start(connection, trial.job_id, description):
-            request = jobs.request(connection, trial.job_id)
+        request = jobs.request(connection, trial.job_id)
+        if request.model and not all(shape.program for shape in description.shapes):
+            reason = (
+                f"{description.name} is not a layout kernel, so a graph model cannot steer it. "
+                "Give an HLO file or a kernel from tilewright.xla, or leave the model out."
+            )
+            jobs.finish(connection, trial.job_id, JobState.FAILED, reason)
+        elif jobs.start(connection, trial.job_id, description):
             tasks.create(connection, trial.job_id, request, description)
 
 

@@ -22,6 +22,7 @@ from tilewright_db.trials import Trial
 from tilewright_server import campaign
 from tilewright_server.activity import Activity
 from tilewright_server.pace import ROUND_SIZE, Pace
+from tilewright_server.priors import Priors
 from tilewright_server.roster import Roster
 from tilewright_server.search import Search
 
@@ -46,7 +47,7 @@ class Planner:
         self._think_s: dict[int, float] = {}
         self._database, self._owner, self._roster = database, owner, roster
         self._request = lru_cache(maxsize=256)(self._load_request)
-        self._memory = Memory()
+        self._memory, self._priors = Memory(), Priors(database)
         self.slack = 0
         """How many leases can be given before some job's queue may run low."""
         self._spare: dict[int, int] = {}
@@ -216,7 +217,7 @@ class Planner:
 
     def _search(self, request: JobRequest, target: Target, task: Task, count: int) -> bool:
         started = time.perf_counter()
-        search = Search(self._database, self._owner, request, target, task, self._memory)
+        search = Search(self._database, self._owner, request, target, task, self._memory, self._priors)
         moved = search.step(count)
         if search.model_s:
             self._activity.add("model_s", amount=search.model_s)

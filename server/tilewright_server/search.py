@@ -24,9 +24,10 @@ from tilewright_db.results import Result
 from tilewright_db.tasks import Task
 from tilewright_db.trials import Trial
 from tilewright_model import policy
-from tilewright_model.problem import Problem
+from tilewright_model.problem import Prior, Problem
 from tilewright_server.campaign import SMALL_GAIN
 from tilewright_server.intake import default_failed, start_afresh
+from tilewright_server.priors import Priors
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Search:
     target: Target
     task: Task
     memory: Memory
+    priors: Priors
     model_s: float = 0.0
     """What its step spent on choosing a round."""
 
@@ -88,6 +90,7 @@ class Search:
         if not round_size and not self.known:
             self._save(state=TaskState.DONE, message="Time ran out before it was reached.")
             return True
+        self._prior()  # A program that the model cannot read fails the shape before any trial.
         pool = sampling.pool(self.space)
         planned = task.planned
         if self.request.recheck:
@@ -141,6 +144,10 @@ class Search:
         with self.database.read() as connection:
             return self.memory.around(connection, self.task.problem_id)
 
+    def _prior(self) -> Prior | None:
+        model = self.request.model
+        return self.priors.of(model, self.task.problem_id, self.space) if model else None
+
     def _suggested(self) -> tuple[dict[str, Value], ...]:
         if self.request.cold or self.request.strategy != "model" or self.task.rounds:
             return ()
@@ -168,6 +175,7 @@ class Search:
             history=self._history(),
             default=self.default,
             suggested=self._suggested(),
+            prior=self._prior(),
         )
         proposal = policy.propose(problem, count, self.request.strategy)
         if not proposal.picks:

@@ -47,6 +47,8 @@ class Display:
             self._live.stop()
         if self.last and (self.last.tried or self.last.failures):
             say(summary(self.last))
+            for line in steering_lines(self.last):
+                say(line)
             for line in failure_lines(self.last):
                 say(line, "yellow")
 
@@ -77,6 +79,17 @@ def summary(status: JobStatus) -> str:
         f"job {status.id}: {status.tried:,} configs of {shapes}{reused}, {failed:,} failed, "
         f"in {clock(status.elapsed_s)}"
     )
+
+
+def steering_lines(status: JobStatus) -> list[str]:
+    if not status.steered:
+        return []
+    line = f"  {status.steered:,} chosen with the trained model"
+    if shares := [task.pruned_share for task in status.tasks]:
+        low, high = _pruned(min(shares)), _pruned(max(shares))
+        span = low if low == high else f"{low} to {high}"
+        line += f"; {span} of the last round's candidates were pruned"
+    return [line]
 
 
 def failure_lines(status: JobStatus) -> list[str]:

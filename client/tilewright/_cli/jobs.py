@@ -98,7 +98,8 @@ def show_job(
     if status.shapes:
         show(display.task_table(status, errors if sys.stdout.isatty() else None))
         lines += [f"{spell(task.shape)}: {task.message}" for task in status.tasks if task.message]
-        lines += [display.summary(status), *display.failure_lines(status)]
+        lines += [display.summary(status), *display.steering_lines(status)]
+        lines += [*display.failure_lines(status)]
         lines += display.audit_lines(status.audit) if status.audit else []
         lines += [
             f"{status.strategy} search, {status.model_s:.1f} s of thinking; {status.toolchain}"

@@ -1,6 +1,7 @@
 """`tilewright tune`."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +10,7 @@ from tilewright._cli import options
 from tilewright._cli.display import SHAPES_SHOWN, Display
 from tilewright._cli.output import conclude, print_json, say
 from tilewright._kernel_source import KernelSource
-from tilewright._request import tuning_request
+from tilewright._request import layout_model, tuning_request
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState, JobStatus, Submitted
@@ -46,6 +47,12 @@ def tune(
     strategy: Annotated[
         str, typer.Option(metavar="NAME", help="model, or the controls random and exhaustive.")
     ] = "model",
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model", metavar="MODEL", help="For XLA layouts: a model from `graph train` that steers the search."
+        ),
+    ] = None,
     device: options.Device = "",
     priority: options.Priority = 0,
     detach: Annotated[
@@ -61,12 +68,14 @@ def tune(
 ) -> None:
     """Search for a kernel's fastest correct config. Run it again to resume or extend."""
     source = KernelSource.of(kernel)
+    trained = layout_model(model)
     request = tuning_request(
         source,
         [*(shape or ()), *(shapes or ())] or None,
         time,
         timeout,
         server,
+        trained,
         trials=trials,
         total_trials=total_trials,
         cold=cold,
@@ -82,7 +91,7 @@ def tune(
     from tilewright._session import LocalFleet, Session
 
     with Session(db, server, LocalFleet(not no_ray, workers, cores, builders)) as session:
-        submitted = session.remote.submit(request, source.bundle)
+        submitted = session.remote.submit(request, source.bundle, trained)
         if detach:
             print_json({"job": submitted.job}) if as_json else print(submitted.job)
             say(f"Follow it with: tilewright jobs watch {submitted.job} --server {server}")

@@ -15,13 +15,18 @@ from types import ModuleType
 import numpy as np
 
 from tilewright_core import constraint
+from tilewright_core.blob import MAX_BLOB_BYTES
+from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
-from tilewright_core.values import Shape, digest
+from tilewright_core.values import Shape, canonical, digest
 from tilewright_worker.child.blame import CheckedShape, MissingShapeKey, on_the_kernel
 from tilewright_worker.kernels import BUILT_IN, GROUP, installed
+
+_MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
+"""Whatever is stored beside it, a program then fits a blob."""
 
 
 def load_file(path: Path, function: str) -> Kernel:
@@ -89,7 +94,7 @@ def _source_files(module: ModuleType) -> list[Path]:
 
 
 def describe_shapes(
-    kernel: Kernel, shapes: Sequence[Shape], target: Target
+    kernel: Kernel, shapes: Sequence[Shape], target: Target, programs: bool = False
 ) -> tuple[ShapeDescription, ...]:
     """Fills in defaults, and respells keys that differ from the kernel's only in letter case."""
     spelling = {key.casefold(): key for key in kernel.shape_defaults}
@@ -99,6 +104,7 @@ def describe_shapes(
         spelling |= {name.casefold(): name for name in names if name not in kernel.space}
     probed: set[frozenset[str]] = set()
     described = []
+    program_bytes = 0
     for given in shapes:
         while True:
             folded = [key.casefold() for key in given]
@@ -113,6 +119,16 @@ def describe_shapes(
                 if folded.count(fold) != 1 or fold in spelling:
                     raise
                 spelling[fold] = missing.key
+        if programs and kernel.program:
+            with on_the_kernel("Reading the kernel's program"):
+                program = kernel.program(shape, target)
+            described[-1] = replace(described[-1], program=program)
+            program_bytes += len(canonical(to_data(program)))
+            if program_bytes > _MAX_PROGRAM_BYTES:
+                raise InputError(
+                    f"A model is shown at most {_MAX_PROGRAM_BYTES >> 20} MiB of HLO text for all "
+                    "of a job's shapes. Tune fewer at a time, or leave the model out."
+                )
     return tuple(described)
 
 

@@ -48,8 +48,9 @@ class Operations:
             self._kernel, self._version = loading.load_built_in(entry)
         return self._version
 
-    def describe(self, shapes: list[Shape]) -> Any:
+    def describe(self, shapes: list[Shape], programs: bool = False) -> Any:
         kernel, here = self._kernel, self._target.kind in self._kernel.devices
+        described = loading.describe_shapes(kernel, shapes, self._target, programs) if here else ()
         return to_data(
             Description(
                 name=kernel.name,
@@ -59,7 +60,7 @@ class Operations:
                 target=self._target,
                 timing=timing_mode(kernel, self._target),
                 shape_defaults=dict(kernel.shape_defaults),
-                shapes=loading.describe_shapes(kernel, shapes, self._target) if here else (),
+                shapes=described,
                 fixed_space=not any(
                     map(callable, (kernel.space, kernel.constraints, kernel.default))
                 ),

@@ -52,8 +52,8 @@ class Program:
             if not jax.dtypes.issubdtype(aval.dtype, jax.dtypes.extended)
         ]
         with mlir.make_ir_context():
-            module = self._module()
-            sites += [site for site, _ in _operands(module)]
+            module = self.module()
+            sites += [site for site, _ in operand_sites(module)]
         self.sites = {site.name: site for site in sites}
 
     def compile(self, config: Mapping[str, Any], device: Any) -> Any:
@@ -98,13 +98,13 @@ class Program:
                 asked[self.sites[name]] = self.sites[name].read(value)
         return asked, options
 
-    def _module(self) -> Any:
+    def module(self) -> Any:
         return self._exported.mlir_module(serialized=False)
 
     def _constrained(self, asked: Mapping[Site, Order]) -> Callable[..., Any]:
         with mlir.make_ir_context():
-            module = self._module()
-            for site, operation in list(_operands(module)):
+            module = self.module()
+            for site, operation in list(operand_sites(module)):
                 if site in asked:
                     _constrain(operation, site, asked[site])
             return calling(self._exported, module)
@@ -122,7 +122,7 @@ def _outline(value: Any) -> Any:
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
 
-def _operands(module: Any) -> Iterator[tuple[Site, Any]]:
+def operand_sites(module: Any) -> Iterator[tuple[Site, Any]]:
     """Each operand with its operation. Operations are numbered in the order that they run."""
     unseen = {
         ir.StringAttr(op.attributes["sym_name"]).value: op.operation

@@ -13,11 +13,13 @@ import numpy as np
 import psutil
 
 from tilewright_core.errors import InputError, InvalidConfig
+from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import MAX_PARAMETERS
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, Value, canonical
 from tilewright_worker.backends.jax import COMPILED_AHEAD, PLATFORMS
 from tilewright_worker.backends.jax.ahead import building_for
+from tilewright_worker.backends.xla.description import describe
 from tilewright_worker.backends.xla.hlo import HloError, HloFile
 from tilewright_worker.backends.xla.program import Program
 from tilewright_worker.backends.xla.sites import DEFAULT, OPTION, LayoutError, spell_order
@@ -99,6 +101,10 @@ class Tuning:
                 "convolution and reshape operands has two dimensions longer than 1."
             )
         return space
+
+    def program(self, shape: Shape, target: Target) -> LayoutProgram:
+        program, space = self._stage(shape, PLATFORMS[target.kind]).program, self.space(shape, target)
+        return describe(program, [site for name, site in program.sites.items() if name in space])
 
     def compile(self, shape: Shape, config: Config, target: Target) -> bytes:
         if target.kind not in COMPILED_AHEAD:

@@ -1,0 +1,176 @@
+"""A round in which a prior, such as a trained graph model, has a say."""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import torch
+
+from tilewright_core.sampling import SAMPLE_SIZE, Rows
+from tilewright_model import candidates, features, guided, opening, surrogate
+from tilewright_model.candidates import Untried
+from tilewright_model.features import Encoder, Floats
+from tilewright_model.problem import Pick, Prior, Problem, Proposal
+from tilewright_model.process import Trend
+from tilewright_model.results import Results
+
+# Where the prior cannot score every config, it gets a sample, and then this many generations of
+# variants of its few favourites and of as many of the best results.
+_GENERATIONS = 3
+_PARENTS = 4
+# The opening keeps to this share of the candidates, and at least this many for each pick.
+_FAVOURITES = 0.1
+_FAVOURITES_EACH = 3
+_SHORTLIST = 400
+# One opening pick in this many is a pruned config. Results from the top of the prior's order alone
+# could not show that the order is wrong.
+_AUDIT_PERIOD = 4
+# The opening supposes that the truth strays from the prior by this many of its standard deviations.
+_STRAY = 1.0
+_DRAWS = 512
+# How the prior enters the surrogate; see `process.Trend`.
+_TREND = Trend(slope=0.5, doubt=0.4, weight=0.5)
+_RANKS = True
+
+
+class _Opinions:
+    """The prior's merits: higher is faster, and about standard normal over a round's candidates."""
+
+    def __init__(self, prior: Prior) -> None:
+        self._prior = prior
+        self._known: dict[int, float] = {}
+        self._ordered = np.zeros(0)
+
+    def scores(self, rows: Rows) -> Floats:
+        keys = candidates.keys(rows).tolist()
+        new = [line for line, key in enumerate(keys) if key not in self._known]
+        if new:
+            scores = self._prior.score(rows[new])
+            if not np.isfinite(scores).all():
+                raise ArithmeticError("its scores are not finite")
+            self._known.update(zip((keys[line] for line in new), scores.tolist(), strict=True))
+        return np.array([self._known[key] for key in keys])
+
+    def measure_against(self, rows: Rows) -> None:
+        self._ordered = np.sort(self.scores(rows))
+
+    def merits(self, rows: Rows) -> Floats:
+        """Only the order of the scores counts, since a ranking loss gives them no scale."""
+        scores, ordered = self.scores(rows), self._ordered
+        if not _RANKS:
+            return ((ordered.mean() - scores) / (ordered.std() or 1)).clip(-4, 4)
+        place = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")) / 2
+        ahead = torch.from_numpy((place + 0.5) / (len(ordered) + 1))
+        merits: Floats = -torch.special.ndtri(ahead).numpy()
+        return merits
+
+
+@dataclass(frozen=True, eq=False)
+class _WithMerit(Encoder):
+    opinions: _Opinions
+    centre: float
+
+    def __call__(self, rows: Rows) -> Floats:
+        return np.column_stack([super().__call__(rows), self.opinions.merits(rows) - self.centre])
+
+
+def propose(
+    problem: Problem,
+    results: Results,
+    left: Untried,
+    count: int,
+    audits: int | None,
+    rng: np.random.Generator,
+) -> Proposal | None:
+    """`audits` is None in the opening. Gives None when the prior holds all candidates equal."""
+    assert problem.prior
+    torch.set_num_threads(1)
+    opinions = _Opinions(problem.prior)
+    rows = _survey(problem, results, left, opinions, max(problem.prior.capacity, count), rng)
+    if not np.ptp(opinions.scores(rows)):
+        return None
+    opinions.measure_against(rows)
+    plain = features.encoder(problem.space)
+    if audits is None:
+        return _open(problem, results, rows, opinions.merits(rows), count, rng)
+    parts = (getattr(plain, field.name) for field in fields(plain))
+    centre = float(opinions.merits(results.rows[:surrogate.MAX_RESULTS]).mean())
+    encode = _WithMerit(*parts, opinions, centre)
+    model = surrogate.learn(results, encode, problem.timed_budget, rng, _TREND)
+    scored = Untried(rows, True, left.taken)
+    proposal = guided.from_model(problem, results, scored, model, encode, count, audits, rng)
+    picks = (replace(p, origin="prior") if p.origin == "model" else p for p in proposal.picks)
+    return replace(proposal, picks=tuple(picks))
+
+
+def _survey(
+    problem: Problem,
+    results: Results,
+    left: Untried,
+    opinions: _Opinions,
+    capacity: int,
+    rng: np.random.Generator,
+) -> Rows:
+    """The round's candidates, of which there are at most `capacity`."""
+    capacity = min(capacity, SAMPLE_SIZE)
+    is_wide = candidates.wide_default(problem, left) is not None
+    if is_wide or (left.complete and len(left.rows) <= capacity):
+        return candidates.sample(left.rows, capacity, rng)
+    each = capacity // (2 * _GENERATIONS)
+    rows = candidates.sample(left.rows, capacity - each * _GENERATIONS, rng)
+    best = results.rows[: min(_PARENTS, results.successes)]
+    for _ in range(_GENERATIONS):
+        liked = rows[np.argsort(opinions.scores(rows), kind="stable")[:_PARENTS]]
+        for parents in (liked, best) if len(best) else (liked, liked):
+            known = np.concatenate([left.taken, candidates.keys(rows)])
+            new = candidates.variants(problem, parents, known, rng)
+            rows = np.concatenate([rows, new[: each // 2]])
+    return rows
+
+
+def _open(
+    problem: Problem,
+    results: Results,
+    rows: Rows,
+    merits: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> Proposal:
+    encode = features.encoder(problem.space)
+    taken = np.concatenate([results.rows, candidates.on_grid(problem.space, problem.pending)])
+    # Among equals, such as configs that differ only in an option, fewer changes go first.
+    default = candidates.on_grid(problem.space, [problem.default])
+    changes = (rows != default).sum(axis=1) if len(default) else rng.random(len(rows))
+    order = np.lexsort((changes, -merits))
+    kept = max(math.ceil(_FAVOURITES * len(rows)), _FAVOURITES_EACH * count)
+    liked, pruned = order[:kept], rows[order[kept:]]
+    due = (len(taken) + count) // _AUDIT_PERIOD - len(taken) // _AUDIT_PERIOD
+    due = min(due, count - 1, len(pruned)) if count > 1 else min(due, len(pruned))
+    liked = liked[: max(_SHORTLIST, count)]
+    chosen = rows[liked[_varied(encode(rows[liked]), merits[liked], count - due, rng)]]
+    checks = pruned[:0]
+    if due:
+        checks = opening.design(encode, pruned, np.concatenate([taken, chosen]), due, rng)
+    picks = [Pick(problem.space.config(row), "prior") for row in chosen.tolist()]
+    picks += [Pick(problem.space.config(row), "audit") for row in checks.tolist()]
+    return Proposal(tuple(picks), len(pruned) / len(rows))
+
+
+def _varied(x: Floats, merits: Floats, count: int, rng: np.random.Generator) -> list[int]:
+    """The first line, and then each that most raises the expected best of those chosen.
+
+    The prior is supposed to err alike on configs that are alike, so near copies add little.
+    """
+    if count > _SHORTLIST // _FAVOURITES_EACH:
+        return list(range(count))
+    distance = torch.cdist(*[torch.from_numpy(x)] * 2)
+    distance /= distance.mean().clamp_min(1e-9)
+    covariance = (1 + 2 * distance) * (-2 * distance).exp() + 0.05 * torch.eye(len(x))
+    noise = torch.from_numpy(rng.standard_normal((len(x), _DRAWS)))
+    draws = torch.from_numpy(merits)[:, None] + _STRAY * torch.linalg.cholesky(covariance) @ noise
+    chosen = [0][:count]
+    while len(chosen) < count:
+        gains = (draws - draws[chosen].amax(0)).clamp_min(0).sum(1)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+    return chosen

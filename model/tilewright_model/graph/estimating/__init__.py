@@ -1,0 +1,1 @@
+"""Estimates how long a program runs: by a table of profiled times, and by a network."""

@@ -9,18 +9,29 @@ from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.convert import pack, unpack
 
 _ROWS_AT_ONCE = 1000
+_CHARACTERS_AT_ONCE = 2**19
 
 
 def send(files: Iterable[Iterable[Row]], replace: bool = False) -> Iterator[pb.ImportBatch]:
     yield pb.ImportBatch(replace=replace)
     for number, file in enumerate(files):
         for origin, rows in groupby(file, lambda row: row.origin):
-            while part := list(islice(rows, _ROWS_AT_ONCE)):
+            while part := _part(rows):
                 batch = pb.ImportBatch(file=number, origin=pack(pb.Origin, origin))
                 for row in part:
                     batch.rows.add(**dict(zip(Row._fields[1:], row[1:], strict=True)))
                 yield batch
     yield pb.ImportBatch(last=True)
+
+
+def _part(rows: Iterator[Row]) -> list[Row]:
+    """Fewer rows where configs are long, as a graph's layouts are: a message has a limit."""
+    part, length = [], 0
+    for row in islice(rows, _ROWS_AT_ONCE):
+        part.append(row)
+        if (length := length + len(row.config)) > _CHARACTERS_AT_ONCE:
+            break
+    return part
 
 
 def receive(batches: Iterable[pb.ImportBatch]) -> tuple[Iterator[Iterator[Row]], bool]:

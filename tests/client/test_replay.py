@@ -7,7 +7,7 @@ import random
 import pytest
 
 from support import ROOT
-from tilewright._cli.replay import load
+from tilewright._cli.replay_files import load
 from tilewright._formats import kernel_tuner
 from tilewright_core.errors import InputError
 from tilewright_model import policy, replay

@@ -19,7 +19,8 @@ _BUDGETS = (10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 
 def replay(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A Kernel Tuner cache, .json or .json.gz.")
+        Path,
+        typer.Argument(metavar="FILE", help="A Kernel Tuner cache, or a TpuGraphs .npz or .pb."),
     ],
     trials: Annotated[int, typer.Option(metavar="N", help="Configs to try in each run.")] = 100,
     seeds: Annotated[int, typer.Option(metavar="S", help="Run seeds 0 to S-1.")] = 5,
@@ -30,22 +31,26 @@ def replay(
         list[Path] | None,
         typer.Option(
             metavar="FILE",
-            help="A cache to learn from, such as the same kernel on another GPU. Repeat for more.",
+            help="A file to learn from, such as the same kernel on another GPU. Repeat for more.",
         ),
     ] = None,
     strategy: Annotated[
         str, typer.Option(metavar="NAME", help="model, random or exhaustive.")
     ] = "model",
+    graph: Annotated[
+        str, typer.Option(metavar="NAME", help="Which graph, of a file that holds several.")
+    ] = "",
     as_json: options.Json = False,
 ) -> None:
     """Run the search against a recorded space, with no device."""
     for option, number in (("--trials", trials), ("--seeds", seeds), ("--round-size", round_size)):
         if number < 1:
             raise InputError(f"{option} must be at least 1, not {number}.")
+    from tilewright._cli import replay_files
     from tilewright_model.replay import rounds
 
-    recording = load(file)
-    sources = [load(path).source() for path in history or ()]
+    recording, recorded = replay_files.space(file, graph)
+    sources = [source for path in history or () for source in replay_files.history(path, recording)]
     if sources and recording.source() in sources:
         say("The history includes the replayed space, so the search is told the answer.", "yellow")
     runs: list[list[Observation]] = []
@@ -66,19 +71,8 @@ def replay(
     if as_json:
         print_json({"runs": [_run(recording, seed, run) for seed, run in enumerate(runs)]})
     else:
-        _print_scores(file, recording, [recording.scores(run) for run in runs])
-
-
-def load(path: Path) -> "Recording":
-    from tilewright._formats import kernel_tuner
-    from tilewright_model.replay import Recording
-
-    cache = kernel_tuner.read(path)
-    results = ((entry.config, entry.time_ns, entry.cost_s) for entry in cache.entries)
-    try:
-        return Recording.of(cache.parameters, results, cache.shape, cache.device)
-    except InputError as error:
-        raise InputError(f"{path} cannot be used. {error}") from None
+        title = recorded.graph.name if recorded else file.name
+        _print_scores(title, recording, [recording.scores(run) for run in runs])
 
 
 def _run(recording: "Recording", seed: int, tried: "list[Observation]") -> dict[str, object]:
@@ -86,9 +80,9 @@ def _run(recording: "Recording", seed: int, tried: "list[Observation]") -> dict[
     return {"seed": seed, "configs": configs, "score": recording.scores(tried)[-1]}
 
 
-def _print_scores(file: Path, recording: "Recording", runs: list[list[float]]) -> None:
+def _print_scores(name: str, recording: "Recording", runs: list[list[float]]) -> None:
     failed = sum(result.time_ns is None for result in recording.results.values())
-    title = literal(file.name, "bold") + literal(
+    title = literal(name, "bold") + literal(
         f": {len(recording.rows):,} configs, {failed:,} failed, "
         f"best {nanoseconds(recording.best_ns)}"
     )

@@ -4,6 +4,9 @@ import codecs
 import gzip
 import io
 import os
+import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +26,8 @@ MAX_FILES = 100_000
 MAX_LINE_LENGTH = 2**20
 HEAD_BYTES = 2**16
 _RATIO_FROM_BYTES = 16 * 2**20
+_GZIP = b"\x1f\x8b"
+_FIRST_IS_ARRAY = re.compile(rb"PK.{28}(node|edge|config)_[a-z_]+\.npy", re.DOTALL)
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
@@ -49,15 +54,17 @@ class File:
     """Whether the user gave this very file, and not a folder or an archive that holds it."""
     _open: Callable[[ExitStack], tuple[IO[bytes], Callable[[], int]]]
     _meter: Meter
+    _location: Path | None = None
+    """None for a member of an archive."""
 
     @cached_property
-    def _start(self) -> bytes:
+    def start(self) -> bytes:
         with self._bytes(Meter()) as stream:
             return stream.read(HEAD_BYTES)
 
     @cached_property
     def _encoding(self) -> str:
-        start = self._start
+        start = self.start
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-16"
         if b"\0" in start[:2] and start[:2].strip(b"\0"):
@@ -68,7 +75,7 @@ class File:
     def head(self) -> str:
         """Its first text, to tell the format by; empty when it is not text."""
         try:
-            text = codecs.getincrementaldecoder(self._encoding)(_FALLBACK).decode(self._start)
+            text = codecs.getincrementaldecoder(self._encoding)(_FALLBACK).decode(self.start)
         except UnicodeError:
             return ""
         return "" if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
@@ -76,6 +83,25 @@ class File:
     def again(self) -> "File":
         """For a look ahead, which counts towards neither progress nor the import's limit."""
         return replace(self, _meter=Meter(limit=self._meter.limit))
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """For a reader that seeks: the file itself, or an unpacked copy of the same name."""
+        if self._location:
+            with self._location.open("rb") as probe:
+                is_packed = probe.read(2) == _GZIP
+            if not is_packed:
+                yield self._location
+                return
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
+            copy = Path(folder, self.path.name)
+            with self._bytes(self._meter) as stream, copy.open("wb") as target:
+                shutil.copyfileobj(stream, target)
+            yield copy
+
+    def show_progress(self, share: float) -> None:
+        """For such a reader, whose bytes are not counted."""
+        self._meter.show(self.name, self._meter.done + int(share * self.size))
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
@@ -99,7 +125,7 @@ class File:
         try:
             with ExitStack() as stack:
                 stream, position = self._open(stack)
-                if stream.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
+                if stream.peek(2).startswith(_GZIP):  # type: ignore[attr-defined]
                     kind = "a gzip file"
                     stream = stack.enter_context(gzip.open(stream))  # type: ignore[arg-type]
                 yield io.BufferedReader(_Metered(self, stream, position, meter), 2**18)
@@ -187,14 +213,16 @@ def _is_shown(name: str) -> bool:
 def _files_in(path: Path, named: bool, meter: Meter) -> Iterator[File]:
     whole = PurePosixPath(os.path.abspath(path))
     with path.open("rb") as probe:
-        is_zip = probe.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-    if not is_zip:
+        start = probe.read(256)
+    # NumPy's arrays come in a zip archive too, and make sense only together.
+    is_arrays = path.suffix == ".npz" or _FIRST_IS_ARRAY.match(start)
+    if is_arrays or not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
 
         def plain(stack: ExitStack) -> tuple[IO[bytes], Callable[[], int]]:
             stream = stack.enter_context(path.open("rb"))
             return stream, stream.tell
 
-        yield File(str(path), _unzipped(whole), path.stat().st_size, named, plain, meter)
+        yield File(str(path), _unzipped(whole), path.stat().st_size, named, plain, meter, path)
         return
     try:
         archive = zipfile.ZipFile(path)

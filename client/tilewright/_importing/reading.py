@@ -35,6 +35,8 @@ class Reading:
     """The names in the first configs of each file, when rows are filed under `Options.kernel`."""
     replaced_size: tuple[str, str] | None = None
     """The problem size that `Options.shape` stands for, and the first file that gave it."""
+    graphs: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each graph's name, a checksum of the graph and the first file that held it."""
 
     def skip(self, reason: str, where: str) -> None:
         """`reason` reads on from a count: `rows with no time`. `where` is a file and line."""

@@ -16,6 +16,7 @@ from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.values import Value
 
 FORMATS = {
+    "tpugraphs": "tpugraphs",
     "table": "own_table",
     "autoheuristic": "autoheuristic",
     "kernel-tuner": "kernel_tuner",
@@ -27,6 +28,7 @@ FORMATS = {
     "moe": "moe.reader",
 }
 """Modules of `tilewright._formats`, in the order in which they are asked."""
+_BINARY = ("tpugraphs",)
 _CONFIGS_FOR_NAMES = 100
 
 
@@ -50,10 +52,11 @@ def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]
         )
     reading.files = list(files)
     for file in files:
-        readers = map(_reader, [options.format] if options.format else FORMATS)
+        names = [options.format] if options.format else FORMATS
+        readers = (_reader(name) for name in names if name in _BINARY or file.head.strip())
         forced = bool(options.format) and file.named
         known = (reader for reader in readers if forced or reader.recognises(file, options))
-        if reader := next(known, None) if file.head.strip() else None:
+        if reader := next(known, None):
             found.append((file, reader))
         elif file.named:
             raise InputError(_unknown(file))

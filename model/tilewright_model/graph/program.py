@@ -1,7 +1,7 @@
 """An XLA program as a graph, whichever file it came from, and what was measured of it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,11 +48,11 @@ class Instruction:
 
 @dataclass(frozen=True, eq=False)
 class Configs:
-    """The distinct configs of one graph. Each array but `nodes` and `rows` has a line for each."""
+    """The distinct configs of one graph. An array has a line for each, unless it says not."""
 
     kind: Kind
     features: NDArray[np.float32] | NDArray[np.int8]
-    """Tile: (configs, 24) floats. Layout: (configs, len(nodes), 18), -1 for the compiler's choice."""
+    """Tile: (configs, 24). Layout: (configs, len(nodes), 18), -1 for the compiler's choice."""
     nodes: NDArray[np.int32]
     """The nodes that a layout config sets. Empty for tiles, which apply to the whole kernel."""
     rows: NDArray[np.int32]
@@ -70,6 +70,10 @@ class Configs:
     """The message of each line that has errors and no time."""
     default: int | None = None
     """The line of the compiler's own choice, where the file tells."""
+    run_times_ns: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    """Beside `rows`: each run's own time, or NaN."""
+    failed_runs: frozenset[int] = frozenset()
+    """The places in `rows` of the runs that the file marks as errors."""
 
     @property
     def timed(self) -> NDArray[np.intp]:
@@ -107,3 +111,9 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self.opcodes)
+
+    def to_networkx(self) -> Any:
+        """A `networkx.DiGraph` whose edges run as values flow, each of `kind` data or call."""
+        from tilewright_model.graph.export import to_networkx
+
+        return to_networkx(self)

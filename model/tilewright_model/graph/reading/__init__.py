@@ -6,17 +6,29 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph.program import Graph
 from tilewright_model.graph.reading import hlo, limits, lowering, npz, text, tree, tuning, wire
+from tilewright_model.graph.reading.archive import ForeignFileError
 from tilewright_model.graph.reading.tree import files
 from tilewright_proto.hlo_pb2 import HloModuleProto, HloProto
 
-__all__ = ["files", "from_hlo", "from_jax", "read"]
+__all__ = [
+    "ForeignFileError",
+    "files",
+    "from_hlo",
+    "from_jax",
+    "is_graph_file",
+    "looks_binary",
+    "read",
+    "read_one",
+]
 
+_LISTED = 40
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 # The tags of a proto's fields 2 and 3 are among these.
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -39,7 +51,41 @@ def read(
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
     except InputError as error:
-        raise InputError(f"{path} cannot be read. {error}") from None
+        raise type(error)(f"{path} cannot be read. {error}") from None
+
+
+def read_one(path: Path, name: str = "", *, max_configs: int | None = None) -> Graph:
+    """The file's only graph, or the one that `--graph` names, with or without its fingerprint."""
+    names: list[str] = []
+    found: list[Graph] = []
+    for graph in read(path, max_configs=max_configs):
+        if name == graph.name:
+            return graph
+        names.append(f"{graph.name} ({len(graph.configs.rows) if graph.configs else 0:,} runs)")
+        if name in ("", tree.without_fingerprint(graph.name)) and len(found) < 2:
+            found.append(graph)
+    if len(found) == 1:
+        return found[0]
+    problem = f"{'several graphs' if found else 'no graph'}{f' named {name!r}' if name else ''}"
+    more = [f"and {len(names) - _LISTED:,} more"] if len(names) > _LISTED else []
+    listed = "".join(f"\n  {line}" for line in names[:_LISTED] + more)
+    raise InputError(f"{path} holds {problem}. Choose one with --graph:{listed}")
+
+
+def looks_binary(start: bytes, suffix: str) -> bool:
+    """Whether a file that begins so is meant as an npz file or as one of the protos."""
+    is_npz = start.startswith(_ZIP) and b".npy" in start[:256]
+    is_proto = start.startswith(b"\n") and start[1:2] != b"\0" and not _is_text(start)
+    return suffix in (".npz", ".pb") or is_npz or is_proto
+
+
+def is_graph_file(path: Path) -> bool:
+    try:
+        with path.open("rb") if path.is_file() else BytesIO() as file:  # A pipe is read only once.
+            start = file.read(4096)
+    except OSError:
+        start = b""
+    return looks_binary(start, path.suffix) or tree.is_module_text(start)
 
 
 def from_hlo(data: bytes, name: str = "") -> Graph:

@@ -25,6 +25,10 @@ _DAMAGE = (
 )
 
 
+class ForeignFileError(InputError):
+    """An npz file whose arrays are not those of TpuGraphs."""
+
+
 @contextmanager
 def undamaged(what: str) -> Iterator[None]:
     try:
@@ -47,7 +51,7 @@ class Member:
         try:
             info = archive.getinfo(f"{name}.npy")
         except KeyError:
-            raise InputError(
+            raise ForeignFileError(
                 f"It has no `{name}`, which TpuGraphs files of its kind have."
             ) from None
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -74,7 +78,7 @@ class Member:
             for wanted, size in zip(shape, self.shape, strict=True)
         ):
             wanted = ", ".join(map(str, shape))
-            raise InputError(
+            raise ForeignFileError(
                 f"`{self.name}` has the shape {self.shape}, where TpuGraphs has ({wanted})."
             )
         return self

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Merger:
                 f"Its {sampled:,} configs would take {size / 2**30:.1f} GiB; the limit is "
                 f"{limits.MAX_HELD_BYTES >> 30} GiB. Read a sample of them."
             )
+        if len(np.unique(nodes)) < len(nodes):
+            raise InputError("It lists a configurable node twice.")
         self._kind = kind
         self._nodes = nodes
         # Pages that no distinct config reaches are never touched, and so cost nothing.
@@ -49,7 +51,10 @@ class Merger:
         self._rows[row] = self._lines.setdefault(key, count)
 
     def configs(
-        self, times_ns: NDArray[np.float64], failed: Iterable[int] = (), default: int | None = None
+        self,
+        times_ns: NDArray[np.float64],
+        failed: Collection[int] = (),
+        default: int | None = None,
     ) -> Configs:
         """`times_ns` has a time or NaN for each run. `failed` and `default` are runs as well."""
         count, rows = len(self._lines), self._rows
@@ -72,6 +77,8 @@ class Merger:
             spread_ns=spreads,
             failures={line: FAILED for line in lines if not has[line]},
             default=None if default is None or rows[default] < 0 else int(rows[default]),
+            run_times_ns=np.where(timed, times_ns, np.nan),
+            failed_runs=frozenset(failed),
         )
 
 

@@ -93,7 +93,7 @@ def _layouts(archive: zipfile.ZipFile, nodes: int, max_configs: int | None, seed
     for rows, chunk in member.chunks(chosen):
         with np.errstate(invalid="ignore"):
             small = chunk.astype(np.int8)
-        if (small != chunk).any() or small.min(initial=0) < -1:
+        if (small != chunk).any() or not np.all((small >= -1) & (small < limits.MAX_RANK)):
             raise InputError(f"`{member.name}` has a value that is neither a dimension nor -1.")
         for row, features in zip(rows, small, strict=True):
             merger.add(row, features)

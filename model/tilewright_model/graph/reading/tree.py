@@ -15,7 +15,7 @@ _PLACE = re.compile(
     r"(?:/(?P<collection>tile/[^/]+|layout/[^/]+/[^/]+))?/(?P<split>train|valid|test)$"
 )
 _FINGERPRINT = re.compile(r"_-?[0-9a-f]{10,16}$")
-_TEXT_START = re.compile(rb"\s*(HloModule|module)\s")
+_TEXT_START = re.compile(rb"(\xef\xbb\xbf)?\s*(HloModule|module)\s")
 
 
 def files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -37,7 +37,7 @@ def placed(graph: Graph, path: Path) -> Graph:
     place = _PLACE.search(Path(os.path.abspath(path)).parent.as_posix())
     collection, split = place.groups("") if place else ("", "")
     name = storable(graph.name)
-    group = _FINGERPRINT.sub("", name) if path.suffix == ".npz" else graph.group
+    group = without_fingerprint(name) if path.suffix == ".npz" else graph.group
     return replace(
         graph,
         name=name,
@@ -45,6 +45,14 @@ def placed(graph: Graph, path: Path) -> Graph:
         split=split,
         group=group,
     )
+
+
+def without_fingerprint(name: str) -> str:
+    return _FINGERPRINT.sub("", name)
+
+
+def is_module_text(start: bytes) -> bool:
+    return bool(_TEXT_START.match(start))
 
 
 def _walk(folder: Path) -> list[Path]:
@@ -68,6 +76,6 @@ def _may_hold_graphs(path: Path) -> bool:
     # XLA's dumps put HLO beside other reports, all as .txt.
     try:
         with path.open("rb") as file:
-            return bool(_TEXT_START.match(file.read(256)))
+            return is_module_text(file.read(256))
     except OSError:
         return True  # Reading it will say what is wrong.

@@ -1,0 +1,45 @@
+"""The recorded spaces in the files that `tilewright replay` is given."""
+
+from pathlib import Path
+
+from tilewright._cli.output import say
+from tilewright._formats import kernel_tuner
+from tilewright_core.errors import InputError
+from tilewright_core.history import Source
+from tilewright_model.graph import reading
+from tilewright_model.graph.recorded import MAX_CONFIGS, Recorded, recorded
+from tilewright_model.replay import Recording
+
+
+def space(path: Path, graph_name: str) -> tuple[Recording, Recorded | None]:
+    """The space to replay, and its graph if it has one."""
+    if not reading.is_graph_file(path):
+        if graph_name:
+            raise InputError(f"--graph is for a TpuGraphs file, which {path} is not.")
+        return load(path), None
+    graph = reading.read_one(path, graph_name, max_configs=MAX_CONFIGS)
+    if graph.configs and len(graph.configs.rows) > MAX_CONFIGS:
+        say(f"The space is a sample of {MAX_CONFIGS:,} of {len(graph.configs.rows):,} runs.")
+    found = recorded(graph)
+    return found.recording, found
+
+
+def history(path: Path, replayed: Recording) -> list[Source]:
+    """Of a file with several graphs, all but the one that is replayed."""
+    if not reading.is_graph_file(path):
+        return [load(path).source()]
+    graphs = list(reading.read(path, max_configs=MAX_CONFIGS))
+    timed = [graph for graph in graphs if graph.configs and len(graph.configs.timed)]
+    sources = [recorded(graph).recording.source() for graph in timed or graphs]
+    own = replayed.source()
+    return [source for source in sources if source != own] or sources
+
+
+def load(path: Path) -> Recording:
+    """A Kernel Tuner cache."""
+    cache = kernel_tuner.read(path)
+    results = ((entry.config, entry.time_ns, entry.cost_s) for entry in cache.entries)
+    try:
+        return Recording.of(cache.parameters, results, cache.shape, cache.device)
+    except InputError as error:
+        raise InputError(f"{path} cannot be used. {error}") from None

@@ -46,7 +46,9 @@ _FAILURES = (
 _STEERED = (
     sa.select(sa.func.count())
     .select_from(trials)
-    .where(trials.c.job_id == sa.bindparam("job"), trials.c.state == DONE, trials.c.origin == "prior")
+    .where(
+        trials.c.job_id == sa.bindparam("job"), trials.c.state == DONE, trials.c.origin == "prior"
+    )
 )
 _TASKS = (
     sa.select(tasks, problems.c.shape, problems.c.flops)

@@ -102,7 +102,9 @@ def rounds(
     sources = tuple(sorted(dict.fromkeys(history), key=lambda s: distance(s.shape, space.shape)))
     seen: tuple[Observation, ...] = ()
     while (left := min(trials, len(recording.rows)) - len(seen)) > 0:
-        problem = Problem(space, seen, seed=seed, allowed=recording.rows, history=sources, prior=prior)
+        problem = Problem(
+            space, seen, seed=seed, allowed=recording.rows, history=sources, prior=prior
+        )
         proposal = policy.propose(problem, min(round_size, left), strategy)
         tried = tuple(found for pick in proposal.picks if (found := recording.look_up(pick.config)))
         if not tried or len(tried) != len(proposal.picks):

@@ -1,7 +1,7 @@
 """A round in which a prior, such as a trained graph model, has a say."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,7 +30,6 @@ _STRAY = 1.0
 _DRAWS = 512
 # How the prior enters the surrogate; see `process.Trend`.
 _TREND = Trend(slope=0.5, doubt=0.4, weight=0.5)
-_RANKS = True
 
 
 class _Opinions:
@@ -57,8 +56,6 @@ class _Opinions:
     def merits(self, rows: Rows) -> Floats:
         """Only the order of the scores counts, since a ranking loss gives them no scale."""
         scores, ordered = self.scores(rows), self._ordered
-        if not _RANKS:
-            return ((ordered.mean() - scores) / (ordered.std() or 1)).clip(-4, 4)
         place = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")) / 2
         ahead = torch.from_numpy((place + 0.5) / (len(ordered) + 1))
         merits: Floats = -torch.special.ndtri(ahead).numpy()
@@ -93,9 +90,8 @@ def propose(
     plain = features.encoder(problem.space)
     if audits is None:
         return _open(problem, results, rows, opinions.merits(rows), count, rng)
-    parts = (getattr(plain, field.name) for field in fields(plain))
-    centre = float(opinions.merits(results.rows[:surrogate.MAX_RESULTS]).mean())
-    encode = _WithMerit(*parts, opinions, centre)
+    centre = float(opinions.merits(results.rows[: surrogate.MAX_RESULTS]).mean())
+    encode = _WithMerit(plain.tables, plain.products, plain.awkward, opinions, centre)
     model = surrogate.learn(results, encode, problem.timed_budget, rng, _TREND)
     scored = Untried(rows, True, left.taken)
     proposal = guided.from_model(problem, results, scored, model, encode, count, audits, rng)
@@ -163,7 +159,8 @@ def _varied(x: Floats, merits: Floats, count: int, rng: np.random.Generator) -> 
     """
     if count > _SHORTLIST // _FAVOURITES_EACH:
         return list(range(count))
-    distance = torch.cdist(*[torch.from_numpy(x)] * 2)
+    points = torch.from_numpy(x)
+    distance = torch.cdist(points, points)
     distance /= distance.mean().clamp_min(1e-9)
     covariance = (1 + 2 * distance) * (-2 * distance).exp() + 0.05 * torch.eye(len(x))
     noise = torch.from_numpy(rng.standard_normal((len(x), _DRAWS)))

@@ -76,7 +76,13 @@ def normal_cdf(z: Tensor) -> Tensor:
     return torch.erfc(z * -(0.5**0.5)) / 2
 
 
-def learn(results: Results, encode: Encoder, timed: bool, rng: np.random.Generator, trend: Trend | None = None) -> Surrogate:
+def learn(
+    results: Results,
+    encode: Encoder,
+    timed: bool,
+    rng: np.random.Generator,
+    trend: Trend | None = None,
+) -> Surrogate:
     """Fits every model to `results`, of which at least one is a success.
 
     A `trend` says how speed is expected to follow the encoder's last column.

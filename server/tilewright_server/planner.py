@@ -217,7 +217,9 @@ class Planner:
 
     def _search(self, request: JobRequest, target: Target, task: Task, count: int) -> bool:
         started = time.perf_counter()
-        search = Search(self._database, self._owner, request, target, task, self._memory, self._priors)
+        search = Search(
+            self._database, self._owner, request, target, task, self._memory, self._priors
+        )
         moved = search.step(count)
         if search.model_s:
             self._activity.add("model_s", amount=search.model_s)

@@ -47,7 +47,11 @@ class Runner:
         try:
             if lease.kind is TrialKind.DESCRIBE:
                 data = self._host.set_up(
-                    lease, "describe", "reading the kernel", shapes=lease.shapes, programs=lease.wants_program
+                    lease,
+                    "describe",
+                    "reading the kernel",
+                    shapes=lease.shapes,
+                    programs=lease.wants_program,
                 )
                 return replace(report, description=from_data(Description, data))
             searching = lease.kind is TrialKind.SEARCH

@@ -50,7 +50,9 @@ def tune(
     model: Annotated[
         Path | None,
         typer.Option(
-            "--model", metavar="MODEL", help="For XLA layouts: a model from `graph train` that steers the search."
+            "--model",
+            metavar="MODEL",
+            help="For XLA layouts: a model from `graph train` that steers the search.",
         ),
     ] = None,
     device: options.Device = "",

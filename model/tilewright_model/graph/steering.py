@@ -30,7 +30,11 @@ class Layouts:
         places = []
         for place in program.placements:
             slot = 0 if place.operand is None else 1 + place.operand
-            if place.instruction not in named or place.parameter not in space.names or slot >= _SLOTS:
+            if (
+                place.instruction not in named
+                or place.parameter not in space.names
+                or slot >= _SLOTS
+            ):
                 raise InputError(f"The kernel's program has no place for {place.parameter!r:.60}.")
             places.append((space.names.index(place.parameter), named[place.instruction], slot))
         if not places:
@@ -44,7 +48,7 @@ class Layouts:
         count = len(rows)
         features = np.full((count, len(self.nodes), _SLOTS, _RANK), -1, np.int8)
         for column, node, slot in self._places:
-            # An input that is returned as it came has two parameters, and the later one's choice holds.
+            # An input that is returned as it came has two parameters. The later choice holds.
             chosen = self._tables[column][rows[:, column]]
             np.copyto(features[:, node, slot], chosen, where=chosen[:, :1] >= 0)
         configs = Configs(
@@ -60,7 +64,7 @@ class Layouts:
 
 
 def _table(parameter: Parameter) -> NDArray[np.int8]:
-    """For each value, its most minor dimensions, the most minor first; -1 pads, and fills `default`."""
+    """Each value's dimensions from minor to major. -1 pads them, and is all of `default`."""
     table = np.full((len(parameter.values), _RANK), -1, np.int8)
     for line, value in zip(table, parameter.values, strict=True):
         if value != "default":

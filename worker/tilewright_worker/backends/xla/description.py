@@ -55,7 +55,7 @@ def _marked_hlo(program: Program) -> str:
 
 
 def _inline(module: Any) -> None:
-    """XLA does this before it assigns layouts, so the graphs that a model learns from have no calls.
+    """XLA does this before it assigns layouts, so a model has learned from graphs with no calls.
 
     MLIR's own inliner does nothing in JAX's context.
     """

@@ -103,7 +103,10 @@ class Tuning:
         return space
 
     def program(self, shape: Shape, target: Target) -> LayoutProgram:
-        program, space = self._stage(shape, PLATFORMS[target.kind]).program, self.space(shape, target)
+        program, space = (
+            self._stage(shape, PLATFORMS[target.kind]).program,
+            self.space(shape, target),
+        )
         return describe(program, [site for name, site in program.sites.items() if name in space])
 
     def compile(self, shape: Shape, config: Config, target: Target) -> bytes:

@@ -1,7 +1,7 @@
 """The file of a trained graph model: named parts, each of JSON settings and arrays of numbers.
 
-It is an uncompressed zip archive of `model.json` and one `PART/ARRAY.npy` for each array. Nothing in
-it is code, and equal parts give equal bytes.
+It is an uncompressed zip archive of `model.json` and one `PART/ARRAY.npy` for each array. Nothing
+in it is code, and equal parts give equal bytes.
 """
 
 import io

@@ -1,0 +1,69 @@
+"""Training data on disk: each graph is read and cut down once, and sampled from then on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright_core.errors import InputError
+from tilewright_model.graph.program import Graph, Kind
+from tilewright_model.graph.ranking import noise, seen
+from tilewright_model.graph.ranking.network import INPUTS
+from tilewright_model.graph.ranking.scene import Scene
+
+
+@dataclass(frozen=True)
+class Example:
+    """One graph's timed configs. This is all of it that stays in memory."""
+
+    path: str
+    """Without a suffix."""
+    kind: Kind
+    validates: bool
+    configs: int
+    key: int
+
+    def scene(self) -> Scene:
+        with np.load(f"{self.path}.npz") as arrays:
+            return Scene.from_arrays(dict(arrays))
+
+    def labels(self) -> NDArray[np.void]:
+        """For each config: `log_time`, its `variance`, and the config's `key`."""
+        labels: NDArray[np.void] = np.load(f"{self.path}.labels.npy")
+        return labels
+
+    def features(self, lines: NDArray[np.intp]) -> NDArray[Any]:
+        """Reads those lines only."""
+        return np.asarray(np.load(f"{self.path}.configs.npy", mmap_mode="r")[lines])
+
+
+_LABEL = np.dtype([("log_time", "f8"), ("variance", "f8"), ("key", "u8")])
+
+
+def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | None:
+    """None for a graph with no order to learn, and for one of the test split."""
+    configs = graph.configs
+    if configs is None or graph.split == "test":
+        return None
+    validates, keys = graph.split == "valid", seen.config_keys(graph)
+    lines = configs.timed
+    if not validates:
+        lines = lines[~seen.held_out(keys[lines], hold_out, seed)]
+    if len(lines) < 2 or np.ptp(configs.times_ns[lines]) == 0:
+        return None
+    scene = INPUTS[configs.kind].scene(graph)
+    if not len(scene.sites):
+        return None
+    labels = np.empty(len(lines), _LABEL)
+    labels["log_time"], labels["key"] = np.log(configs.times_ns[lines]), keys[lines]
+    labels["variance"] = noise.deviation(seen.only(graph, lines).configs or configs) ** 2
+    labels["variance"] /= configs.runs[lines].clip(min=1)
+    try:
+        np.savez(f"{path}.npz", **scene.to_arrays())  # type: ignore[arg-type]
+        np.save(f"{path}.labels.npy", labels)
+        np.save(f"{path}.configs.npy", configs.features[lines])
+    except OSError as error:
+        raise InputError(f"{path.parent} cannot be written: {error.strerror or error}.") from None
+    return Example(str(path), configs.kind, validates, len(lines), seen.graph_key(graph))

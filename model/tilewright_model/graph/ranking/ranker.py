@@ -1,0 +1,64 @@
+"""A trained network that orders the configs of any graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tilewright_core.errors import InputError
+from tilewright_model.graph import model_file, sage
+from tilewright_model.graph.program import Configs, Graph, Kind
+from tilewright_model.graph.ranking.network import INPUTS, Network, Placed
+from tilewright_model.graph.ranking.seen import Seen
+
+REVISION = 1
+"""Of the network and its inputs. Weights mean nothing under another."""
+MAX_WIDTH = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    network: Network
+    seen: Seen
+    """What it was trained on."""
+
+    @classmethod
+    def load(
+        cls, source: model_file.Source, kind: Kind, device: torch.device | str = "cpu"
+    ) -> "Ranker":
+        model = model_file.read(source)
+        part = model.part(kind)
+        if part.settings.get("revision") != REVISION:
+            raise InputError(
+                f"{model.name} has a {kind} network of revision {part.settings.get('revision')}, "
+                f"and this Tilewright runs revision {REVISION}. Train the model again."
+            )
+        width = part.settings.get("width")
+        if type(width) is not int or not 0 < width <= MAX_WIDTH:
+            raise InputError(f"{model.name} is damaged: its {kind} network has no valid width.")
+        network = Network(kind, width)
+        sage.restore(network, part.arrays, model.name)
+        return cls(network.to(device).eval(), Seen.of(part, model.name))
+
+    def scores(self, graph: Graph) -> NDArray[np.float64]:
+        """One for each line of the graph's configs; lower is faster.
+
+        The difference of two is the log-odds of their order. No score depends on the other configs.
+        """
+        return self.embed(graph)[0]
+
+    def embed(self, graph: Graph) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+        """The scores, and for each config the vector of which its score is a linear function."""
+        kind = self.network.kind
+        if graph.configs is None or graph.configs.kind != kind:
+            raise InputError(f"{graph.name} has no {kind} configs to rank.")
+        placed = Placed.on(self.network.score.weight.device, INPUTS[kind].scene(graph))
+        return self.network.embed(placed, graph.configs.features)
+
+
+def order(configs: Configs, scores: NDArray[np.float64]) -> list[int]:
+    """The file's own config indices, best first. Repeats stay together; unread ones come last."""
+    by_row = np.append(scores, np.inf)[configs.rows]
+    indices: list[int] = np.lexsort((configs.rows, by_row)).tolist()
+    return indices

@@ -1,0 +1,97 @@
+"""From graphs to the `tile` and `layout` parts of a model."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tilewright_core.errors import InputError
+from tilewright_model.graph import sage
+from tilewright_model.graph.model_file import Part
+from tilewright_model.graph.program import Graph, Kind
+from tilewright_model.graph.ranking import examples as stored
+from tilewright_model.graph.ranking import seen, trees
+from tilewright_model.graph.ranking.examples import Example
+from tilewright_model.graph.ranking.fitting import Budget, Fit, State
+from tilewright_model.graph.ranking.ranker import REVISION
+
+KINDS: tuple[Kind, ...] = ("tile", "layout")
+_FIRST_STEPS, _STEPS_A_GRAPH = 1500, {"tile": 40, "layout": 200}
+_CONFIGS_FOR_WIDE = 50_000
+
+Progress = Callable[[Kind, float, State], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps: int | None = None
+    """For each network. By default it grows with the data."""
+    time_s: float = math.inf
+    """For all the networks together."""
+    seed: int = 0
+    hold_out: float = 0.0
+    """The share of each graph's distinct configs to keep from training."""
+
+
+def gather(graphs: Iterable[Graph], folder: Path, settings: Settings) -> list[Example]:
+    """Puts what there is to learn in `folder`, holding one graph at a time."""
+    found = (
+        stored.store(graph, folder / str(number), settings.hold_out, settings.seed)
+        for number, graph in enumerate(graphs)
+    )
+    return [example for example in found if example is not None]
+
+
+def train(
+    examples: Sequence[Example],
+    folder: Path,
+    settings: Settings,
+    progress: Progress = lambda *_: None,
+) -> dict[str, Part]:
+    """A part for each kind that has training data. Goes on from any checkpoints in `folder`."""
+    by_kind = {
+        kind: [example for example in examples if example.kind == kind]
+        for kind in KINDS
+        if any(example.kind == kind and not example.validates for example in examples)
+    }
+    return {
+        kind: _part(own, folder, settings, settings.time_s / len(by_kind), progress)
+        for kind, own in by_kind.items()
+    }
+
+
+def _part(
+    examples: Sequence[Example], folder: Path, settings: Settings, time_s: float, progress: Progress
+) -> Part:
+    kind, learned = examples[0].kind, [example for example in examples if not example.validates]
+    configs = sum(example.configs for example in learned)
+    width = 96 if configs > _CONFIGS_FOR_WIDE else 32
+    usual = min(_FIRST_STEPS + _STEPS_A_GRAPH[kind] * len(learned), 100 + 4 * configs)
+    fit, checkpoint = Fit(examples, width, settings.seed), folder / f"{kind}.checkpoint"
+    if checkpoint.exists():
+        try:
+            fit.resume(checkpoint)
+        except InputError:
+            fit = Fit(examples, width, settings.seed)
+    budget = Budget(settings.steps or usual, time_s)
+    fit.run(budget, checkpoint, lambda done, state: progress(kind, done, state))
+
+    listed = learned if configs <= seen.MAX_CONFIGS else []
+    keys = np.concatenate([np.zeros(0, np.uint64), *(one.labels()["key"] for one in listed)])
+    graphs = np.array([example.key for example in learned], np.uint64)
+    record = seen.Seen(np.unique(graphs), np.unique(keys), settings.hold_out, settings.seed)
+    facts = {
+        "revision": REVISION,
+        "width": width,
+        "seed": settings.seed,
+        "hold_out": settings.hold_out,
+        "graphs": len(learned),
+        "configs": configs,
+        "steps": fit.state.step,
+        "kept_step": fit.state.best_step,
+        "valid_graphs": len(examples) - len(learned),
+        "valid_tau": fit.state.best_tau,
+    }
+    return Part(facts, sage.weights(fit.best) | record.arrays() | trees.fit(learned, settings.seed))

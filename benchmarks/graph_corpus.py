@@ -31,6 +31,13 @@ ORDERS = [(0, 2, 3, 1), (1, 3, 0, 2), (1, 2, 0, 3)]
 ROUNDS = ["smallest", 0, 1, "unfused", 2, 3]
 MAX_ARGUMENT_BYTES = 32 * 2**20
 MAX_GROWTH = 40
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
+"""As an accelerator's allocator does. Otherwise glibc may hand a program's buffers back after each
+call or not, by the process's history, and the page faults can make one fusion 15 times slower."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def main():
     jax.config.update("jax_platforms", "cpu")
     folder, started = given.folder.resolve(), time.monotonic()
     (folder / "programs").mkdir(parents=True, exist_ok=True)
-    os.environ[FOLDER_VARIABLE] = str(folder / "programs")
+    os.environ |= {FOLDER_VARIABLE: str(folder / "programs"), **KEEP_FREED_MEMORY}
     timed, rng = {name: [] for name in given.only}, np.random.default_rng(0)
     for draw, kind in enumerate(ROUNDS):
         if time.monotonic() - started > given.seconds:

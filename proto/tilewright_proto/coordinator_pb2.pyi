@@ -92,6 +92,60 @@ class SubmitJobRequest(_message.Message):
     model: bytes
     def __init__(self, request: _Optional[_Union[JobRequest, _Mapping]] = ..., files: _Optional[_Union[Bundle, _Mapping]] = ..., model: _Optional[bytes] = ...) -> None: ...
 
+class EstimateRequest(_message.Message):
+    __slots__ = ("module", "model", "model_key", "estimator", "top")
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_KEY_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATOR_FIELD_NUMBER: _ClassVar[int]
+    TOP_FIELD_NUMBER: _ClassVar[int]
+    module: bytes
+    model: bytes
+    model_key: str
+    estimator: str
+    top: int
+    def __init__(self, module: _Optional[bytes] = ..., model: _Optional[bytes] = ..., model_key: _Optional[str] = ..., estimator: _Optional[str] = ..., top: _Optional[int] = ...) -> None: ...
+
+class Cost(_message.Message):
+    __slots__ = ("name", "opcode", "shape", "label", "executions", "time_ns", "collective")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OPCODE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    EXECUTIONS_FIELD_NUMBER: _ClassVar[int]
+    TIME_NS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    opcode: str
+    shape: str
+    label: str
+    executions: float
+    time_ns: float
+    collective: bool
+    def __init__(self, name: _Optional[str] = ..., opcode: _Optional[str] = ..., shape: _Optional[str] = ..., label: _Optional[str] = ..., executions: _Optional[float] = ..., time_ns: _Optional[float] = ..., collective: bool = ...) -> None: ...
+
+class Estimate(_message.Message):
+    __slots__ = ("module", "estimator", "time_ns", "overhead_ns", "collectives_ns", "costliest", "others_ns", "fallback_share", "notes")
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATOR_FIELD_NUMBER: _ClassVar[int]
+    TIME_NS_FIELD_NUMBER: _ClassVar[int]
+    OVERHEAD_NS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVES_NS_FIELD_NUMBER: _ClassVar[int]
+    COSTLIEST_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_NS_FIELD_NUMBER: _ClassVar[int]
+    FALLBACK_SHARE_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    module: str
+    estimator: str
+    time_ns: float
+    overhead_ns: float
+    collectives_ns: float
+    costliest: _containers.RepeatedCompositeFieldContainer[Cost]
+    others_ns: float
+    fallback_share: float
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, module: _Optional[str] = ..., estimator: _Optional[str] = ..., time_ns: _Optional[float] = ..., overhead_ns: _Optional[float] = ..., collectives_ns: _Optional[float] = ..., costliest: _Optional[_Iterable[_Union[Cost, _Mapping]]] = ..., others_ns: _Optional[float] = ..., fallback_share: _Optional[float] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Submitted(_message.Message):
     __slots__ = ("job", "created")
     JOB_FIELD_NUMBER: _ClassVar[int]

@@ -84,6 +84,11 @@ class CoordinatorStub(object):
                 request_serializer=tilewright__proto_dot_coordinator__pb2.ImportBatch.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.Imported.FromString,
                 _registered_method=True)
+        self.EstimateRunTime = channel.unary_unary(
+                '/tilewright.v1.Coordinator/EstimateRunTime',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.EstimateRequest.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.Estimate.FromString,
+                _registered_method=True)
         self.LeaseTrial = channel.unary_unary(
                 '/tilewright.v1.Coordinator/LeaseTrial',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.LeaseTrialRequest.SerializeToString,
@@ -184,6 +189,13 @@ class CoordinatorServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EstimateRunTime(self, request, context):
+        """A module or model that cannot be used is INVALID_ARGUMENT; too many calls at once are ABORTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def LeaseTrial(self, request, context):
         """Waits up to wait_s for a trial that the worker's device and toolchain can serve.
         """
@@ -276,6 +288,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.ImportRows,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.ImportBatch.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.Imported.SerializeToString,
+            ),
+            'EstimateRunTime': grpc.unary_unary_rpc_method_handler(
+                    servicer.EstimateRunTime,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.EstimateRequest.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.Estimate.SerializeToString,
             ),
             'LeaseTrial': grpc.unary_unary_rpc_method_handler(
                     servicer.LeaseTrial,
@@ -578,6 +595,33 @@ class Coordinator(object):
             '/tilewright.v1.Coordinator/ImportRows',
             tilewright__proto_dot_coordinator__pb2.ImportBatch.SerializeToString,
             tilewright__proto_dot_coordinator__pb2.Imported.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EstimateRunTime(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tilewright.v1.Coordinator/EstimateRunTime',
+            tilewright__proto_dot_coordinator__pb2.EstimateRequest.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.Estimate.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,7 @@ from tilewright_core.answer import Found, Query
 from tilewright_core.blob import Blob
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
+from tilewright_core.estimate import Estimate
 from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.history import Precedent
 from tilewright_core.imported import Imported, Row
@@ -139,6 +140,16 @@ class Remote:
     def precedents(self, query: Query) -> list[Precedent]:
         reply = self._call("FindPrecedents", pack(pb.Query, query))
         return [unpack(Precedent, precedent) for precedent in reply.precedents]
+
+    def estimate(self, module: bytes, model: Blob | str, estimator: str, top: int) -> Estimate:
+        """`model` may be the key of one that the coordinator has."""
+        message = pb.EstimateRequest(module=module, estimator=estimator, top=top)
+        if isinstance(model, Blob):
+            message.model = model.content
+        else:
+            message.model_key = model
+        # The coordinator bounds both the wait and the work, and says which of them ran out.
+        return unpack(Estimate, self._call("EstimateRunTime", message, timeout_s=None))
 
     def lease(self, worker: WorkerInfo, wait_s: float) -> Lease | None:
         reply = self._call("LeaseTrial", pack(pb.LeaseTrialRequest, worker=worker, wait_s=wait_s))

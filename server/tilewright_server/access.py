@@ -34,7 +34,9 @@ ALLOWED: dict[str, frozenset[Role]] = {
         ["GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents", "FindSweeps"],
         _READERS,
     ),
-    **dict.fromkeys(["SubmitJob", "CancelJob", "ImportRows"], frozenset({Role.SUBMIT})),
+    **dict.fromkeys(
+        ["SubmitJob", "CancelJob", "ImportRows", "EstimateRunTime"], frozenset({Role.SUBMIT})
+    ),
     **dict.fromkeys(
         ["LeaseTrial", "Heartbeat", "ReportTrial", "ReturnTrial", "MatchBinary", "GetBundle"],
         frozenset({Role.WORKER}),

@@ -23,6 +23,7 @@ from tilewright_server import intake, priors, rechecks
 from tilewright_server.activity import Activity
 from tilewright_server.batching import Batcher
 from tilewright_server.dispatch import Dispatcher
+from tilewright_server.estimates import Estimates
 from tilewright_server.planner import Planner
 from tilewright_server.roster import Roster
 from tilewright_server.upkeep import Upkeep
@@ -61,6 +62,7 @@ class Coordinator(Store):
         self._roster = Roster(max(lease_s, 2 * MAX_WAIT_S), fleet)
         self._installed_only = installed_only
         self.activity = Activity()
+        self.estimates = Estimates(database)
         self._dispatcher = Dispatcher(database, self._owner, lease_s)
         self._planner = Planner(
             database,
@@ -106,6 +108,7 @@ class Coordinator(Store):
         self.drain(0)
         self._stopping.set()
         self._to_plan.set()
+        self.estimates.close()
 
     def close(self) -> None:
         self.stop()

@@ -94,6 +94,10 @@ class Handlers(rpc.CoordinatorServicer):
         return pack(pb.FindPrecedentsResponse, precedents=found)
 
     @_call
+    def EstimateRunTime(self, request: pb.EstimateRequest, context: Any) -> pb.Estimate:
+        return self.coordinator.estimates.answer(request, context.is_active)
+
+    @_call
     def LeaseTrial(
         self, request: pb.LeaseTrialRequest, context: grpc.ServicerContext
     ) -> pb.LeaseTrialResponse:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tilewright_core import (
     answer,
     bundle,
+    estimate,
     fleet,
     history,
     imported,
@@ -22,7 +23,19 @@ from tilewright_proto.convert import pack, unpack
 
 MIRRORED = {
     name: kind
-    for module in (answer, bundle, fleet, history, imported, job, space, sweep, target, trial)
+    for module in (
+        answer,
+        bundle,
+        estimate,
+        fleet,
+        history,
+        imported,
+        job,
+        space,
+        sweep,
+        target,
+        trial,
+    )
     for name, kind in vars(module).items()
     if dataclasses.is_dataclass(kind)
 }

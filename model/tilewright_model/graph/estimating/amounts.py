@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from tilewright_model.graph.estimating.schedule import Schedule
+from tilewright_model.graph.names import NODE_COLUMNS
 from tilewright_model.graph.program import Array
 
 PRODUCTS = frozenset({"dot", "convolution", "ragged-dot", "scaled-dot"})
@@ -13,9 +14,11 @@ _PICKS = frozenset({"slice", "dynamic-slice", "gather"})
 _UPDATE_PLACE = {"dynamic-update-slice": 1, "scatter": -1}
 _SWEEPS = frozenset({"reduce", "select-and-scatter", "topk", "custom-call"})
 _NOTHING = Array("token", ())
-# Columns of the node features: the first of `dimensions`, the products of a window's sizes, strides
-# and two dilations, and a convolution's group counts.
-_DIMENSIONS, _WINDOW, _STRIDE, _DILATIONS, _GROUPS = 31, 44, 52, [76, 84], [107, 108]
+_DIMENSIONS, _WINDOW = NODE_COLUMNS["dimensions_0"], NODE_COLUMNS["window_size_product"]
+_SPECIAL_WINDOWS = [
+    *(NODE_COLUMNS[f"window_{x}_product"] for x in ("stride", "window_dilation", "base_dilation")),
+    *(NODE_COLUMNS[f"{x}_group_count"] for x in ("feature", "batch")),
+]
 
 
 @cache
@@ -99,7 +102,9 @@ class Amounts:
 
     def written_bytes(self, node: int) -> float:
         instruction = self._instructions[node]
-        last = instruction.called[0] if instruction.opcode == "fusion" and instruction.called else node
+        last = (
+            instruction.called[0] if instruction.opcode == "fusion" and instruction.called else node
+        )
         if self._instructions[last].opcode == "dynamic-update-slice":
             return size_bytes([self.operand(last, 1)])
         return size_bytes(instruction.outputs)
@@ -126,13 +131,16 @@ class Amounts:
         ]
         types = [element_bytes(out.element) / 4, float(out.element[:1] in "fbc")]
         types += [float(array.element == "pred") for array in (out, first)]
-        windows = [2 * bits(row[_WINDOW]), float(row[_STRIDE] > 1)]
-        windows += [float(row[column] > 1) for column in (*_DILATIONS, *_GROUPS)]
+        windows = [2 * bits(row[_WINDOW]), *(float(row[column] > 1) for column in _SPECIAL_WINDOWS)]
         return shapes + types + windows
 
     def _acts_on_minor_axis(self, node: int) -> bool:
         """Vector units gain little from such work."""
-        opcode, out, first = self._instructions[node].opcode, self.output(node), self.operand(node, 0)
+        opcode, out, first = (
+            self._instructions[node].opcode,
+            self.output(node),
+            self.operand(node, 0),
+        )
         axes = self._schedule.graph.features[node, _DIMENSIONS : _DIMENSIONS + 6].tolist()
         rank = len(first.dimensions)
         if opcode == "reduce":

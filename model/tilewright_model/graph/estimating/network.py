@@ -44,13 +44,15 @@ class Batch:
 class Network(nn.Module):
     vocabulary: Tensor
     limits: Tensor
+    log_rates: Tensor
 
     def __init__(self, tokens: int) -> None:
         super().__init__()
         self.register_buffer("vocabulary", torch.zeros(tokens, dtype=torch.int64))
         # The least and greatest of each trait in training. Beyond them, a pace stays as it was.
         self.register_buffer("limits", torch.zeros(2, TRAITS))
-        self.log_rates = nn.Parameter(torch.zeros(2 + len(AMOUNTS)))
+        self.register_buffer("log_rates", torch.zeros(2 + len(AMOUNTS)))
+        self.log_changes = nn.Parameter(torch.zeros(2 + len(AMOUNTS)))
         self.log_factors = nn.Parameter(torch.zeros(tokens + 1, len(AMOUNTS)))
         self.meanings = nn.Parameter(torch.zeros(tokens + 1, _WIDTH))
         self.first, self.second = nn.Linear(TRAITS, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
@@ -90,7 +92,9 @@ class Network(nn.Module):
             known &= torch.rand(known.shape, device=known.device) > _FORGETTING
 
         def looked_up(table: Tensor) -> Tensor:
-            return nn.functional.embedding_bag(batch.tokens * known, table, mode="sum", padding_idx=0)
+            return nn.functional.embedding_bag(
+                batch.tokens * known, table, mode="sum", padding_idx=0
+            )
 
         low, high = self.limits
         traits = 2 * (batch.traits.clamp(low, high) - (low + high) / 2)
@@ -103,9 +107,11 @@ class Network(nn.Module):
         pooled = torch.zeros_like(states).index_add_(0, batch.launch, states) / sizes
         states = states + self.fused(pooled).index_select(0, batch.launch)
         learnt = self.last(nn.functional.silu(states))
-        logs = _MAX_LOG_FACTOR * torch.tanh((learnt + looked_up(self.log_factors)) / _MAX_LOG_FACTOR)
-        own_ns = (batch.amounts * (self.log_rates[2:] + logs).exp()).sum(1)
-        rates_ns = self.log_rates[:2].exp()
+        logs = _MAX_LOG_FACTOR * torch.tanh(
+            (learnt + looked_up(self.log_factors)) / _MAX_LOG_FACTOR
+        )
+        rates_ns = (self.log_rates + self.log_changes).exp()
+        own_ns = (batch.amounts * rates_ns[2:] * logs.exp()).sum(1)
         return (
             torch.zeros_like(own_ns).index_add_(0, batch.launch, own_ns),
             rates_ns[0] + rates_ns[1] * batch.arrays,

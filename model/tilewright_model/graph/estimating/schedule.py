@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tilewright_core.errors import InputError
+from tilewright_model.graph.names import NODE_COLUMNS
 from tilewright_model.graph.program import Graph
 
 CONTROL = frozenset({"while", "call", "conditional"})
@@ -18,8 +19,7 @@ _COLLECTIVES = frozenset(
     | {"collective-permute", "collective-broadcast", "cross-replica-sum", "recv"}
 )
 _PHASES = ("-start", "-update", "-done")
-_PARAMETER_NUMBER = 30
-"""The column of the node features."""
+_IS_ROOT, _PARAMETER_NUMBER = NODE_COLUMNS["is_root"], NODE_COLUMNS["parameter_number"]
 _MAX_SOURCES = 8
 _MAX_EXECUTIONS = 1e18
 
@@ -47,6 +47,10 @@ class Schedule:
     def entry(self) -> range:
         return range(*self._bounds[-2:])
 
+    @property
+    def root(self) -> int:
+        return max(self.entry, key=lambda node: (self.graph.features[node, _IS_ROOT], node))
+
     def computation_of(self, node: int) -> range:
         which = self._computation[node]
         return range(self._bounds[which], self._bounds[which + 1])
@@ -57,7 +61,8 @@ class Schedule:
 
     def members(self, node: int) -> list[int]:
         """The instructions that do a fusion's work, those of nested fusions among them."""
-        found, waiting, seen = [], [node], set()
+        seen: set[int] = set()
+        found, waiting = [], [node]
         while waiting:
             instruction = self.instructions[one := waiting.pop()]
             if instruction.opcode in WRAPPERS or (one != node and instruction.opcode in CONTROL):
@@ -81,7 +86,7 @@ class Schedule:
     @cached_property
     def outputs(self) -> set[int]:
         """The nodes whose results leave the program, or go on to a loop's next trip."""
-        roots = [self.entry[-1], *(n for n in self.entry if self.graph.features[n, 0])]
+        roots = [self.root]
         for node, instruction in enumerate(self.instructions):
             if instruction.opcode in ("while", "conditional") and self.executions[node]:
                 roots += [*instruction.called, *instruction.operands]

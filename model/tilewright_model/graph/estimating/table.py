@@ -1,8 +1,8 @@
 """The table of times by opcode and shape.
 
 An instruction that it does not list takes the pace of the listed ones that are most like it: those
-with the same fused steps, or else the same opcode, and nearest in bytes and operations. With none of
-those, it is costed by the rates alone.
+with the same fused steps, or else the same opcode, and nearest in bytes and operations. With none
+of those, it is costed by the rates alone.
 """
 
 from collections.abc import Iterable
@@ -69,8 +69,8 @@ class Table:
         return float(np.median(self.times_ns[near] / (self.amounts[near] @ self.rates_ns[2:])))
 
 
-def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> tuple[Table, bool]:
-    """Also says whether the table is full. `works` is gone through twice.
+def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> Table:
+    """`works` is gone through twice.
 
     Where no program of a form has a profile, each one's step time is shared among its instructions
     as the rates would share it.
@@ -84,8 +84,8 @@ def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> tuple[Table, 
         times_ns = rows["profiled_ns"] / rows["executions"]
         if (work.form == UNOPTIMIZED) not in profiled:
             times_ns = amounts @ rates_ns[2:] * work.time_ns / (work.totals() @ rates_ns)
-        elif len(rows) and np.isfinite(times_ns).all():
-            left_ns = work.time_ns - rows["profiled_ns"].sum()
+        elif is_profiled(work):
+            left_ns = work.time_ns - np.nansum(rows["profiled_ns"])
             overheads.append((work.time_ns, left_ns / (rates_ns[:2] @ [1, work.arrays])))
         for launch in np.flatnonzero(times_ns > 0):
             key = tuple(rows["keys"][launch].tolist())
@@ -99,13 +99,12 @@ def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> tuple[Table, 
         shortest = sorted(overheads)[: 1 + len(overheads) // 4]
         rates_ns[:2] *= max(0.01, float(np.median([ratio for _, ratio in shortest])))
     packed = b"".join(entry[0] for entry in entries.values())
-    table = Table(
+    return Table(
         np.array(list(entries), np.int64).reshape(-1, 3),
         np.frombuffer(packed, np.float32).reshape(-1, len(AMOUNTS)),
         np.exp([logs / count for _, logs, count in entries.values()]),
         rates_ns,
     )
-    return table, len(entries) >= MAX_ENTRIES
 
 
 def is_profiled(work: Work) -> bool:

@@ -94,7 +94,11 @@ class _Builder:
             (one, launch) for launch, rest in self._members.items() for one in (launch, *rest)
         ]
         self._sources = {
-            node: [s for operand in self._instructions[node].operands for s in schedule.sources(operand)]
+            node: [
+                s
+                for operand in self._instructions[node].operands
+                for s in schedule.sources(operand)
+            ]
             for node, _ in self._steps
         }
         self._users = Counter(s for sources in self._sources.values() for s in set(sources))
@@ -136,7 +140,8 @@ class _Builder:
         footprint = size_bytes(given) + sum(
             self._amounts.written_bytes(node) for node in self._members if node in self._stored
         )
-        profiled, records = self._profiled(), []
+        profiled = self._profiled()
+        records: list[Any] = []
         for launch in self._members:
             records += self._records(launch, len(records), footprint, profiled.get(launch, np.nan))
         row_of = {node: row for row, (node, _) in enumerate(self._steps)}
@@ -150,7 +155,7 @@ class _Builder:
             np.array(records, ROW),
             np.array(edges, np.int32).reshape(-1, 2),
             self._form,
-            len(given) + len(self._instructions[schedule.entry[-1]].outputs),
+            len(given) + len(self._instructions[schedule.root].outputs),
             graph.time_ns,
         )
 
@@ -211,9 +216,11 @@ class _Builder:
         schedule, times_ns = self._schedule, self._schedule.graph.node_times_ns
         if times_ns is None:
             return {}
+        found = {node: float(times_ns[node]) for node in self._members if times_ns[node] > 0}
+        # Instructions that overlap add up to more than the step, which is what is to be estimated.
+        overlap = max(1.0, sum(found.values()) / (schedule.graph.time_ns or np.inf))
         # A loop of unknown length is counted once, but its profile holds every trip: the cost of
         # one execution cannot be told, and must not be learnt.
-        found = {node: float(times_ns[node]) for node in self._members if times_ns[node] > 0}
         waiting = [
             root
             for instruction in self._instructions
@@ -227,4 +234,4 @@ class _Builder:
                 if self._instructions[node].opcode in CONTROL:
                     waiting += set(self._instructions[node].called) - seen
                     seen.update(self._instructions[node].called)
-        return found
+        return {node: time_ns / overlap for node, time_ns in found.items()}

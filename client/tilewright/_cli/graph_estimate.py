@@ -1,0 +1,118 @@
+"""`tilewright graph estimate`."""
+
+from contextlib import closing
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilewright._cli import options
+from tilewright._cli.output import literal, nanoseconds, print_json, say, show, table
+from tilewright_core import blob
+from tilewright_core.errors import InputError
+from tilewright_core.estimate import (
+    DEFAULT_TOP,
+    ESTIMATORS,
+    MAX_MODULE_BYTES,
+    MAX_TOP,
+    Estimate,
+    check_request,
+)
+
+_SHAPE_WIDTH = 28
+
+
+def estimate(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="An HLO module, as a proto or as text.")
+    ],
+    model: Annotated[
+        str,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="A file from `graph train`. With --server, also sha256:HASH of one sent before.",
+        ),
+    ],
+    estimator: Annotated[
+        str, typer.Option(metavar="NAME", help="network, or table for times by opcode and shape.")
+    ] = ESTIMATORS[0],
+    top: Annotated[
+        int, typer.Option(metavar="N", min=0, max=MAX_TOP, help="How many instructions to list.")
+    ] = DEFAULT_TOP,
+    as_json: options.Json = False,
+    server: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Have this coordinator estimate it.")
+    ] = None,
+) -> None:
+    """Estimate a module's run time, and list its costliest instructions."""
+    check_request(estimator, top)
+    file = file.expanduser()
+    found = (
+        _ask(server, file, model, estimator, top) if server else _here(file, model, estimator, top)
+    )
+    if as_json:
+        print_json(asdict(found))
+    else:
+        _show(found)
+    for note in found.notes:
+        say(note, "yellow")
+
+
+def _here(file: Path, model: str, estimator: str, top: int) -> Estimate:
+    from tilewright_model.graph import reading
+    from tilewright_model.graph.estimating.estimator import Estimator
+
+    graphs = list(islice(reading.read(file, max_configs=1), 2))
+    if len(graphs) != 1:
+        raise InputError(f"{file} is a TuningData of several kernels, not one HLO module.")
+    return Estimator(model, estimator).estimate(graphs[0], top)
+
+
+def _ask(server: str, file: Path, model: str, estimator: str, top: int) -> Estimate:
+    from tilewright_proto.remote import Remote
+
+    try:
+        with file.open("rb") as stream:
+            module = stream.read(MAX_MODULE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    if len(module) > MAX_MODULE_BYTES:
+        raise InputError(
+            f"{file} is over the {MAX_MODULE_BYTES >> 20} MiB that a server takes; "
+            "estimate it without --server."
+        )
+    trained = model if model.startswith(blob.PREFIX) else blob.Blob.read(Path(model).expanduser())
+    with closing(Remote(server)) as remote:
+        return remote.estimate(module, trained, estimator, top)
+
+
+def _show(found: Estimate) -> None:
+    def times(time_ns: float) -> list[str]:
+        return [nanoseconds(time_ns), f"{time_ns / found.time_ns:.1%}"]
+
+    rows = [
+        [
+            *times(cost.time_ns),
+            f"{cost.executions:,.10g}",
+            cost.name,
+            cost.shape
+            if len(cost.shape) <= _SHAPE_WIDTH
+            else cost.shape[: _SHAPE_WIDTH - 3] + "...",
+            cost.label or cost.opcode,
+        ]
+        for cost in found.costliest
+    ]
+    rest = {"(other instructions)": found.others_ns, "(the call itself)": found.overhead_ns}
+    rows += [[*times(time_ns), "", name, "", ""] for name, time_ns in rest.items() if time_ns]
+    title = f"{found.module}: {nanoseconds(found.time_ns)}"
+    collectives = "{} ({})".format(*times(found.collectives_ns)) if found.collectives_ns else "none"
+    show(
+        literal(title, "bold") + literal(f" by the {found.estimator}"),
+        table([">time", ">share", ">runs", "instruction", "shape", "from"], rows),
+        literal(f"Collectives: {collectives}"),
+    )
+    if found.fallback_share is not None:
+        show(literal(f"Scaled from other shapes or opcodes: {found.fallback_share:.1%}"))

@@ -1,5 +1,6 @@
 """Graphs from TpuGraphs' files, from HLO and from JAX functions. Nothing here imports torch."""
 
+import codecs
 import mmap
 import os
 import re
@@ -29,6 +30,8 @@ __all__ = [
 ]
 
 _LISTED = 40
+_GZIP = b"\x1f\x8b"
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 # The tags of a proto's fields 2 and 3 are among these.
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -38,20 +41,20 @@ _MLIR = re.compile(r"(?:\s++|//[^\n]*+|#[^\n]*+)*+(?:module\s++[@{a]|func\.func\
 def read(
     path: str | os.PathLike[str], *, max_configs: int | None = None, seed: int = 0
 ) -> Iterator[Graph]:
-    """The graphs of one file, whose format is told by its content.
+    """The graphs of a file, or of the files in a folder. Each format is told by its content.
 
     With `max_configs`, only so many of each graph's runs are read, drawn by `seed`.
     """
     if max_configs is not None and max_configs < 1:
         raise InputError(f"At least 1 config must be read, not {max_configs}.")
-    path = Path(path)
-    try:
-        for graph in _graphs(path, max_configs, seed):
-            yield tree.placed(graph, path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
-    except InputError as error:
-        raise type(error)(f"{path} cannot be read. {error}") from None
+    for file in files([path]):
+        try:
+            for graph in _graphs(file, max_configs, seed):
+                yield tree.placed(graph, file)
+        except OSError as error:
+            raise InputError(f"{file} cannot be read: {error.strerror or error}.") from None
+        except InputError as error:
+            raise type(error)(f"{file} cannot be read. {error}") from None
 
 
 def read_one(path: Path, name: str = "", *, max_configs: int | None = None) -> Graph:
@@ -90,7 +93,7 @@ def is_graph_file(path: Path) -> bool:
 
 def from_hlo(data: bytes, name: str = "") -> Graph:
     """From an HloProto, an HloModuleProto or text. With no `name` it has the module's."""
-    graph = hlo.placed(_module(data))[0]
+    graph = hlo.graph(_module(data))
     return replace(graph, name=name or graph.name)
 
 
@@ -106,6 +109,8 @@ def _graphs(path: Path, max_configs: int | None, seed: int) -> Iterator[Graph]:
             return
         if path.suffix == ".npz":
             raise InputError("It is not an npz archive." if len(data) else "It is empty.")
+        if data[:2] == _GZIP:
+            raise InputError("It is gzipped; unpack it.")
         format = "text" if _is_text(data) else wire.recognise(data)
         if format == "TuningData":
             yield from tuning.kernels(data, max_configs, seed)
@@ -113,7 +118,7 @@ def _graphs(path: Path, max_configs: int | None, seed: int) -> Iterator[Graph]:
             # TpuGraphs knows a program by its file's name.
             yield replace(tuning.module(data, wire.whole(data), max_configs, seed), name=path.stem)
         else:
-            graph = hlo.placed(_module(data))[0]
+            graph = hlo.graph(_module(data))
             yield replace(graph, name=graph.name or path.stem)
 
 
@@ -130,7 +135,7 @@ def _mapped(path: Path) -> Iterator[wire.Buffer]:
 def _module(data: wire.Buffer) -> HloModuleProto:
     limits.at_most(len(data), limits.MAX_MODULE_BYTES, "bytes of HLO")
     if _is_text(data):
-        source = data[:].decode("utf-8-sig", errors="replace")
+        source = data[:].decode("utf-16" if data[:2] in _UTF16 else "utf-8-sig", errors="replace")
         return (
             _module(lowering.stablehlo_proto(source)) if _MLIR.match(source) else text.parse(source)
         )
@@ -143,4 +148,7 @@ def _module(data: wire.Buffer) -> HloModuleProto:
 
 
 def _is_text(data: wire.Buffer) -> bool:
-    return not _CONTROL.search(data[:4096])
+    start = data[:4096]
+    # A module with a name and nothing else may be all printable: a newline, a length, the name.
+    is_name = start[:1] == b"\n" and list(start[1:2]) == [len(data) - 2] and b"{" not in start
+    return start[:2] in _UTF16 or not (is_name or _CONTROL.search(start))

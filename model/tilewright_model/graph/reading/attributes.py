@@ -3,17 +3,27 @@
 import codecs
 import re
 
+from tilewright_model.graph.reading import shapes
 from tilewright_model.graph.reading.scanner import STRING, integers
 from tilewright_proto.hlo_pb2 import HloInstructionProto
 
 _OP_NAME = re.compile(rf"[{{\s]op_name=({STRING})", re.DOTALL)
+_INTEGER = re.compile(r"\s*+-?\d{1,20}\s*+")
+_LITERALS = {shapes.NUMBERS[element]: f"{element}s" for element in ("s32", "s64", "u32", "u64")}
 _SLICE = re.compile(r"\[([^\[\]]*+)\]")
 _WINDOW_SIZES = {"stride": "stride", "lhs_dilate": "base_dilation", "rhs_dilate": "window_dilation"}
 
 
 def apply(target: HloInstructionProto, key: str, value: str) -> None:
-    """Raises ValueError. An attribute that says nothing of cost is passed over."""
+    """Raises ValueError. An attribute that says nothing of cost is passed over.
+
+    What a `parameter` or a `constant` has in its parentheses comes under the opcode as its key.
+    """
     match key:
+        case "parameter":
+            target.parameter_number = int(value)
+        case "constant" if target.shape.element_type in _LITERALS and _INTEGER.fullmatch(value):
+            getattr(target.literal, _LITERALS[target.shape.element_type]).append(int(value))
         case "dimensions" | "iota_dimension" | "inferred_dimension":
             target.dimensions.extend(integers(value))
         case "dynamic_slice_sizes" | "fft_length":

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph.program import Array
@@ -23,10 +25,10 @@ def count(
 ) -> float:
     if source.opcode in _ELEMENTWISE:
         return sum(map(_size, outputs), 0.0)
-    try:
-        return max(0.0, _count(source, outputs, operands))
-    except (IndexError, OverflowError):
-        raise InputError("Its operands do not fit its attributes.") from None
+    with suppress(IndexError, OverflowError):
+        if math.isfinite(found := _count(source, outputs, operands)):
+            return max(0.0, found)
+    raise InputError("Its operands do not fit its attributes.")
 
 
 def _count(
@@ -79,6 +81,7 @@ def _convolution(source: HloInstructionProto, output: Array, image: Array, kerne
     return 2 * products
 
 
+@lru_cache(maxsize=1024)
 def _taps(size: int, gap: int, padding: int, *sweeps: tuple[int, int]) -> float:
     """How many pairs of an output and a kernel position fall on one of `size` inputs, `gap` apart.
 

@@ -13,9 +13,18 @@ from tilewright_model.graph.reading import features, flops, order, shapes, trips
 from tilewright_proto.hlo_pb2 import HloModuleProto
 
 
-def placed(module: HloModuleProto) -> tuple[Graph, NDArray[np.int32]]:
-    """The graph, and the node of each instruction in the order that the module lists them."""
-    nodes, starts = order.nodes(module)
+def graph(module: HloModuleProto) -> Graph:
+    return _built(module, *order.nodes(module, as_listed=False))
+
+
+def as_listed(module: HloModuleProto) -> tuple[Graph, NDArray[np.int32]]:
+    """The graph with TpuGraphs' numbering, and the node of each place in the module's listing."""
+    nodes, starts = order.nodes(module, as_listed=True)
+    places = np.argsort([node.place for node in nodes]).astype(np.int32)
+    return _built(module, nodes, starts), places
+
+
+def _built(module: HloModuleProto, nodes: Sequence[order.Node], starts: Sequence[int]) -> Graph:
     values = features.blank(len(nodes))
     instructions: list[Instruction] = []
     # A large module has few distinct shapes.
@@ -47,7 +56,7 @@ def placed(module: HloModuleProto) -> tuple[Graph, NDArray[np.int32]]:
                 label=storable(source.metadata.op_name.decode(errors="replace")),
             )
         )
-    graph = Graph(
+    return Graph(
         name=storable(module.name),
         opcodes=np.array([OPCODE_NUMBERS.get(one.opcode, 0) for one in instructions], np.uint8),
         features=values,
@@ -56,7 +65,6 @@ def placed(module: HloModuleProto) -> tuple[Graph, NDArray[np.int32]]:
         starts=np.array(starts, np.int32),
         instructions=tuple(instructions),
     )
-    return graph, np.argsort([node.place for node in nodes]).astype(np.int32)
 
 
 def _pairs(targets: Sequence[Sequence[int]]) -> NDArray[np.int32]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph.reading import limits
@@ -22,36 +23,62 @@ class Node:
     is_root: bool
 
 
-def nodes(module: HloModuleProto) -> tuple[list[Node], list[int]]:
-    """The nodes and where each computation starts. The file's order is kept where it can be."""
+@dataclass(frozen=True)
+class _Body:
+    """One computation. Every number is an index into `sources`."""
+
+    sources: list[HloInstructionProto]
+    operands: list[list[int]]
+    order: list[int]
+    root: int
+
+
+def nodes(module: HloModuleProto, as_listed: bool) -> tuple[list[Node], list[int]]:
+    """The nodes, and where each computation starts.
+
+    XLA lists one module in different orders as text and as a proto, so computations are put in the
+    order that they are called, and instructions in that of the schedule. `as_listed` keeps the
+    file's order instead, as far as it is a valid one.
+    """
     computations = list(module.computations)
     entry = _entry(module)
-    places = [0]
-    for computation in computations:
-        places.append(places[-1] + len(computation.instructions))
+    places = [0, *accumulate(len(computation.instructions) for computation in computations)]
     limits.at_most(places[-1], limits.MAX_NODES, "instructions")
+    sources = (source for computation in computations for source in computation.instructions)
+    edges = sum(len(one.operand_ids) + len(one.called_computation_ids) for one in sources)
+    limits.at_most(edges, limits.MAX_EDGES, "edges")
     indices = {computation.id: index for index, computation in enumerate(computations)}
     if len(indices) < len(computations):
         raise InputError("Two of its computations have the same id.")
-    callees = [_callees(computation, indices) for computation in computations]
-    wanted = [*(index for index in range(len(computations)) if index != entry), entry]
-    order = _sorted(wanted, callees, lambda index: f"computation {computations[index].name!r:.80}")
-    if order[-1] != entry:
+    sequences = {} if as_listed else module.schedule.sequences
+    schedules = {id: sequence.instruction_ids for id, sequence in sequences.items()}
+    bodies = [_body(one, schedules.get(one.id, ())) for one in computations]
+    callees = [_callees(body, indices) for body in bodies]
+    listed = list(range(len(computations)))
+    order = _sorted(
+        listed if as_listed else [entry, *listed],
+        callees,
+        lambda index: f"computation {computations[index].name!r:.80}",
+    )
+    if any(entry in called for called in callees):
         raise InputError("Its entry computation is called by another.")
     found: list[Node] = []
     starts: list[int] = []
     roots: dict[int, int] = {}
     depths: dict[int, int] = {}
-    for index in order:
+    for index in sorted(order, key=lambda index: index == entry):
         depths[index] = 1 + max((depths[callee] for callee in callees[index]), default=0)
         limits.at_most(depths[index], limits.MAX_CALL_DEPTH, "or more levels of nested calls")
-        computation = computations[index]
-        schedule = module.schedule.sequences.get(computation.id)
+        body = bodies[index]
         starts.append(len(found))
-        sequence = schedule.instruction_ids if schedule else ()
-        roots[computation.id] = _append(found, computation, sequence, places[index], roots)
-    edges = sum(len(node.operands) + len(node.called) for node in found)
-    limits.at_most(edges, limits.MAX_EDGES, "edges")
+        numbers = {at: number for number, at in enumerate(body.order, len(found))}
+        for at in body.order:
+            operands = tuple(numbers[operand] for operand in body.operands[at])
+            called = tuple(roots[id] for id in body.sources[at].called_computation_ids)
+            found.append(
+                Node(body.sources[at], places[index] + at, operands, called, at == body.root)
+            )
+        roots[computations[index].id] = numbers[body.root]
     return found, starts
 
 
@@ -68,9 +95,9 @@ def _entry(module: HloModuleProto) -> int:
     return found[0]
 
 
-def _callees(computation: HloComputationProto, indices: dict[int, int]) -> list[int]:
+def _callees(body: _Body, indices: dict[int, int]) -> list[int]:
     found = []
-    for source in computation.instructions:
+    for source in (body.sources[at] for at in body.order):
         for called in source.called_computation_ids:
             if called not in indices:
                 raise InputError(f"{source.name!r:.80} calls a computation that is not there.")
@@ -78,14 +105,7 @@ def _callees(computation: HloComputationProto, indices: dict[int, int]) -> list[
     return found
 
 
-def _append(
-    found: list[Node],
-    computation: HloComputationProto,
-    schedule: Sequence[int],
-    first_place: int,
-    roots: dict[int, int],
-) -> int:
-    """Adds the nodes of one computation, and returns its root."""
+def _body(computation: HloComputationProto, schedule: Sequence[int]) -> _Body:
     sources = list(computation.instructions)
     indices = {source.id: index for index, source in enumerate(sources)}
     if len(indices) < len(sources):
@@ -99,16 +119,9 @@ def _append(
             raise InputError(f"{source.name!r:.80} has an operand that is not there.") from None
     if (root := indices.get(computation.root_id)) is None:
         raise InputError(f"The computation {computation.name!r:.80} has no root instruction.")
-    # Text lists a scheduled module in the order that it runs.
     wanted = [*(indices[id] for id in schedule if id in indices), *range(len(sources))]
     order = _sorted(wanted, operands, lambda index: f"instruction {sources[index].name!r:.80}")
-    numbers = {index: number for number, index in enumerate(order, len(found))}
-    for index in order:
-        source = sources[index]
-        uses = tuple(numbers[operand] for operand in operands[index])
-        called = tuple(roots[id] for id in source.called_computation_ids)
-        found.append(Node(source, first_place + index, uses, called, index == root))
-    return numbers[root]
+    return _Body(sources, operands, order, root)
 
 
 def _sorted(

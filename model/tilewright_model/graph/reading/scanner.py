@@ -11,6 +11,7 @@ from tilewright_proto.hlo_pb2 import ShapeProto
 STRING = r'"(?:[^"\\]++|\\.)*+"'
 NAME = r"%?+([\w.\-]++)"
 _STRING_OR_COMMENT = re.compile(rf'({STRING}|".*+)|/\*.*?(?:\*/|\Z)|//[^\n]*+', re.DOTALL)
+_STRING = re.compile(STRING, re.DOTALL)
 _SPACE = re.compile(r"\s*+")
 _ARRAY = re.compile(
     r"\s*+([a-z][a-z0-9]*+)\[([^\[\]]*+)\]"
@@ -18,8 +19,9 @@ _ARRAY = re.compile(
 )
 _TUPLE = re.compile(r"\s*+b?\(")
 _INSIDE = re.compile(rf'(?:[^"(){{}}\[\]]++|{STRING})*+', re.DOTALL)
-# A value ends at a comma or a space, except for the axes that follow a mesh.
-_OUTSIDE = re.compile(rf"""(?:[^"(){{}}\[\],\s]++|{STRING}| (?=\{{'))*+""", re.DOTALL)
+# A value may hold spaces, as `s32[] 1` does. It ends with its line, or where something else begins.
+_GAP = r"[ \t]++(?![,}\r\n]|\Z|ROOT\b|ENTRY\b|%?+[\w.\-]++[ \t]*+[={(])"
+_OUTSIDE = re.compile(rf'(?:[^"(){{}}\[\],\s]++|{STRING}|{_GAP})*+', re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -55,7 +57,8 @@ class Scanner:
 
     def error(self, expected: str) -> InputError:
         self.peek()
-        if self.text.find("}", self.at) < 0:
+        is_open = self.text.startswith('"', self.at) and not _STRING.match(self.text, self.at)
+        if is_open or self.text.find("}", self.at) < 0:
             return InputError(f"The HLO text is cut off: line {self.line} lacks {expected}.")
         found = self.text[self.at : self.at + 40].partition("\n")[0]
         return InputError(f"Line {self.line} has {found!r} where HLO text has {expected}.")

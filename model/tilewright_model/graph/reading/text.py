@@ -3,7 +3,7 @@
 import re
 
 from tilewright_core.errors import InputError
-from tilewright_model.graph.reading import attributes, limits, shapes
+from tilewright_model.graph.reading import attributes, limits
 from tilewright_model.graph.reading.scanner import NAME, STRING, Scanner
 from tilewright_proto.hlo_pb2 import HloComputationProto, HloInstructionProto, HloModuleProto
 
@@ -16,19 +16,23 @@ _TABLE = re.compile(
 _COMPUTATION = re.compile(rf"\s*+(ENTRY\s++)?{NAME}")
 _ARROW = re.compile(r"\s*+->")
 _INSTRUCTION = re.compile(rf"\s*+(ROOT\s++)?{NAME}\s*+=")
+_LINE_OF_INSTRUCTION = re.compile(rf"\n[ \t]*+(?:ROOT )?{NAME} = ")
 _OPCODE = re.compile(r"\s*+([a-z][a-z0-9\-]*+)\s*+(?=\()")
 _NAME = re.compile(rf"\s*+{NAME}")
 _KEY = re.compile(r"\s*+,\s*+([\w\-]++)\s*+=")
-_INTEGER = re.compile(r"\s*+-?\d{1,20}\s*+")
 # In the order of a proto's called computations.
 _CALLS = (
     *("body", "condition", "select", "scatter", "true_computation", "false_computation"),
     *("branch_computations", "calls", "to_apply", "called_computations"),
 )
-_LITERALS = {shapes.NUMBERS[element]: f"{element}s" for element in ("s32", "s64", "u32", "u64")}
+_ASYNCHRONOUS = re.compile(r"(.+)-(start|update|done)")
+_OWN_PAIRS = ("async", "all-gather", "all-reduce", "collective-permute", "copy", "recv", "send")
 
 
 def parse(text: str) -> HloModuleProto:
+    if text.count("=") > limits.MAX_NODES:  # Counting is far quicker than parsing.
+        count = sum(1 for _ in _LINE_OF_INSTRUCTION.finditer(text))
+        limits.at_most(count, limits.MAX_NODES, "instructions")
     return _Parser(text).module()
 
 
@@ -38,12 +42,15 @@ class _Parser:
         self._module = HloModuleProto()
         self._calls: list[tuple[HloInstructionProto, str]] = []
         self._count = 0
+        self._wrappers = 0
 
     def module(self) -> HloModuleProto:
         scanner, module = self._scanner, self._module
         if header := scanner.take(_MODULE):
             module.name = header[1].removesuffix(":")
             self._attributes()
+        elif scanner.peek() and "ENTRY" not in scanner.text:
+            raise InputError("It is not HLO text: it has no HloModule and no entry computation.")
         ids: dict[str, int] = {}
         while scanner.peek():
             if scanner.take(_TABLE):
@@ -57,12 +64,10 @@ class _Parser:
             if is_entry:
                 module.entry_computation_id = ids[name]
             self._computation(module.computations.add(name=name, id=ids[name]))
-        # XLA lets the last computation be the entry, but it prints ENTRY, and prints it last: to
-        # go without is to take a file that is cut off for a smaller program.
-        if not module.entry_computation_id and (len(ids) != 1 or _is_printed(scanner.text)):
+        # XLA would take the last computation, and so a file that is cut off for a smaller program.
+        if not module.entry_computation_id:
             hint = " None is marked ENTRY, so the text may be cut off." if ids else ""
             raise InputError(f"The module has no entry computation.{hint}")
-        module.entry_computation_id = module.entry_computation_id or 1
         for caller, name in self._calls:
             if name not in ids:
                 raise InputError(f"{caller.name!r:.80} calls {name!r:.80}, which is not there.")
@@ -110,24 +115,43 @@ class _Parser:
         else:
             operands, found = self._operands(), {}
         found |= self._attributes()
+        short = _ASYNCHRONOUS.fullmatch(target.opcode)
+        if short and short[1] not in _OWN_PAIRS:
+            target.opcode = f"async-{short[2]}"
+            if short[2] == "start":
+                target = self._wrapped(target, short[1])
+            else:
+                found = {}
         for key, value in found.items():
             try:
-                if key == "parameter":
-                    target.parameter_number = int(value)
-                elif key != "constant":
-                    attributes.apply(target, key, value)
-                elif (field := _LITERALS.get(target.shape.element_type)) and _INTEGER.fullmatch(
-                    value
-                ):
-                    getattr(target.literal, field).append(int(value))
+                attributes.apply(target, key, value)
             except ValueError:
                 raise InputError(
                     f"Line {scanner.line} has {value!r:.60} for `{key}`, which is not valid."
                 ) from None
         for key in _CALLS:
             if key in found:
-                self._calls += [(target, name) for name in _NAME.findall(found[key])]
+                self._calls += [(target, name) for name in re.findall(NAME, found[key])]
         return operands
+
+    def _wrapped(self, start: HloInstructionProto, opcode: str) -> HloInstructionProto:
+        """`dot-start` is short for an `async-start` that calls a computation of one `dot`."""
+        if len(start.shape.tuple_shapes) < 2:
+            raise InputError(f"Line {self._scanner.line} lacks the shapes of operands and result.")
+        operands, result = start.shape.tuple_shapes[:2]
+        # Named computations count upward.
+        self._wrappers -= 1
+        start.called_computation_ids.append(self._wrappers)
+        wrapper = self._module.computations.add(name=f"{start.name}.wrapped", id=self._wrappers)
+        for number, shape in enumerate(operands.tuple_shapes):
+            name = f"{start.name}.operand.{number}"
+            wrapper.instructions.add(
+                name=name, opcode="parameter", shape=shape, parameter_number=number, id=number
+            )
+        wrapper.root_id = count = len(operands.tuple_shapes)
+        return wrapper.instructions.add(
+            name=wrapper.name, opcode=opcode, shape=result, operand_ids=range(count), id=count
+        )
 
     def _operands(self) -> list[str]:
         scanner = self._scanner
@@ -146,8 +170,3 @@ class _Parser:
         while key := self._scanner.take(_KEY):
             found[key[1]] = self._scanner.value()
         return found
-
-
-def _is_printed(text: str) -> bool:
-    """Whether XLA wrote it, rather than a person."""
-    return "entry_computation_layout=" in text

@@ -8,7 +8,8 @@ from tilewright_model.graph.reading.order import Node
 
 _KNOWN = re.compile(rb'known_trip_count"?\s*:\s*\{\s*(?:"?n"?\s*:\s*"?(\d{1,18})"?\s*)?\}')
 _SAME_VALUE = ("copy", "convert", "bitcast", "reshape", "opt-barrier")
-_MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "NE": "NE"}
+_DIRECTIONS = ("LT", "LE", "GT", "GE", "NE")
+_CONFIG_BYTES = 2**14
 # A counter is a few instructions from its start and its bound.
 _STEPS = 100
 
@@ -35,7 +36,7 @@ def count(nodes: Sequence[Node], loop: Node, payloads: Sequence[bytes]) -> int |
     config = loop.source.backend_config or payload.value
     if payload.HasField("id") and 0 <= payload.id < len(payloads):
         config = payloads[payload.id]
-    if known := _KNOWN.search(config):
+    if known := _KNOWN.search(config, 0, _CONFIG_BYTES):
         return int(known[1] or 0)
     try:
         return _Loop(nodes, loop).trips()
@@ -52,7 +53,7 @@ class _Loop:
     def trips(self) -> int:
         test, _, callers = self._origin(self._loop.called[1], (), ())
         direction = test.source.comparison_direction
-        if test.source.opcode != "compare" or direction not in _MIRRORED:
+        if test.source.opcode != "compare" or direction not in _DIRECTIONS:
             raise _Unknown
         left, left_step = self._course(self._value(test.operands[0], (), callers))
         right, right_step = self._course(self._value(test.operands[1], (), callers))

@@ -44,9 +44,7 @@ def module(data: wire.Buffer, message: wire.Field, max_configs: int | None, seed
             rest += data[field.head : field.end]
     head = bytes(rest)
     tuned = wire.parse(ModuleTuningData, head, wire.whole(head))
-    # Without the schedule, nodes are numbered as in the npz file of the same program.
-    tuned.module.ClearField("schedule")
-    graph, places = hlo.placed(tuned.module)
+    graph, places = hlo.as_listed(tuned.module)
     if tuned.fingerprint:
         graph = replace(graph, name=f"{graph.name}_{tuned.fingerprint:016x}")
     if not runs:
@@ -88,7 +86,9 @@ def _is_default(data: wire.Buffer, run: wire.Field) -> bool:
 
 def _tile(run: ConfigProfile) -> NDArray[np.float32]:
     if run.HasField("module_config"):
-        raise InputError("It has layout configs, but does not say which nodes they set.")
+        raise InputError(
+            "It has layout configs but not the nodes that they set: it may be cut off."
+        )
     features = np.zeros((len(BOUNDS), RANK + 2), np.float32)
     for line, name in zip(features, BOUNDS, strict=True):
         if sizes := getattr(run.op_config.tile_size_config, name):

@@ -60,7 +60,7 @@ def parse(kind: type[M], data: Buffer, field: Field) -> M:
     try:
         return kind.FromString(data[field.start : field.end])
     except (DecodeError, RecursionError):
-        raise InputError(f"Its {kind.__name__} is damaged or nested too deeply.") from None
+        raise InputError(f"Its {kind.__name__} is cut off, damaged or nested too deeply.") from None
 
 
 def recognise(data: Buffer) -> Format:

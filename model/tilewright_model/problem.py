@@ -18,7 +18,8 @@ class Prior:
     """An opinion of configs that needs no trial, such as a trained model's."""
 
     score: Callable[[Rows], NDArray[np.float64]]
-    """Lower is faster. A row's score does not depend on the rows beside it."""
+    """A line for each row, whatever rows are beside it: its score, lower for faster, and then any
+    number of traits, such as a network's last hidden layer."""
     capacity: int = SAMPLE_SIZE
     """How many candidates it can score for one round."""
 

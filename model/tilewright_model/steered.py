@@ -1,7 +1,7 @@
 """A round in which a prior, such as a trained graph model, has a say."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ import torch
 from tilewright_core.sampling import SAMPLE_SIZE, Rows
 from tilewright_model import candidates, features, guided, opening, surrogate
 from tilewright_model.candidates import Untried
-from tilewright_model.features import Encoder, Floats
-from tilewright_model.problem import Pick, Prior, Problem, Proposal
+from tilewright_model.features import Floats
+from tilewright_model.opinions import Opinions, Standing
+from tilewright_model.problem import Pick, Problem, Proposal
 from tilewright_model.process import Trend
 from tilewright_model.results import Results
 
@@ -28,47 +29,9 @@ _AUDIT_PERIOD = 4
 # The opening supposes that the truth strays from the prior by this many of its standard deviations.
 _STRAY = 1.0
 _DRAWS = 512
-# How the prior enters the surrogate; see `process.Trend`.
+# In the surrogate, a config one standard deviation ahead in merit is expected to be half of one
+# ahead in speed. The doubt is nearly as large, so a dozen results can undo or reverse that.
 _TREND = Trend(slope=0.5, doubt=0.4, weight=0.5)
-
-
-class _Opinions:
-    """The prior's merits: higher is faster, and about standard normal over a round's candidates."""
-
-    def __init__(self, prior: Prior) -> None:
-        self._prior = prior
-        self._known: dict[int, float] = {}
-        self._ordered = np.zeros(0)
-
-    def scores(self, rows: Rows) -> Floats:
-        keys = candidates.keys(rows).tolist()
-        new = [line for line, key in enumerate(keys) if key not in self._known]
-        if new:
-            scores = self._prior.score(rows[new])
-            if not np.isfinite(scores).all():
-                raise ArithmeticError("its scores are not finite")
-            self._known.update(zip((keys[line] for line in new), scores.tolist(), strict=True))
-        return np.array([self._known[key] for key in keys])
-
-    def measure_against(self, rows: Rows) -> None:
-        self._ordered = np.sort(self.scores(rows))
-
-    def merits(self, rows: Rows) -> Floats:
-        """Only the order of the scores counts, since a ranking loss gives them no scale."""
-        scores, ordered = self.scores(rows), self._ordered
-        place = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")) / 2
-        ahead = torch.from_numpy((place + 0.5) / (len(ordered) + 1))
-        merits: Floats = -torch.special.ndtri(ahead).numpy()
-        return merits
-
-
-@dataclass(frozen=True, eq=False)
-class _WithMerit(Encoder):
-    opinions: _Opinions
-    centre: float
-
-    def __call__(self, rows: Rows) -> Floats:
-        return np.column_stack([super().__call__(rows), self.opinions.merits(rows) - self.centre])
 
 
 def propose(
@@ -82,16 +45,17 @@ def propose(
     """`audits` is None in the opening. Gives None when the prior holds all candidates equal."""
     assert problem.prior
     torch.set_num_threads(1)
-    opinions = _Opinions(problem.prior)
-    rows = _survey(problem, results, left, opinions, max(problem.prior.capacity, count), rng)
+    opinions = Opinions(problem.prior)
+    capacity = min(problem.prior.capacity, SAMPLE_SIZE)
+    rows = _survey(problem, results, left, opinions, max(capacity, 2 * count), rng)
     if not np.ptp(opinions.scores(rows)):
         return None
-    opinions.measure_against(rows)
-    plain = features.encoder(problem.space)
+    standing = Standing(opinions, rows)
     if audits is None:
-        return _open(problem, results, rows, opinions.merits(rows), count, rng)
-    centre = float(opinions.merits(results.rows[: surrogate.MAX_RESULTS]).mean())
-    encode = _WithMerit(plain.tables, plain.products, plain.awkward, opinions, centre)
+        return _open(problem, results, rows, standing, count, rng)
+    encode = standing.encoder(
+        features.encoder(problem.space), results.rows[: surrogate.MAX_RESULTS]
+    )
     model = surrogate.learn(results, encode, problem.timed_budget, rng, _TREND)
     scored = Untried(rows, True, left.taken)
     proposal = guided.from_model(problem, results, scored, model, encode, count, audits, rng)
@@ -103,12 +67,11 @@ def _survey(
     problem: Problem,
     results: Results,
     left: Untried,
-    opinions: _Opinions,
+    opinions: Opinions,
     capacity: int,
     rng: np.random.Generator,
 ) -> Rows:
-    """The round's candidates, of which there are at most `capacity`."""
-    capacity = min(capacity, SAMPLE_SIZE)
+    """The round's candidates, of which there are at most `capacity`, and half that if it can."""
     is_wide = candidates.wide_default(problem, left) is not None
     if is_wide or (left.complete and len(left.rows) <= capacity):
         return candidates.sample(left.rows, capacity, rng)
@@ -128,11 +91,11 @@ def _open(
     problem: Problem,
     results: Results,
     rows: Rows,
-    merits: Floats,
+    standing: Standing,
     count: int,
     rng: np.random.Generator,
 ) -> Proposal:
-    encode = features.encoder(problem.space)
+    encode, merits = features.encoder(problem.space), standing.merits(rows)
     taken = np.concatenate([results.rows, candidates.on_grid(problem.space, problem.pending)])
     # Among equals, such as configs that differ only in an option, fewer changes go first.
     default = candidates.on_grid(problem.space, [problem.default])
@@ -142,8 +105,12 @@ def _open(
     liked, pruned = order[:kept], rows[order[kept:]]
     due = (len(taken) + count) // _AUDIT_PERIOD - len(taken) // _AUDIT_PERIOD
     due = min(due, count - 1, len(pruned)) if count > 1 else min(due, len(pruned))
-    liked = liked[: max(_SHORTLIST, count)]
-    chosen = rows[liked[_varied(encode(rows[liked]), merits[liked], count - due, rng)]]
+    chosen = rows[liked[: count - due]]
+    if count <= _SHORTLIST // _FAVOURITES_EACH:
+        liked, earlier = liked[:_SHORTLIST], taken[-_SHORTLIST:]
+        earlier = earlier[standing.merits(earlier) >= merits[liked[-1]]]
+        both = np.concatenate([earlier, rows[liked]])
+        chosen = both[_varied(encode(both), standing.merits(both), len(earlier), count - due, rng)]
     checks = pruned[:0]
     if due:
         checks = opening.design(encode, pruned, np.concatenate([taken, chosen]), due, rng)
@@ -152,22 +119,23 @@ def _open(
     return Proposal(tuple(picks), len(pruned) / len(rows))
 
 
-def _varied(x: Floats, merits: Floats, count: int, rng: np.random.Generator) -> list[int]:
-    """The first line, and then each that most raises the expected best of those chosen.
+def _varied(
+    x: Floats, merits: Floats, settled: int, count: int, rng: np.random.Generator
+) -> list[int]:
+    """After the first `settled` lines, adds each that most raises the expected best of all.
 
     The prior is supposed to err alike on configs that are alike, so near copies add little.
     """
-    if count > _SHORTLIST // _FAVOURITES_EACH:
-        return list(range(count))
     points = torch.from_numpy(x)
     distance = torch.cdist(points, points)
     distance /= distance.mean().clamp_min(1e-9)
     covariance = (1 + 2 * distance) * (-2 * distance).exp() + 0.05 * torch.eye(len(x))
     noise = torch.from_numpy(rng.standard_normal((len(x), _DRAWS)))
     draws = torch.from_numpy(merits)[:, None] + _STRAY * torch.linalg.cholesky(covariance) @ noise
-    chosen = [0][:count]
-    while len(chosen) < count:
+    # The prior's first choice is always tried.
+    chosen = list(range(settled + (not settled or merits[settled] >= merits[:settled].max())))
+    while len(chosen) < settled + count:
         gains = (draws - draws[chosen].amax(0)).clamp_min(0).sum(1)
         gains[chosen] = -1
         chosen.append(int(gains.argmax()))
-    return chosen
+    return chosen[settled : settled + count]

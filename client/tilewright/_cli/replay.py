@@ -9,6 +9,7 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.output import errors, literal, nanoseconds, print_json, say, show, table
 from tilewright_core.errors import InputError
+from tilewright_core.job import STRATEGIES
 
 if TYPE_CHECKING:
     from tilewright_core.history import Observation
@@ -40,12 +41,22 @@ def replay(
     graph: Annotated[
         str, typer.Option(metavar="NAME", help="Which graph, of a file that holds several.")
     ] = "",
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="For a graph: a model from `graph train` that steers the search.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the search against a recorded space, with no device."""
     for option, number in (("--trials", trials), ("--seeds", seeds), ("--round-size", round_size)):
         if number < 1:
             raise InputError(f"{option} must be at least 1, not {number}.")
+    if model and strategy in STRATEGIES[1:]:
+        raise InputError(f"A trained model cannot steer the strategy {strategy}.")
     from tilewright._cli import replay_files
     from tilewright_model.replay import rounds
 
@@ -53,12 +64,13 @@ def replay(
     sources = [source for path in history or () for source in replay_files.history(path, recording)]
     if sources and recording.source() in sources:
         say("The history includes the replayed space, so the search is told the answer.", "yellow")
+    prior = replay_files.prior(model, file, recorded) if model else None
     runs: list[list[Observation]] = []
     notes: set[str] = set()
     for seed in range(seeds):
         tried: list[Observation] = []
         with errors.status(f"seed {seed}") as status:
-            for done in rounds(recording, trials, seed, round_size, sources, strategy):
+            for done in rounds(recording, trials, seed, round_size, sources, strategy, prior):
                 tried += done.tried
                 status.update(f"seed {seed}: {len(tried)} trials")
                 if done.note and done.note not in notes:

@@ -8,6 +8,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.history import Source
 from tilewright_model.graph import reading
 from tilewright_model.graph.recorded import MAX_CONFIGS, Recorded, recorded
+from tilewright_model.problem import Prior
 from tilewright_model.replay import Recording
 
 
@@ -33,6 +34,24 @@ def history(path: Path, replayed: Recording) -> list[Source]:
     sources = [recorded(graph).recording.source() for graph in timed or graphs]
     own = replayed.source()
     return [source for source in sources if source != own] or sources
+
+
+def prior(model: Path, path: Path, replayed: Recorded | None) -> Prior:
+    if replayed is None or replayed.graph.configs is None:
+        raise InputError(f"--model is for a TpuGraphs file, which {path} is not.")
+    from tilewright_model.graph.ranking.ranker import Ranker
+    from tilewright_model.graph.steering import recorded_prior
+
+    graph = replayed.graph
+    ranker = Ranker.load(model, replayed.graph.configs.kind)
+    if ranker.seen.has(graph):
+        known = int(ranker.seen.lines(graph)[list(replayed.lines.values())].sum())
+        say(
+            f"{model} was trained on {graph.name}, with up to {known:,} of these "
+            f"{len(replayed.lines):,} configs, so the scores flatter it.",
+            "yellow",
+        )
+    return recorded_prior(ranker, replayed)
 
 
 def load(path: Path) -> Recording:

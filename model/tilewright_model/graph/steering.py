@@ -9,9 +9,11 @@ from tilewright_core.errors import InputError
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Parameter, Space
+from tilewright_model import candidates
 from tilewright_model.graph import reading
 from tilewright_model.graph.program import LAYOUT_FEATURES, Configs, Graph
 from tilewright_model.graph.ranking.ranker import Ranker
+from tilewright_model.graph.recorded import Recorded
 from tilewright_model.problem import Prior
 
 _SLOTS = 3
@@ -76,7 +78,19 @@ def _table(parameter: Parameter) -> NDArray[np.int8]:
     return table
 
 
+def _opinions(ranker: Ranker, graph: Graph) -> NDArray[np.float64]:
+    scores, embeddings = ranker.embed(graph)
+    return np.column_stack([scores, embeddings.astype(np.float64)])
+
+
 def layout_prior(ranker: Ranker, program: LayoutProgram, space: Space) -> Prior:
     layouts = Layouts(program, space)
     capacity = max(_MIN_CAPACITY, _STATES_PER_ROUND // len(layouts.nodes))
-    return Prior(lambda rows: ranker.scores(layouts.graph(rows)), capacity)
+    return Prior(lambda rows: _opinions(ranker, layouts.graph(rows)), capacity)
+
+
+def recorded_prior(ranker: Ranker, recorded: Recorded) -> Prior:
+    """For replay. The configs are few enough to score all at once."""
+    rows = candidates.stack(recorded.recording.space, list(recorded.lines))
+    opinions = _opinions(ranker, recorded.graph)[list(recorded.lines.values())]
+    return Prior(lambda asked: opinions[candidates.find(asked, rows)])

@@ -101,7 +101,7 @@ def test_a_module_has_data_edges_call_edges_and_instructions():
         " ".join(MODULE.split()).encode(),
         MODULE.partition("\n")[2].encode(),
         NEW.replace("\n", " \r\n").encode("utf-8-sig"),
-        NEW.encode("utf-16"),
+        NEW.replace("\n", "\r").encode("utf-16"),
         text.parse(MODULE).SerializeToString(),
         HloProto(hlo_module=text.parse(MODULE)).SerializeToString(),
     ],

@@ -27,11 +27,13 @@ def test_a_tree_becomes_two_kernels_with_a_shape_for_each_graph(cli, tmp_path):
     layout_file(tree / "layout/xla/random/train/net.npz", [[0, 1], [1, 1], [0, 1]], [5, 9, 7])
     save(tree / "other.npz", {"weights": np.ones(3)})
     tuning_file(tree / "kernels.pb")
+    (tree / "profile.xplane.pb").write_bytes(b"\n\x02\x08\x01")
     done = cli.json("import", tree, "--device", "TPU v3")
     assert (done["kernels"], done["rows"]) == (["tpugraphs_layout", "tpugraphs_tile"], 40)
     assert done["skipped"] == {
         "graphs whose times are withheld": 1,
         "files that are off TpuGraphs' schema": 1,
+        "files in no known format": 1,
     }
     (tile,) = tw.best("tpugraphs_tile", [{"graph": "a"}], db=cli.db)
     assert (tile.config, tile.median_ns) == ({"output_bounds_0": 2, "output_bounds_1": 8}, 60)

@@ -31,9 +31,12 @@ def recognises(file: File, options: Options) -> bool:
 
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:
-    from tilewright_model.graph.reading import ForeignFileError, read
+    from tilewright_model.graph.reading import ForeignFileError, may_hold_runs, read
 
     with file.on_disk() as path:
+        if not (file.named or may_hold_runs(path)):
+            reading.skip("files in no known format", file.name)
+            return
         try:
             for graph in read(path):
                 if graph.configs:

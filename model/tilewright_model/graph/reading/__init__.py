@@ -5,7 +5,7 @@ import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -25,6 +25,7 @@ __all__ = [
     "from_jax",
     "is_graph_file",
     "looks_binary",
+    "may_hold_runs",
     "read",
     "read_one",
 ]
@@ -89,6 +90,13 @@ def is_graph_file(path: Path) -> bool:
     except OSError:
         start = b""
     return looks_binary(start, path.suffix) or tree.is_module_text(start)
+
+
+def may_hold_runs(path: Path) -> bool:
+    """Many other things end in `.pb`, such as HLO modules, profiles and saved models."""
+    with _mapped(path) as data, suppress(InputError):
+        return path.suffix == ".npz" or wire.recognise(data).endswith("TuningData")
+    return False
 
 
 def from_hlo(data: bytes, name: str = "") -> Graph:

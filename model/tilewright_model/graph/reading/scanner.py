@@ -20,7 +20,7 @@ _ARRAY = re.compile(
 _TUPLE = re.compile(r"\s*+b?\(")
 _INSIDE = re.compile(rf'(?:[^"(){{}}\[\]]++|{STRING})*+', re.DOTALL)
 # A value may hold spaces, as `s32[] 1` does. It ends with its line, or where something else begins.
-_GAP = r"[ \t]++(?![,}\r\n]|\Z|ROOT\b|ENTRY\b|%?+[\w.\-]++[ \t]*+[={(])"
+_GAP = r"[ \t]++(?![,}\n]|\Z|ROOT\b|ENTRY\b|%?+[\w.\-]++[ \t]*+[={(])"
 _OUTSIDE = re.compile(rf'(?:[^"(){{}}\[\],\s]++|{STRING}|{_GAP})*+', re.DOTALL)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 

@@ -10,7 +10,7 @@ from tilewright_proto.hlo_pb2 import HloComputationProto, HloInstructionProto, H
 _MODULE = re.compile(r"\s*+HloModule\b[ \t]*+([^\s,]*+):?")
 # Tables of source locations, which recent versions print before the first computation.
 _TABLE = re.compile(
-    r"\s*+(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t\r]*+\n"
+    r"\s*+(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t]*+\n"
     rf"(?:\s*+\d++[ \t]++(?:{STRING}|\{{[^{{}}]*+\}}))*+"
 )
 _COMPUTATION = re.compile(rf"\s*+(ENTRY\s++)?{NAME}")
@@ -30,6 +30,7 @@ _OWN_PAIRS = ("async", "all-gather", "all-reduce", "collective-permute", "copy",
 
 
 def parse(text: str) -> HloModuleProto:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("=") > limits.MAX_NODES:  # Counting is far quicker than parsing.
         count = sum(1 for _ in _LINE_OF_INSTRUCTION.finditer(text))
         limits.at_most(count, limits.MAX_NODES, "instructions")

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SERVICES := tilewright_proto/coordinator.proto
-MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto
+MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto tilewright_proto/xplane.proto
 STUBS_OUT ?= proto
 
 .PHONY: demo test test-device lint stubs check-stubs install install-dev

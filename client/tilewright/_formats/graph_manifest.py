@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright._importing import files, units
+from tilewright._importing import files, numbers, units
 from tilewright._importing.reading import Options, Reading
 from tilewright._importing.table import Table, header_in, likely_header, listed, records
 from tilewright_core.errors import InputError
@@ -48,7 +48,8 @@ def entries(path: Path, unit: str = "") -> list["Entry"]:
     found = files.find([path], files.Meter(limit=MAX_BYTES))
     if len(found) != 1:
         raise InputError(f"{path} is an archive; unpack it.")
-    rows = _json_rows if found[0].head.lstrip().startswith(("{", "[")) else _table_rows
+    is_json = found[0].path.suffix.lower() == ".json"
+    rows = _json_rows if is_json else _table_rows
     if not (listing := list(rows(found[0], path.expanduser().parent, unit))):
         raise InputError(f"{path} lists no files.")
     return listing
@@ -85,11 +86,12 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
     if not header_in(file, _is_header):
         names = likely_header(file)
         raise InputError(f"{file.name}: {_NEEDED}" + f" It has: {listed(names)}." * bool(names))
-    reading = Reading(Options())
+    reading, listed_at = Reading(Options()), set()
     for table in records(file, _is_header, reading):
         columns = _columns(table.names, table.where(table.line))
         table.expect(columns["time"], [columns["file"]], list(columns.values()))
         for line, cells in table:
+            listed_at.add(line)
             row = {role: cells[column] for role, column in columns.items()}
             time, own = _time(table, row["time"], columns["time"], line)
             row["unit"] = own or row.get("unit", "")
@@ -97,6 +99,10 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
     for reason, where in reading.first_skipped.items():
         if "cut short" in reason:
             raise InputError(f"{where}: the row is cut short.")
+    # To the table's reader, a row with nothing but a file's name is a title.
+    for line, text in enumerate(file.again().lines() if reading.skipped else (), 1):
+        if line not in listed_at and os.path.isfile(folder / text.strip(' \t\n,;|"')):
+            raise InputError(f"{file.name}, line {line}: the row has no time.")
 
 
 def _time(table: Table, cell: str, column: int, line: int) -> tuple[float | None, str]:
@@ -120,8 +126,10 @@ def _json_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
         columns = _columns(names, where)
         values = {role: given[names[column]] for role, column in columns.items()}
         time = values["time"] if isinstance(values["time"], float) else None
-        if time is None and isinstance(values["time"], str):
-            raise InputError(f"{where}: write the time as a number, with no quotes.")
+        if isinstance(text := values["time"], str) and "." in numbers.marks(text):
+            if "," in text:
+                raise InputError(f"{where}: write the time as a number, with no quotes or commas.")
+            time = numbers.read(text, ".")
         row = {role: "" if value is None else str(value).strip() for role, value in values.items()}
         yield _entry(row, time, names[columns["time"]], unit, folder, where)
 

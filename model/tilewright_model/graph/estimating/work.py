@@ -27,8 +27,7 @@ ROW = np.dtype(
         ("amounts", np.float32, len(AMOUNTS)),  # Of one execution.
         ("executions", np.float32),
         ("profiled_ns", np.float32),  # Of all executions; NaN where unknown.
-    ],
-    align=True,
+    ]
 )
 MAX_ROWS = 500_000
 _MAX_AMOUNT = 1e18

@@ -1,7 +1,8 @@
 """What a graph model that never saw a kernel adds to a search of it, in replay.
 
 Several models are trained on the file's other kernels, since one would hide the luck of training.
-A score is the kernel's best time over the best time found.
+A score is the kernel's best time over the best time found. Last comes what a steered round of a
+large layout job costs.
 """
 
 import os
@@ -12,18 +13,21 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import kendalltau
 
-from tilewright_model import candidates, replay
+from tilewright_core.layouts import LayoutProgram, Placement
+from tilewright_core.space import Space
+from tilewright_model import candidates, policy, replay
 from tilewright_model.graph import model_file, reading
 from tilewright_model.graph.ranking import training
 from tilewright_model.graph.ranking.ranker import Ranker
 from tilewright_model.graph.recorded import recorded
-from tilewright_model.graph.steering import recorded_prior
-from tilewright_model.problem import Prior
+from tilewright_model.graph.steering import Layouts, layout_prior, recorded_prior
+from tilewright_model.problem import Observation, Prior, Problem
 
 BUDGETS = (10, 25)
 
@@ -58,12 +62,40 @@ def methods(recording, prior):
         "search without a model": lambda seed: searched(recording, seed),
         "the model's order alone": lambda _: ordered[: max(BUDGETS)],
         "search with the model": lambda seed: steered(told, seed),
-        "the same, scores only": lambda seed: steered(told[:, :1], seed),
+        "the same, without the last layer": lambda seed: steered(told[:, :1], seed),
         "the same, its outputs shuffled": lambda seed: steered(
             np.random.default_rng(seed).permutation(told), seed
         ),
         "the same, its order reversed": lambda seed: steered(-told, seed),
     }
+
+
+def thinking_s(dots=120, trials=56):
+    """The CPU time of each round for a chain of products. Times are random: they cost nothing."""
+    lines = [
+        "HloModule chain",
+        "ENTRY e {",
+        *(f"{n} = f32[64,64] parameter({i})" for i, n in enumerate(("d0", "w"))),
+    ]
+    places, rng = [], np.random.default_rng(0)
+    for i in range(1, dots + 1):
+        contracting = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        lines.append(f"d{i} = f32[64,64] dot(d{i - 1}, w), {contracting}")
+        places += [Placement(f"dot{i}_{operand}", f"d{i}", operand) for operand in (0, 1)]
+    program = LayoutProgram("\n".join([*lines, "}"]), tuple(places))
+    space = Space.of({place.parameter: ["default", "0-1", "1-0"] for place in places})
+    graph = Layouts(program, space).graph(rng.integers(3, size=(32, len(places)), dtype=np.int16))
+    graph = replace(graph, configs=replace(graph.configs, times_ns=1 + rng.random(32)))
+    prior = layout_prior(trained([graph], "layout", 0, 5), program, space)
+    problem = Problem(space, default=dict.fromkeys(space.names, "default"), prior=prior)
+    while len(problem.observations) < trials:
+        started = time.process_time()
+        proposal = policy.propose(problem, 8)
+        if proposal.note:
+            raise RuntimeError(proposal.note)
+        yield time.process_time() - started
+        seen = (Observation(pick.config, 1 + rng.random()) for pick in proposal.picks)
+        problem = replace(problem, observations=(*problem.observations, *seen))
 
 
 def main():
@@ -110,6 +142,8 @@ def main():
         errors = units.std(0, ddof=1) / len(units) ** 0.5
         cells = (f"{m:.3f} ± {e:.3f} |" for m, e in zip(units.mean(0), errors, strict=True))
         print(f"| {name} |", *cells, f"{spent_s[name] / options.models / options.seeds:.2f} |")
+    rounds = ", ".join(f"{seconds:.2f}" for seconds in thinking_s())
+    print(f"\nCPU s for each round of a layout job with 240 parameters: {rounds}")
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def write(out: Path, rendered: Rendered) -> list[Path]:
     try:
         folder, files = _places(Path(os.path.expanduser(out)), rendered)
         for path in files:
-            _check(path)
+            check_place(path)
         # Drafts lie on the files' own file system. No folder is made until all are ready.
         near = next(above for above in (folder, *folder.parents) if above.exists())
         with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:
@@ -128,7 +128,7 @@ def _below(out: Path, name: PurePosixPath) -> PurePosixPath:
     return PurePosixPath(*name.parts[folders.index(given) + 1 :]) if given in folders else name
 
 
-def _check(path: Path) -> None:
+def check_place(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give --out a file's path.")
     if path.exists() and not path.is_file():

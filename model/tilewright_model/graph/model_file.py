@@ -83,6 +83,16 @@ def read(source: Source, name: str = "The model") -> Model:
         ) from None
 
 
+def is_model(path: Path) -> bool:
+    """Whether the file begins as a model does. It may still be damaged."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError:
+        return False
+    return start.startswith(b"PK") and _INDEX.encode() in start
+
+
 def to_bytes(parts: Mapping[str, Part]) -> bytes:
     listed = {
         name: {"settings": dict(part.settings), "arrays": list(part.arrays)}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,15 @@ class Example:
         """Reads those lines only."""
         return np.asarray(np.load(f"{self.path}.configs.npy", mmap_mode="r")[lines])
 
+    def is_whole(self) -> bool:
+        """False where a crash of the machine, or a person, has cut or removed its files."""
+        try:
+            self.scene()
+            self.features(np.array([self.configs - 1]))
+            return len(self.labels()) == self.configs
+        except (OSError, EOFError, ValueError, LookupError, BadZipFile):
+            return False
+
 
 _LABEL = np.dtype([("log_time", "f8"), ("variance", "f8"), ("key", "u8")])
 
@@ -61,7 +71,7 @@ def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | Non
     labels["variance"] = noise.deviation(seen.only(graph, lines).configs or configs) ** 2
     labels["variance"] /= configs.runs[lines].clip(min=1)
     try:
-        np.savez(f"{path}.npz", **scene.to_arrays())  # type: ignore[arg-type]
+        np.savez(f"{path}.npz", **scene.to_arrays())
         np.save(f"{path}.labels.npy", labels)
         np.save(f"{path}.configs.npy", configs.features[lines])
     except OSError as error:

@@ -21,7 +21,9 @@ from tilewright_model.graph.ranking.network import Network, Placed
 from tilewright_model.graph.ranking.optimizer import Optimizer
 
 CHECKPOINT_EVERY_S = 10.0
-_RATE, _DECAY, _WARM_UP = 3e-3, 0.15, 0.03
+_RATE, _WARM_UP = 3e-3, 0.03
+# Weight decay is this over the number of configs, up to 1: the more data, the less it is needed.
+_DECAY_CONFIGS = 1000
 _CONFIGS_A_STEP, _FEWEST_A_STEP, _STATES_A_STEP = 64, 8, 16_384
 _SCENES_KEPT = 32
 _VALIDATIONS, _VALID_GRAPHS, _VALID_CONFIGS = 10, 200, 256
@@ -61,6 +63,7 @@ class Fit:
             self._network = Network(examples[0].kind, width).to(device)
         self.best = copy.deepcopy(self._network)
         self.state = State()
+        self._decay = min(1, _DECAY_CONFIGS / sum(example.configs for example in self._train))
         self._optimizer = Optimizer(self._network)
 
         @lru_cache(_SCENES_KEPT)
@@ -73,13 +76,14 @@ class Fit:
         state, saved_at = self.state, time.monotonic()
         began = saved_at - state.elapsed_s
         done = self._done(budget)
+        progress(done, state)
         while done < 1:
             self._step(done)
             state.elapsed_s = time.monotonic() - began
             done = self._done(budget)
-            if done * _VALIDATIONS >= state.validations + 1:
+            if due := done * _VALIDATIONS >= state.validations + 1:
                 self._validate(done)
-            if done >= 1 or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+            if due or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
                 self._save(checkpoint)
                 saved_at = time.monotonic()
             progress(done, state)
@@ -107,7 +111,8 @@ class Fit:
         if not math.isfinite(value := loss.item()):
             raise TilewrightError(f"Training diverged at step {state.step}; try another --seed.")
         state.step += 1
-        self._optimizer.step(loss, state.step, _RATE * min(0.1 + done / _WARM_UP, 1 - done), _DECAY)
+        rate = _RATE * min(0.1 + done / _WARM_UP, 1 - done)
+        self._optimizer.step(loss, state.step, rate, self._decay)
         state.loss += (value - state.loss) / min(state.step, 100)
 
     def _validate(self, done: float) -> None:

@@ -41,8 +41,8 @@ class Optimizer(nn.Module):
             self.means.lerp_(gradient, 1 - _MOMENTUM)
             self.squares.lerp_(gradient.square(), 1 - _SQUARES)
             spread = (self.squares / (1 - _SQUARES**number)).sqrt() + 1e-8
-            updates = list((self.means / (1 - _MOMENTUM**number) / spread).split(self._sizes))
-            ahead = gradient.lerp(self.means, _MOMENTUM).split(self._sizes)
+            updates = list(torch.split(self.means / (1 - _MOMENTUM**number) / spread, self._sizes))
+            ahead = torch.split(gradient.lerp(self.means, _MOMENTUM), self._sizes)
             for shape, members in self._by_shape.items():
                 stack = torch.stack([ahead[member].view(shape) for member in members])
                 scaled = _orthogonal(stack) * (_MATRIX_PACE * max(shape) ** 0.5)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, sage
-from tilewright_model.graph.program import Configs, Graph, Kind
+from tilewright_model.graph.program import Graph, Kind
 from tilewright_model.graph.ranking.network import INPUTS, Network, Placed
 from tilewright_model.graph.ranking.seen import Seen
 
@@ -56,9 +56,9 @@ class Ranker:
         placed = Placed.on(self.network.score.weight.device, INPUTS[kind].scene(graph))
         return self.network.embed(placed, graph.configs.features)
 
-
-def order(configs: Configs, scores: NDArray[np.float64]) -> list[int]:
-    """The file's own config indices, best first. Repeats stay together; unread ones come last."""
-    by_row = np.append(scores, np.inf)[configs.rows]
-    indices: list[int] = np.lexsort((configs.rows, by_row)).tolist()
-    return indices
+    def order(self, graph: Graph) -> list[int]:
+        """The file's own config indices, best first. Repeats stay together; unread go last."""
+        scores = np.append(self.scores(graph), np.inf)
+        assert graph.configs is not None
+        indices: list[int] = np.lexsort((graph.configs.rows, scores[graph.configs.rows])).tolist()
+        return indices

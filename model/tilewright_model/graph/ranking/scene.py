@@ -33,8 +33,7 @@ class Scene:
 
     @classmethod
     def around(cls, graph: Graph, sites: Ints, links: Ints, facts: Arrays) -> "Scene":
-        # Call edges are left out: an npz file has none, and one model reads every format.
-        edges = graph.edges.reshape(-1, 2).astype(np.int64)
+        edges = all_edges(graph)
         near = np.zeros(len(graph), bool)
         near[sites] = True
         for _ in range(HOPS):
@@ -55,6 +54,11 @@ class Scene:
 
 
 _OWN = ("opcodes", "features", "edges", "sites", "links")
+
+
+def all_edges(graph: Graph) -> Ints:
+    """A called computation's root counts as one more operand of its caller."""
+    return np.concatenate([graph.edges.reshape(-1, 2), graph.calls.reshape(-1, 2)]).astype(np.int64)
 
 
 def operands(graph: Graph) -> list[list[int]]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tilewright_model.graph import sage
 from tilewright_model.graph.program import Graph
-from tilewright_model.graph.ranking.scene import Arrays, Scene, operands
+from tilewright_model.graph.ranking.scene import Arrays, Scene, all_edges, operands
 from tilewright_model.graph.ranking.tensors import LANES, RANK, SUBLANES, Floats, Tensors, padding
 
 WIDTH = 24 + 2 * 16 + 5 + 5
@@ -43,7 +43,7 @@ def scene(graph: Graph) -> Scene:
     sites = np.sort(np.argsort(-tensors.size_bytes, kind="stable")[:MAX_SITES])
     number = np.full(len(graph), -1)
     number[sites] = np.arange(len(sites))
-    links = number[graph.edges.reshape(-1, 2)]
+    links = number[all_edges(graph)]
     facts = {
         "output": extents[tiled],
         "windows": np.array([_window(graph, tensors, node) for node in tiled]),

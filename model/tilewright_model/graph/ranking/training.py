@@ -18,7 +18,7 @@ from tilewright_model.graph.ranking.fitting import Budget, Fit, State
 from tilewright_model.graph.ranking.ranker import REVISION
 
 KINDS: tuple[Kind, ...] = ("tile", "layout")
-_FIRST_STEPS, _STEPS_A_GRAPH = 1500, {"tile": 40, "layout": 200}
+_FIRST_STEPS, _STEPS_A_GRAPH = 800, {"tile": 40, "layout": 200}
 _CONFIGS_FOR_WIDE = 50_000
 
 Progress = Callable[[Kind, float, State], None]
@@ -44,6 +44,11 @@ def gather(graphs: Iterable[Graph], folder: Path, settings: Settings) -> list[Ex
     return [example for example in found if example is not None]
 
 
+def kinds(examples: Sequence[Example]) -> list[Kind]:
+    """Those that have training data."""
+    return [k for k in KINDS if any(one.kind == k and not one.validates for one in examples)]
+
+
 def train(
     examples: Sequence[Example],
     folder: Path,
@@ -51,11 +56,7 @@ def train(
     progress: Progress = lambda *_: None,
 ) -> dict[str, Part]:
     """A part for each kind that has training data. Goes on from any checkpoints in `folder`."""
-    by_kind = {
-        kind: [example for example in examples if example.kind == kind]
-        for kind in KINDS
-        if any(example.kind == kind and not example.validates for example in examples)
-    }
+    by_kind = {kind: [one for one in examples if one.kind == kind] for kind in kinds(examples)}
     return {
         kind: _part(own, folder, settings, settings.time_s / len(by_kind), progress)
         for kind, own in by_kind.items()

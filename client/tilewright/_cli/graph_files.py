@@ -1,0 +1,132 @@
+"""What the `graph` commands share: their files, their model and their progress."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilewright._cli.output import errors, literal, say
+from tilewright_core.errors import InputError
+
+if TYPE_CHECKING:
+    from tilewright_model.graph.model_file import Model
+    from tilewright_model.graph.program import Graph, Kind
+    from tilewright_model.graph.ranking.ranker import Ranker
+
+SPLITS = ("train", "valid", "test")
+_LINE_EVERY_S = 10
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(metavar="PATH...", help="TpuGraphs files (.npz, .pb), or folders of them."),
+]
+ModelPath = Annotated[
+    Path, typer.Option("--model", metavar="MODEL", help="A file that `graph train` wrote.")
+]
+Update = Callable[[float, str], None]
+
+
+def split_of(file: Path) -> str:
+    folder = Path(os.path.abspath(file)).parent.name
+    return folder if folder in SPLITS else ""
+
+
+def listed(paths: Sequence[Path], split: str = "") -> list[Path]:
+    from tilewright_model.graph import reading
+
+    if split and split not in SPLITS:
+        raise InputError(f"There is no split {split!r}; choose from {', '.join(SPLITS)}.")
+    found = reading.files(path.expanduser() for path in paths)
+    found = [file for file in found if split in ("", split_of(file))]
+    if split and not found:
+        raise InputError(f"None of the files is in a folder named {split}.")
+    return found
+
+
+def graphs(
+    files: Sequence[Path],
+    named: Sequence[Path],
+    update: Update,
+    max_configs: int | None = None,
+    seed: int = 0,
+) -> Iterator[tuple[Path, "Graph"]]:
+    """One at a time. An npz file of another schema is an error only if `named` has it."""
+    from tilewright_model.graph import reading
+
+    for number, file in enumerate(files):
+        update(number / len(files), f"Reading {file.name}")
+        try:
+            for graph in reading.read(file, max_configs=max_configs, seed=seed):
+                yield file, graph
+        except reading.ForeignFileError as error:
+            if len(files) == 1 or file in (path.expanduser() for path in named):
+                raise
+            say(f"Skipped: {error}", "yellow")
+
+
+def check_out(out: Path, option: str, inputs: Sequence[Path]) -> None:
+    """Before any long work, so that none is lost to a slip, and no data either."""
+    from tilewright._exporting import check_place
+    from tilewright_model.graph import model_file, reading
+
+    if os.path.isdir(out) or not os.path.isdir(out.parent):
+        raise InputError(f"{out} cannot be written: give {option} a file in a folder that exists.")
+    if os.path.exists(out):
+        check_place(out)
+        is_data = reading.is_graph_file(out) and not model_file.is_model(out)
+        if is_data or any(path.exists() and out.samefile(path) for path in inputs):
+            raise InputError(f"{out} is data that would be lost; choose another {option}.")
+
+
+def one_thread() -> None:
+    """Where cores are busy, torch's threads wait on each other and run many times slower."""
+    import torch
+
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)
+
+
+def rankers(model: "Model") -> Callable[["Kind"], "Ranker"]:
+    """Loads each of the model's networks when it is first needed."""
+    from functools import cache
+
+    @cache
+    def load(kind: "Kind") -> "Ranker":
+        model.part(kind)  # A missing one is told without the wait for torch.
+        from tilewright_model.graph import sage
+        from tilewright_model.graph.ranking.ranker import Ranker
+
+        one_thread()
+        return Ranker.load(model, kind, sage.device())
+
+    return load
+
+
+@contextmanager
+def progress() -> Iterator[Update]:
+    """A bar on a terminal, and otherwise a line now and then."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    said_at = time.monotonic()
+    columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns,
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=1)
+
+        def update(share: float, doing: str) -> None:
+            nonlocal said_at
+            bar.update(task, completed=share, description=literal(doing).plain)
+            if not errors.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
+                say(f"{share:.0%}: {doing}")
+                said_at = time.monotonic()
+
+        yield update

@@ -1,9 +1,11 @@
 """Tilewright finds the fastest correct config of a kernel, and remembers every measurement.
 
-Declare a kernel with `kernel`, search with `tune`, and look winners up with `best`.
+Declare a kernel with `kernel`, search with `tune`, look winners up with `best`, and get every
+measurement with `results`.
 """
 
 from tilewright._api import best, tune
+from tilewright._results import results
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
 from tilewright_core.kernel import kernel
@@ -21,5 +23,6 @@ __all__ = [
     "compile_c",
     "kernel",
     "load_c",
+    "results",
     "tune",
 ]

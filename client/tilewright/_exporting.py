@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _USERS = {"fill": "dbcsr", "gpu": "dbcsr, vllm and sglang", "partial": "vllm and sglang"}
 
-Text = str | Iterable[str]
+Text = str | Iterable[str] | bytes
 Rendered = Text | Mapping[str, Text]
 """One file's text, or the files of a format that fixes their names and folders."""
 
@@ -145,8 +145,11 @@ def _is_sqlite(path: Path) -> bool:
 
 
 def _draft(draft: Path, text: Text, final: Path) -> None:
-    with draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines([text] if isinstance(text, str) else text)
+    with draft.open("wb") as file:
+        if isinstance(text, bytes):
+            file.write(text)
+        else:
+            file.writelines(piece.encode() for piece in ([text] if isinstance(text, str) else text))
         file.flush()
         os.fsync(file.fileno())
     if final.exists():

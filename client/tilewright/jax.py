@@ -3,10 +3,19 @@
 Call `compile_for` in a kernel's `compile=`, and `load` in the kernel function.
 """
 
+from typing import Any
+
 from tilewright_worker.backends import require as _require
 
 _require("jax", "jax")
 
 from tilewright_worker.backends.jax.ahead import compile_for, load  # noqa: E402
 
-__all__ = ["compile_for", "load"]
+__all__ = ["compile_for", "load", "pallas_matmul"]
+
+
+def pallas_matmul(a: Any, b: Any, **config: Any) -> Any:
+    """A x B by the built-in kernel `pallas-matmul`, with one of its configs."""
+    from tilewright_worker.kernels.pallas_matmul.gemm import matmul
+
+    return matmul(a, b, **config)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from tilewright_core.values import Value
@@ -58,3 +59,9 @@ class Found:
     """Whether every shape asked for has a config."""
     next_offset: int | None = None
     """Where the next page begins, if there is one."""
+
+
+def timestamp(seconds: float) -> str:
+    """Seconds since 1970, spelt as `measured_at` is."""
+    moment = datetime.fromtimestamp(round(seconds, 3), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -58,3 +58,9 @@ def spell(values: Mapping[str, Value]) -> str:
     first = [key for key in "mnk" if key in values]
     keys = first + sorted(key for key in values if key not in first)
     return ",".join(f"{key}={values[key]}" for key in keys)
+
+
+def shape_order(shape: Shape) -> list[tuple[str, bool, Value]]:
+    """A key that sorts shapes by m, n and k, and then by the rest."""
+    keys = sorted(shape, key=lambda key: ("mnk".find(key) % 4 if len(key) == 1 else 3, key))
+    return [(key, isinstance(shape[key], str), shape[key]) for key in keys]

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from tilewright_core.answer import Answer, Found, Query
+from tilewright_core.answer import Answer, Found, Query, timestamp
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import suggestion
 from tilewright_core.recheck import Baseline
 from tilewright_core.stats import Verdict
 from tilewright_core.target import matching
-from tilewright_core.values import Config, Shape, Value, digest, spell
+from tilewright_core.values import Config, Shape, Value, digest, shape_order, spell
 from tilewright_db.database import insert
 from tilewright_db.tables import answers, jobs, kernels, now, problems, tasks
 
@@ -126,7 +125,7 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     elif not rows and not query.shapes:
         notes.append(f"{name} has no answers yet.")
     if not query.shapes:
-        picked = sorted(newest.values(), key=lambda row: (_order(row.shape), row.device))
+        picked = sorted(newest.values(), key=lambda row: (shape_order(row.shape), row.device))
     else:
         picked = []
         for shape, spellings in zip(query.shapes, keys, strict=True):
@@ -139,6 +138,40 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
                 notes.append(f"{name} has not been tuned for {spell(shape)}.")
     picked = list({id(row): row for row in picked}.values())
     return picked, Found((), tuple(notes), not notes and all(row.config for row in picked))
+
+
+def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple[str, ...]]:
+    """Like `rows`, with every version and toolchain, in the order of their problems' ids."""
+    notes: tuple[str, ...] = ()
+    if query.job is not None:
+        found, said = _of_job(connection, query.job)
+        notes = said.notes
+    else:
+        statement = _SELECT.select_from(problems.join(kernels).outerjoin(answers))
+        if query.kernel or query.version:
+            if not (known := versions(connection, query)):
+                return [], (_no_kernel(connection, query),)
+            statement = statement.where(problems.c.kernel_id.in_([v.id for v in known]))
+        found = connection.execute(statement).all()
+    if query.job is not None and query.kernel:
+        found = [row for row in found if row.kernel == query.kernel]
+    devices = sorted({row.device for row in found})
+    chosen = matching(((row.kind, row.device) for row in found), query.device)
+    if found and not chosen:
+        return [], (f"No device matches {query.device!r}; there are: {', '.join(devices)}.",)
+    found = [row for row in found if row.device in chosen]
+    if query.shapes and found:
+        examples = {row.kernel_id: row.shape for row in found}
+        known = connection.execute(sa.select(kernels).where(kernels.c.id.in_(examples))).all()
+        stored = {(row.kernel_id, row.shape_key) for row in found}
+        wanted = set()
+        for shape in query.shapes:
+            keys = {(v.id, key) for v in known for key in _keys(shape, v, examples[v.id])}
+            wanted |= keys
+            if not keys & stored:
+                notes += (f"There are no results for {spell(shape)}.",)
+        found = [row for row in found if (row.kernel_id, row.shape_key) in wanted]
+    return sorted(found, key=lambda row: row.problem_id), notes
 
 
 def _keys(shape: Shape, version: Any, example: Shape) -> list[str]:
@@ -186,18 +219,8 @@ def _no_kernel(connection: sa.Connection, query: Query) -> str:
     return f"The store has no results for {query.kernel!r}.{hint or stored}"
 
 
-def _order(shape: Shape) -> list[tuple[str, bool, Value]]:
-    keys = sorted(shape, key=lambda key: ("mnk".find(key) % 4 if len(key) == 1 else 3, key))
-    return [(key, isinstance(shape[key], str), shape[key]) for key in keys]
-
-
 def as_answer(row: Any) -> Answer:
     data = {key: value for key, value in row._mapping.items() if value is not None}
     if row.measured_at is not None:
         data["measured_at"] = timestamp(row.measured_at)
     return from_data(Answer, data)
-
-
-def timestamp(seconds: float) -> str:
-    moment = datetime.fromtimestamp(round(seconds, 3), UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.answer import timestamp
 from tilewright_core.audit import Audit, Forecast, summarise
 from tilewright_core.codec import from_data
 from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.trial import Phase, Status
 from tilewright_db import owners, rivals
-from tilewright_db.answers import timestamp
 from tilewright_db.jobs import ELAPSED_S, SILENT_S, no_such_job
 from tilewright_db.tables import jobs, measurements, problems, tasks, trials
 from tilewright_db.trials import DONE

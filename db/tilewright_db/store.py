@@ -7,8 +7,9 @@ from tilewright_core.errors import InputError
 from tilewright_core.history import Precedent
 from tilewright_core.imported import Imported, Row
 from tilewright_core.job import JobStatus
+from tilewright_core.record import RecordQuery, Records
 from tilewright_core.sweep import Sweeps
-from tilewright_db import answers, jobs, progress, sweeps
+from tilewright_db import answers, jobs, progress, records, sweeps
 from tilewright_db.database import Database
 from tilewright_db.memory import Memory
 
@@ -40,6 +41,10 @@ class Store:
     def sweeps(self, query: Query, max_results: int | None = None) -> Sweeps:
         with self.database.read() as connection:
             return sweeps.find(connection, query, max_results)
+
+    def records(self, asked: RecordQuery) -> Records:
+        with self.database.read() as connection:
+            return records.find(connection, asked)
 
     def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
         """Stores all of the files' rows or, if anything raises, none.

@@ -744,6 +744,80 @@ class Sweeps(_message.Message):
     next_offset: int
     def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ...) -> None: ...
 
+class RecordQuery(_message.Message):
+    __slots__ = ("query", "samples", "page")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    query: Query
+    samples: bool
+    page: str
+    def __init__(self, query: _Optional[_Union[Query, _Mapping]] = ..., samples: bool = ..., page: _Optional[str] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ("id", "job", "config_json", "phase", "status", "message", "median_ns", "paired_ns", "samples_ns", "build_s", "check_s", "timing_s", "measured_s", "origin", "predicted_ns")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
+    PHASE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_NS_FIELD_NUMBER: _ClassVar[int]
+    PAIRED_NS_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_NS_FIELD_NUMBER: _ClassVar[int]
+    BUILD_S_FIELD_NUMBER: _ClassVar[int]
+    CHECK_S_FIELD_NUMBER: _ClassVar[int]
+    TIMING_S_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_S_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_NS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    job: int
+    config_json: str
+    phase: str
+    status: str
+    message: str
+    median_ns: float
+    paired_ns: float
+    samples_ns: _containers.RepeatedScalarFieldContainer[float]
+    build_s: float
+    check_s: float
+    timing_s: float
+    measured_s: float
+    origin: str
+    predicted_ns: float
+    def __init__(self, id: _Optional[int] = ..., job: _Optional[int] = ..., config_json: _Optional[str] = ..., phase: _Optional[str] = ..., status: _Optional[str] = ..., message: _Optional[str] = ..., median_ns: _Optional[float] = ..., paired_ns: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., check_s: _Optional[float] = ..., timing_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., origin: _Optional[str] = ..., predicted_ns: _Optional[float] = ...) -> None: ...
+
+class Record(_message.Message):
+    __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_FIELD_NUMBER: _ClassVar[int]
+    FLOPS_FIELD_NUMBER: _ClassVar[int]
+    SPACE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PRUNED_SHARE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_S_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    answer: Answer
+    default: Values
+    flops: float
+    space_size: float
+    pruned_share: float
+    model_s: float
+    results: _containers.RepeatedCompositeFieldContainer[Result]
+    def __init__(self, number: _Optional[int] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., model_s: _Optional[float] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
+
+class Records(_message.Message):
+    __slots__ = ("records", "notes", "next_page")
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_FIELD_NUMBER: _ClassVar[int]
+    records: _containers.RepeatedCompositeFieldContainer[Record]
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    next_page: str
+    def __init__(self, records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_page: _Optional[str] = ...) -> None: ...
+
 class Origin(_message.Message):
     __slots__ = ("kernel", "device", "tool", "kind", "details")
     KERNEL_FIELD_NUMBER: _ClassVar[int]

@@ -79,6 +79,11 @@ class CoordinatorStub(object):
                 request_serializer=tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.Sweeps.FromString,
                 _registered_method=True)
+        self.FindRecords = channel.unary_unary(
+                '/tilewright.v1.Coordinator/FindRecords',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.RecordQuery.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.Records.FromString,
+                _registered_method=True)
         self.ImportRows = channel.stream_unary(
                 '/tilewright.v1.Coordinator/ImportRows',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.ImportBatch.SerializeToString,
@@ -177,6 +182,13 @@ class CoordinatorServicer(object):
 
     def FindSweeps(self, request, context):
         """Every config's result for the answers that FindAnswers gives, a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindRecords(self, request, context):
+        """The rows of the results view, a page at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -283,6 +295,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.FindSweeps,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.Query.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.Sweeps.SerializeToString,
+            ),
+            'FindRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRecords,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.RecordQuery.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.Records.SerializeToString,
             ),
             'ImportRows': grpc.stream_unary_rpc_method_handler(
                     servicer.ImportRows,
@@ -568,6 +585,33 @@ class Coordinator(object):
             '/tilewright.v1.Coordinator/FindSweeps',
             tilewright__proto_dot_coordinator__pb2.Query.SerializeToString,
             tilewright__proto_dot_coordinator__pb2.Sweeps.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tilewright.v1.Coordinator/FindRecords',
+            tilewright__proto_dot_coordinator__pb2.RecordQuery.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.Records.FromString,
             options,
             channel_credentials,
             insecure,

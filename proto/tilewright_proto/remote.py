@@ -16,6 +16,7 @@ from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.history import Precedent
 from tilewright_core.imported import Imported, Row
 from tilewright_core.job import JobRequest, JobStatus, Submitted
+from tilewright_core.record import RecordQuery, Records
 from tilewright_core.sweep import Sweeps
 from tilewright_core.trial import Lease, Receipt, Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
@@ -119,6 +120,9 @@ class Remote:
             rest = pack(pb.Query, replace(query, offset=offset))
             pages.append(unpack(Sweeps, self._call("FindSweeps", rest)))
         return replace(pages[-1], sweeps=tuple(one for page in pages for one in page.sweeps))
+
+    def records(self, asked: RecordQuery) -> Records:
+        return unpack(Records, self._call("FindRecords", pack(pb.RecordQuery, asked)))
 
     def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
         failure: list[BaseException] = []

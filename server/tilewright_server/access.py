@@ -42,6 +42,7 @@ ALLOWED: dict[str, frozenset[Role]] = {
         frozenset({Role.WORKER}),
     ),
     "GetDemand": frozenset(Role),
+    "FindRecords": _READERS,
 }
 # Probes carry no token, and the service's description is in the source for all to read.
 _PUBLIC = ("/grpc.health.", "/grpc.reflection.")

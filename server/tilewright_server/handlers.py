@@ -13,6 +13,7 @@ from tilewright_core.blob import Blob
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
+from tilewright_core.record import RecordQuery
 from tilewright_core.trial import Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto import coordinator_pb2_grpc as rpc
@@ -80,6 +81,10 @@ class Handlers(rpc.CoordinatorServicer):
     @_call
     def FindSweeps(self, request: pb.Query, _: Any) -> pb.Sweeps:
         return pack(pb.Sweeps, self.coordinator.sweeps(unpack(Query, request), RESULTS_PAGE))
+
+    @_call
+    def FindRecords(self, request: pb.RecordQuery, _: Any) -> pb.Records:
+        return pack(pb.Records, self.coordinator.records(unpack(RecordQuery, request)))
 
     @_call
     def ImportRows(self, batches: Iterable[pb.ImportBatch], _: Any) -> pb.Imported:

@@ -12,16 +12,19 @@ import pytest
 
 from support import need
 from tilewright._exporting import Export
-from tilewright._formats import smm_source
+from tilewright._formats import smm_cuda_source, smm_source
 from tilewright_core import sampling
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep, Sweeps
 from tilewright_core.target import Target
 from tilewright_worker import devices
+from tilewright_worker.backends.cuda.compiler import compile_cuda
 from tilewright_worker.child.loading import load_built_in
 from tilewright_worker.kernels.smm import generate
+from tilewright_worker.kernels.smm.cuda import plan
 from tilewright_worker.kernels.smm.vectors import PRELUDE
+from tilewright_worker.kernels.smm.workload import Problem
 
 SMM, VERSION = load_built_in("smm")
 SHAPES = [(5, 13, 7, "float64"), (5, 13, 7, "float32"), (13, 5, 9, "float64"), (1, 1, 1, "float32")]
@@ -129,3 +132,19 @@ def test_what_was_not_timed_as_this_code_is_refused(sweeps, change, words):
 def test_imported_winners_are_refused(sweeps):
     with pytest.raises(InputError, match="imported"):
         source_of([replace(sweeps[0], answer=replace(sweeps[0].answer, source="imported"))])
+
+
+def test_cuda_winners_compile_and_say_how_they_were_launched():
+    pytest.importorskip("cuda.bindings")
+    target, sweeps = Target.parse("cuda:90"), []
+    for size in (4, 23, 100):
+        shape = {"m": size, "n": size, "k": size, "dtype": "float64"}
+        config = SMM.default_for(shape, target, SMM.space_for(shape, target))
+        sweeps.append(Sweep(Answer("smm", VERSION, "H100", "", "", shape, config, confirmed=True)))
+    answers = tuple(sweep.answer for sweep in sweeps)
+    files = smm_cuda_source.export(Export(None, Query("smm"), Found(answers)))
+    for (name, source), answer in zip(files.items(), answers, strict=True):
+        p, config = Problem.of(answer.shape), answer.config
+        x, y = plan.grid(p, config, 1001)
+        source += f'static_assert(SMM_GRID_X(1001) == {x} && SMM_GRID_Y == {y}, "the grid");'
+        assert compile_cuda(source, name.removesuffix(".cu"), target, block=config["threads"])

@@ -12,6 +12,7 @@ from tilewright_core import (
     history,
     imported,
     job,
+    record,
     space,
     sweep,
     target,
@@ -21,21 +22,11 @@ from tilewright_core.values import canonical
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.convert import pack, unpack
 
+MODULES = [answer, bundle, estimate, fleet, history, imported, job, record, space, sweep, target]
+MODULES += [trial]
 MIRRORED = {
     name: kind
-    for module in (
-        answer,
-        bundle,
-        estimate,
-        fleet,
-        history,
-        imported,
-        job,
-        space,
-        sweep,
-        target,
-        trial,
-    )
+    for module in MODULES
     for name, kind in vars(module).items()
     if dataclasses.is_dataclass(kind)
 }

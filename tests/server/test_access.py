@@ -32,7 +32,7 @@ TOKENS = {role: f"{role}-0123456789abcdef" for role in ("read", "submit", "worke
 LINES = "".join(f"{role} {token}\n" for role, token in TOKENS.items())
 METHODS = pb.DESCRIPTOR.services_by_name["Coordinator"].methods
 READS = {"GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents", "GetDemand"}
-READS |= {"FindSweeps"}
+READS |= {"FindRecords", "FindSweeps"}
 WRITES = {"SubmitJob", "CancelJob", "ImportRows", "EstimateRunTime"}
 honest = Simulated(lambda _, config: 100 + config["x"], {"x": range(3)})
 

@@ -98,7 +98,7 @@ def test_the_interpreter_gives_the_right_product(shape, config):
     """It pads blocks with NaN, so anything read past an edge would show."""
     import jax
 
-    from tilewright_worker.kernels.pallas_matmul.gemm import matmul
+    from tilewright.jax import pallas_matmul as matmul
 
     assert config in configs(shape, "v5e")
     check(shape, jax.jit(partial(matmul, **config, interpret=True)))

@@ -120,13 +120,14 @@ def test_autoscale_asks_for_workers_frees_them_and_starts_them_again(cli, ray):
         assert workers.says("no cores today")["node"] == ray.node[:8]
         ray.broken.unlink()
         assert ended(server, job).state == "done"
+        [first] = (worker.name for worker in server.coordinator.workers())
 
         workers.says("ending its CPU workers")
         wait_for(lambda: ray("ray.available_resources().get('CPU')") == 1)
         assert ray("requested()") == []
 
         ray.hold_a_trial(server)
-        first, second = (worker.name for worker in server.coordinator.workers())
+        second = server.coordinator.workers()[-1].name  # The first may be forgotten by now.
         assert second == f"{first}.2" and f"/{ray.node[:8]}/" in first
         assert ray("requested()") and not workers.said("GPU")
         workers.process.terminate()

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import config_text, literal, print_json, say, show, table
+from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
+from tilewright._spelling import config_text
 from tilewright_core.job import JobRequest
 from tilewright_core.target import Target
 from tilewright_core.values import canonical, spell

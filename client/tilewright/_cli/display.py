@@ -8,17 +8,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tilewright._cli.output import (
-    clock,
-    errors,
-    fits,
-    literal,
-    nanoseconds,
-    say,
-    shared_keys,
-    table,
-)
-from tilewright_core.audit import Audit
+from tilewright._cli.output import clock, errors, fits, literal, say, table
+from tilewright._spelling import nanoseconds, shared_keys
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.values import spell
 
@@ -96,25 +87,6 @@ def failure_lines(status: JobStatus) -> list[str]:
     return [
         f"  {failure.count} {failure.status}: {' '.join(failure.example.split()):.300}"
         for failure in status.failures
-    ]
-
-
-def audit_lines(audit: Audit) -> list[str]:
-    pruning = "No pruned config has been tried yet."
-    if audit.pruned_tried:
-        pruning = f"Of {audit.pruned_tried} pruned configs tried as an audit, "
-        pruning += f"{audit.pruned_won} beat the model's picks"
-        closest = audit.pruned_slowdown
-        pruning += (
-            f"; the fastest took {closest:.2f}x the best time." if closest else "; all failed."
-        )
-    if not audit.pairs:
-        return [pruning]
-    share = audit.pairs_in_order / audit.pairs
-    return [
-        pruning,
-        f"The model's ranking held for {share:.0%} of {audit.pairs:,} pairs of configs; "
-        "chance gives 50%.",
     ]
 
 

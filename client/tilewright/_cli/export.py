@@ -22,6 +22,7 @@ FORMATS = {
     "markdown": "listings:as_markdown",
     "t4": "t4_writer:export",
     "c": "smm_source:export",
+    "cuda": "smm_cuda_source:export",
     "dbcsr": "dbcsr.parameters:export",
     "dbcsr-raw": "dbcsr.training:raw",
     "dbcsr-derived": "dbcsr.training:derived",

@@ -11,6 +11,7 @@ from tilewright._cli import display, options
 from tilewright._cli.output import clock, errors, literal, print_json, say, show, table
 from tilewright._cli.tune import report
 from tilewright._connect import connect
+from tilewright._spelling import audit_lines
 from tilewright_core.answer import Query
 from tilewright_core.codec import to_data
 from tilewright_core.errors import NoStoreError
@@ -100,7 +101,7 @@ def show_job(
         lines += [f"{spell(task.shape)}: {task.message}" for task in status.tasks if task.message]
         lines += [display.summary(status), *display.steering_lines(status)]
         lines += [*display.failure_lines(status)]
-        lines += display.audit_lines(status.audit) if status.audit else []
+        lines += audit_lines(status.audit) if status.audit else []
         lines += [
             f"{status.strategy} search, {status.model_s:.1f} s of thinking; {status.toolchain}"
         ]

@@ -18,6 +18,7 @@ from tilewright._cli import (
     jobs,
     recheck,
     replay,
+    report,
     serve,
     tune,
     workers,
@@ -34,6 +35,7 @@ app = typer.Typer(
 app.command()(tune.tune)
 app.command()(best.best)
 app.command()(recheck.recheck)
+app.command()(report.report)
 app.command("compile")(compile.compile_kernel)
 app.command("import")(import_files.import_files)
 app.command()(export.export)

@@ -13,12 +13,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from tilewright._spelling import config_text, nanoseconds, shared_keys, verdict_text
 from tilewright_core.answer import Answer, Found
-from tilewright_core.values import Config, Shape, spell
+from tilewright_core.values import spell
 
 errors = Console(stderr=True, highlight=False)
 
-_SHORT_CONFIG = 4
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -55,15 +55,6 @@ def show(*parts: Table | Text) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def nanoseconds(time_ns: float | None) -> str:
-    if time_ns is None:
-        return "-"
-    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if time_ns >= 0.9995 * size:
-            return f"{time_ns / size:.3g} {unit}" if time_ns < 1e12 else f"{time_ns / size:.0f} s"
-    return f"{time_ns:.3g} ns"
-
-
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return (
@@ -72,18 +63,14 @@ def clock(seconds: float) -> str:
 
 
 def verdict(answer: Answer) -> Text:
+    text = Text(verdict_text(answer))
     if answer.config is None:
-        return Text("no valid config" if answer.measured_at else "no answer", "red")
-    if answer.source == "predicted":
-        return Text("predicted", "cyan")
-    if not answer.confirmed:
-        return Text("not confirmed", "yellow")
-    if answer.is_default:
-        return Text("keep the default")
-    if answer.speedup is None:
-        return Text("no default to beat")
-    interval = f" ({answer.speedup_low:.2f} to {answer.speedup_high:.2f})"
-    return Text.assemble((f"{answer.speedup:.2f}x", "bold green"), interval)
+        text.stylize("red")
+    elif not answer.confirmed:
+        text.stylize("yellow" if answer.source == "measured" else "cyan")
+    else:
+        text.highlight_regex(r"^[\d.]+x", "bold green")
+    return text
 
 
 def print_answers(answers: Sequence[Answer]) -> None:
@@ -106,20 +93,6 @@ def print_answers(answers: Sequence[Answer]) -> None:
         ]
         show(title)
         show_with_configs(["shape", ">time", "speed-up (95%)", ">trials"], rows, group)
-
-
-def shared_keys(shapes: Sequence[Shape]) -> dict[str, str]:
-    """The text values, such as a dtype, that all the shapes have. They go in a title, once."""
-    shared = {k: v for k, v in shapes[0].items() if all(s.get(k) == v for s in shapes)}
-    words = {key: value for key, value in shared.items() if isinstance(value, str)}
-    return words if len(words) < len(shapes[0]) else {}
-
-
-def config_text(config: Config) -> str:
-    """In a long config, such as a program's layouts, only what is not left at `default`."""
-    shown = {k: v for k, v in config.items() if v != "default" or len(config) <= _SHORT_CONFIG}
-    rest = [f"({len(config) - len(shown)} at default)"] * (len(shown) < len(config))
-    return " ".join([*(f"{key}={value}" for key, value in shown.items()), *rest])
 
 
 def show_with_configs(

@@ -5,19 +5,12 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import (
-    literal,
-    nanoseconds,
-    print_json,
-    say,
-    show,
-    show_with_configs,
-    verdict,
-)
+from tilewright._cli.output import literal, print_json, say, show, show_with_configs, verdict
 from tilewright._cli.tune import run_job
 from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
+from tilewright._spelling import nanoseconds
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState

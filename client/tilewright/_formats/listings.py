@@ -7,8 +7,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from tilewright._cli.output import config_text, nanoseconds
 from tilewright._exporting import Export
+from tilewright._spelling import config_text, nanoseconds
 from tilewright_core.answer import Answer
 from tilewright_core.values import spell
 

@@ -102,9 +102,13 @@ class _Kernel:
 
 def export(job: Export) -> Iterator[str]:
     job.takes()
-    if (name := job.found.answers[0].kernel) != "smm":
-        raise InputError(f"The c format is only for the built-in kernel smm, not for {name}.")
-    winners = _current(job)
+    winners = current_winners(job)
+    for answer in winners:
+        if "algorithm" in (answer.config or {}):
+            raise InputError(
+                f"On {answer.device}, smm is CUDA C++, and the c format holds only CPU kernels. "
+                "Choose those with --device cpu, or use --format cuda."
+            )
     arches = {(s.answer.device, canonical(s.answer.shape)): s.arch for s in job.sweeps}
     kernels: dict[str, _Kernel] = {}
     for answer in winners:
@@ -118,8 +122,10 @@ def export(job: Export) -> Iterator[str]:
     return _source(list(kernels.values()))
 
 
-def _current(job: Export) -> list[Answer]:
+def current_winners(job: Export) -> list[Answer]:
     """The winners for which today's generator writes the very code that was timed."""
+    if (name := job.found.answers[0].kernel) != "smm":
+        raise InputError(f"This format is only for the built-in kernel smm, not for {name}.")
     winners = [answer for answer in job.winners if answer.source == "measured"]
     if not winners:
         raise InputError(
@@ -128,12 +134,6 @@ def _current(job: Export) -> list[Answer]:
     if left_out := len(job.winners) - len(winners):
         job.notes.append(f"Left out {left_out} of the shapes, which were imported and not tuned.")
         job.complete = False
-    for answer in winners:
-        if "algorithm" in (answer.config or {}):
-            raise InputError(
-                f"On {answer.device}, smm is CUDA C++, and the c format holds only CPU kernels. "
-                "Choose those with --device cpu."
-            )
     version = load_built_in("smm")[1]
     if stale := [answer for answer in winners if answer.kernel_version != version]:
         more = f" and {len(stale) - 1} more" if stale[1:] else ""

@@ -1,0 +1,121 @@
+"""The first section: what won for each shape, and by how much."""
+
+import statistics
+from collections.abc import Iterator
+
+import numpy as np
+
+from tilewright._report import drawing, heat_map
+from tilewright._report.blocks import (
+    Block,
+    Column,
+    Headlines,
+    Plot,
+    Table,
+    clip,
+    factor,
+    figure_text,
+)
+from tilewright._report.setup import Setup, gflops, speed_up
+from tilewright._spelling import config_text, nanoseconds, verdict_text
+from tilewright_core.trial import Phase, Status
+
+_MAX_NAMED = 32
+_COLUMNS = (
+    Column("shape"),
+    Column("winner", "code"),
+    Column("time", "number"),
+    Column("speed-up (95% interval)", "number"),
+    Column("GFlop/s", "number"),
+    Column("configs", "number"),
+)
+
+
+def blocks(setup: Setup, room: int, plots: bool) -> Iterator[Block]:
+    """`room` is how many characters the table may have."""
+    yield _headlines(setup)
+    yield _table(setup, room)
+    if plots:
+        if speed_ups := _speed_ups(setup):
+            yield speed_ups
+        yield from heat_map.plots(setup)
+
+
+def _headlines(setup: Setup) -> Headlines:
+    shapes = len(setup.records)
+    items = [(f"{shapes:,}", "shape" if shapes == 1 else "shapes")]
+    if gains := [gain for record in setup.records if (gain := speed_up(record.answer))]:
+        mean = ", geometric mean" * (len(gains) > 1)
+        items.append((factor(statistics.geometric_mean(gains)), f"the default's speed{mean}"))
+    if speeds := [speed for record in setup.records if (speed := gflops(record))]:
+        items.append((figure_text(max(speeds)), "GFlop/s" + " at most" * (len(speeds) > 1)))
+    tried = [
+        result.status
+        for record in setup.records
+        for result in record.results
+        if result.phase in (Phase.SEARCH, Phase.IMPORTED)
+    ]
+    if tried:
+        items.append((f"{len(tried):,}", "measurements" if setup.is_imported else "trials"))
+        items.append((f"{len(tried) - tried.count(Status.OK):,}", "failed"))
+    return Headlines(tuple(items))
+
+
+def _table(setup: Setup, room: int) -> Table:
+    rows: list[tuple[str, ...]] = []
+    for record, label in zip(setup.records, setup.labels, strict=True):
+        answer, speed = record.answer, gflops(record)
+        verdict = verdict_text(answer).replace("x (", "\N{MULTIPLICATION SIGN} (")
+        row = (
+            clip(label, 600),
+            clip(config_text(answer.config or {}), 2000),
+            nanoseconds(answer.median_ns).replace("us", "µs") if answer.median_ns else "",
+            "" if answer.source == "imported" and answer.config else verdict,
+            figure_text(speed) if speed else "",
+            f"{answer.trials:,}" if answer.trials else "",
+        )
+        room -= sum(map(len, row)) + 100
+        if room < 0 and rows:
+            break
+        rows.append(row)
+    caption = (
+        "Each winner is the fastest imported config. None was re-timed, so a close win may be luck."
+        if setup.is_imported
+        else "Speed-ups are over the default config, from re-timing both in turn after the search."
+    )
+    return Table(
+        "", _COLUMNS, rows, caption, len(setup.records) - len(rows)
+    ).without_empty_columns()
+
+
+def _speed_ups(setup: Setup) -> Plot | None:
+    found = [
+        (label, gain, *((gain, gain) if a.is_default else (a.speedup_low, a.speedup_high)))
+        for label, a in zip(setup.labels, (r.answer for r in setup.records), strict=True)
+        if (gain := speed_up(a))
+    ]
+    if len(found) < 2:
+        return None
+    if len(found) <= _MAX_NAMED:
+        figure, [axes] = drawing.panels(1, 1, 0.75 + 0.21 * len(found))
+        labels, gains, lows, highs = zip(*found, strict=True)
+        places = np.arange(len(found))
+        colours = [drawing.GREY if gain == 1 else drawing.BLUE for gain in gains]
+        axes.axvline(1, color=drawing.INK, linewidth=0.8)
+        axes.hlines(places, lows, highs, colours, linewidth=2)
+        axes.scatter(gains, places, 30, colours, zorder=3)
+        axes.set_yticks(places, [drawing.short(label, 48) for label in labels])
+        axes.set(ylim=(len(found) - 0.4, -0.6), xlabel="speed-up over the default")
+        drawing.log_ratios(axes.xaxis)
+    else:
+        figure, [axes] = drawing.panels(1, 1, 2.8)
+        _, gains, lows, highs = zip(*sorted(found, key=lambda row: -row[1]), strict=True)
+        places = np.arange(1, len(found) + 1)
+        axes.axhline(1, color=drawing.INK, linewidth=0.8)
+        axes.fill_between(places, lows, highs, color=drawing.SKY, alpha=0.4, step="mid", lw=0)
+        axes.step(places, gains, where="mid", color=drawing.BLUE)
+        axes.set(xlabel="shapes, by their speed-up", ylabel="speed-up over the default")
+        drawing.log_ratios(axes.yaxis)
+    axes.grid()
+    caption = "With 95% intervals. Where no config beat the default beyond doubt, it is kept."
+    return drawing.finish(figure, "speed-up", "Speed-up", setup.subject, caption)

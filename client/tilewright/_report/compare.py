@@ -1,0 +1,154 @@
+"""Two devices, toolchains or sources side by side, on the shapes that both have."""
+
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilewright._report import drawing
+from tilewright._report.blocks import Block, Column, Headlines, Plot, Section, Table, clip, factor
+from tilewright._report.setup import Setup
+from tilewright._spelling import config_text, nanoseconds
+from tilewright_core.errors import InputError
+from tilewright_core.values import canonical
+
+_MAX_ROWS = 500
+_MAX_PAIRS = 2
+
+
+def pairs(setups: Sequence[Setup], wanted: tuple[str, str] | None) -> list[tuple[Setup, Setup]]:
+    """The one asked for, or else each kernel's newest setup with the others of its shapes."""
+    if wanted:
+        a, b = (_named(setups, text) for text in wanted)
+        if a is b:
+            raise InputError(f"--compare names the same results twice: {_describe(a)}.")
+        if not _common(a, b):
+            raise InputError(f"{_describe(a)} has no answered shape in common with {_describe(b)}.")
+        return [(a, b)]
+    newest: dict[str, Setup] = {}
+    found: list[tuple[Setup, Setup]] = []
+    for setup in setups:
+        b = newest.setdefault(setup.records[0].answer.kernel, setup)
+        if b is not setup and len(found) < _MAX_PAIRS and _common(setup, b):
+            found.append((setup, b))
+    return found
+
+
+def section(a: Setup, b: Setup) -> Section:
+    common = _common(a, b)
+    answers = [(a.records[i].answer, b.records[j].answer) for i, j in common]
+    ratios = [x.median_ns / y.median_ns for x, y in answers if x.median_ns and y.median_ns]
+    items = [(f"{len(common):,}", "shapes in common")]
+    if ratios:
+        items.append(
+            (factor(statistics.geometric_mean(ratios)), "B's speed over A's, geometric mean")
+        )
+    items.append((f"{sum(x.config == y.config for x, y in answers):,}", "with the same winner"))
+    name_a, name_b = _names(a, b)
+    subject = f"{a.records[0].answer.kernel}, A: {name_a}, B: {name_b}"
+    plots = [plot] if (plot := _plot(a, b, common)) else []
+    blocks: tuple[Block, ...] = (Headlines(tuple(items)), _table(a, b, common), *plots)
+    return Section("Side by side", subject, f"A is {_describe(a)}. B is {_describe(b)}.", blocks)
+
+
+def _named(setups: Sequence[Setup], text: str) -> Setup:
+    """The newest that fits, by its device's whole name or else by any part of its description."""
+    text = text.casefold()
+    exact = [setup for setup in setups if setup.records[0].answer.device.casefold() == text]
+    if found := exact or [setup for setup in setups if text in _describe(setup).casefold()]:
+        return found[0]
+    listed = "".join(f"\n  {_describe(setup)}" for setup in setups[:20])
+    raise InputError(f"Nothing matches --compare {text!r}. Give a part of one of these:{listed}")
+
+
+def _describe(setup: Setup) -> str:
+    return f"{setup.subject} ({setup.detail})"
+
+
+def _names(a: Setup, b: Setup) -> tuple[str, str]:
+    """The first thing that they differ in; of toolchains, only the parts that do."""
+    x, y = a.records[0].answer, b.records[0].answer
+    if x.device != y.device:
+        return x.device, y.device
+    if x.toolchain != y.toolchain:
+        ours, theirs = x.toolchain.split(", "), y.toolchain.split(", ")
+        return (
+            ", ".join(part for part in ours if part not in theirs) or x.toolchain,
+            ", ".join(part for part in theirs if part not in ours) or y.toolchain,
+        )
+    if x.kernel_version != y.kernel_version:
+        return f"source {x.kernel_version[:8]}", f"source {y.kernel_version[:8]}"
+    return x.timing, y.timing
+
+
+def _common(a: Setup, b: Setup) -> list[tuple[int, int]]:
+    ours, theirs = (
+        {canonical(r.answer.shape): place for place, r in enumerate(s.records) if r.answer.config}
+        for s in (a, b)
+    )
+    return [(place, theirs[shape]) for shape, place in ours.items() if shape in theirs]
+
+
+def _table(a: Setup, b: Setup, common: list[tuple[int, int]]) -> Table:
+    rows: list[tuple[str, ...]] = []
+    for i, j in common[:_MAX_ROWS]:
+        x, y = a.records[i].answer, b.records[j].answer
+        ours, theirs = x.config or {}, y.config or {}
+        moved_ns, own_ns = b.time_of(j, ours), b.time_of(j, theirs)
+        changes = [
+            f"{key}={ours.get(key, 'none')}→{theirs.get(key, 'none')}"
+            for key in sorted(ours.keys() | theirs.keys())
+            if ours.get(key) != theirs.get(key)
+        ]
+        rows.append(
+            (
+                clip(a.labels[i], 200),
+                *(nanoseconds(one.median_ns).replace("us", "µs") for one in (x, y)),
+                factor(x.median_ns / y.median_ns) if x.median_ns and y.median_ns else "",
+                factor(moved_ns / own_ns) if moved_ns and own_ns else "",
+                clip(" ".join(changes) or f"the same: {config_text(ours)}", 400),
+            )
+        )
+    numbers = ("time on A", "time on B", "B's speed", "A's winner on B")
+    columns = (
+        Column("shape"),
+        *(Column(header, "number") for header in numbers),
+        Column("the winner, from A to B", "code"),
+    )
+    caption = (
+        "A and B were timed apart, so their ratio has no interval and includes any drift. "
+        "“A's winner on B” is its time over that of B's own winner, where it ran there."
+    )
+    return Table("", columns, rows, caption, len(common) - len(rows)).without_empty_columns()
+
+
+def _plot(a: Setup, b: Setup, common: list[tuple[int, int]]) -> Plot | None:
+    times = [(a.records[i].answer.median_ns, b.records[j].answer.median_ns) for i, j in common]
+    winners = np.array([pair for pair in times if all(pair)], dtype=float)
+    both = np.array(
+        [
+            (time_ns / a.least_ns[i], b.times[j][text] / b.least_ns[j])
+            for i, j in common
+            for text, time_ns in a.times[i].items()
+            if text in b.times[j]
+        ]
+    )
+    shown = [("The winners' times", winners, drawing.log_times)] * (len(winners) > 1)
+    if len(both) > len(common):
+        shown.append(("Configs timed on both, over the shape's best", both, drawing.log_ratios))
+    if not shown:
+        return None
+    figure, panels = drawing.panels(len(shown), 2, 3.8)
+    name_a, name_b = (drawing.short(name, 44) for name in _names(a, b))
+    for axes, (title, points, scale) in zip(panels, shown, strict=True):
+        ends = points.min() / 1.1, points.max() * 1.1
+        axes.plot(ends, ends, color=drawing.GREY, linewidth=0.8)
+        drawing.dots(axes, *points.T)
+        scale(axes.xaxis)
+        scale(axes.yaxis)
+        axes.set(title=title, xlabel=f"A: {name_a}", ylabel=f"B: {name_b}", xlim=ends, ylim=ends)
+        axes.grid()
+    caption = "What lies below the line does better on B, and what lies above it on A."
+    return drawing.finish(
+        figure, "side-by-side", "Side by side", a.records[0].answer.kernel, caption
+    )

@@ -1,0 +1,204 @@
+"""Measurements arranged for plotting: by kernel version, device and toolchain, then by shape."""
+
+import json
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright._formats.dbcsr import kernels as dbcsr
+from tilewright._spelling import shared_keys
+from tilewright_core import imported
+from tilewright_core.answer import Answer
+from tilewright_core.record import Record
+from tilewright_core.trial import Phase, Status
+from tilewright_core.values import Value, canonical, shape_order, spell
+
+# Text with more values than this, nearly one for each config, is a label and no parameter.
+_MAX_CATEGORIES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str
+    values: list[Value]
+    """Numbers first, in order."""
+    codes: NDArray[np.intp]
+    """For each line, the place of its value; -1 where it has none."""
+
+    @property
+    def is_numeric(self) -> bool:
+        return not any(isinstance(value, str) for value in self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """Records that differ only in shape. Times compare only within one record."""
+
+    records: tuple[Record, ...]
+
+    @property
+    def subject(self) -> str:
+        answer = self.records[0].answer
+        return " ".join(filter(None, [answer.kernel, spell(self.shared), "on", answer.device]))
+
+    @property
+    def detail(self) -> str:
+        answer = self.records[0].answer
+        if self.is_imported:
+            return f"imported from {answer.toolchain}"
+        return f"source {answer.kernel_version[:8]}, {answer.timing} timing, {answer.toolchain}"
+
+    @property
+    def is_imported(self) -> bool:
+        return self.records[0].answer.timing == imported.TIMING
+
+    @cached_property
+    def newest(self) -> str:
+        return max(record.answer.measured_at or "" for record in self.records)
+
+    @cached_property
+    def shared(self) -> dict[str, str]:
+        return shared_keys([record.answer.shape for record in self.records])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        shapes = (record.answer.shape for record in self.records)
+        kept = ({k: v for k, v in shape.items() if k not in self.shared} for shape in shapes)
+        return [_label(shape) for shape in kept]
+
+    @cached_property
+    def times(self) -> list[dict[str, float]]:
+        """For each shape, one time in nanoseconds for each config that ran, by its JSON."""
+        return [_times(record) for record in self.records]
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """The arrays here have a line for each entry of `times`. This is each line's shape."""
+        return np.repeat(np.arange(len(self.records)), [len(times) for times in self.times])
+
+    @cached_property
+    def times_ns(self) -> NDArray[np.float64]:
+        return np.array([time_ns for times in self.times for time_ns in times.values()])
+
+    @cached_property
+    def least_ns(self) -> NDArray[np.float64]:
+        """For each shape; NaN where nothing ran."""
+        return np.array([min(times.values(), default=math.nan) for times in self.times])
+
+    @cached_property
+    def configs(self) -> dict[str, dict[str, Value]]:
+        texts = dict.fromkeys(text for times in self.times for text in times)
+        return {text: json.loads(text) for text in texts}
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """Those that take more than one value."""
+        places = {text: place for place, text in enumerate(self.configs)}
+        lines = np.array([places[text] for times in self.times for text in times], dtype=np.intp)
+        varied = columns(list(self.configs.values()))
+        kept = [
+            parameter
+            for parameter in varied
+            if parameter.is_numeric
+            or len(parameter.values) <= max(_MAX_CATEGORIES, len(places) / 2)
+        ]
+        return [Parameter(p.name, p.values, p.codes[lines]) for p in kept or varied]
+
+    def time_of(self, shape: int, config: dict[str, Value] | None) -> float | None:
+        text = self._texts.get(canonical(config))
+        return None if text is None else self.times[shape].get(text)
+
+    def is_config(self, configs: Iterable[dict[str, Value] | None]) -> NDArray[np.bool_]:
+        """Marks the line of one config for each shape."""
+        wanted = (self._texts.get(canonical(config)) for config in configs)
+        marks = [
+            text == one for times, one in zip(self.times, wanted, strict=True) for text in times
+        ]
+        return np.array(marks, dtype=bool)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """PostgreSQL spells JSON its own way, so the text of each config that is named is found."""
+        named = [c for r in self.records for c in (r.answer.config, r.default) if c is not None]
+        wanted = {frozenset(config.items()) for config in named}
+        return {
+            canonical(config): text
+            for text, config in self.configs.items()
+            if frozenset(config.items()) in wanted
+        }
+
+
+def arrange(records: Iterable[Record]) -> list[Setup]:
+    """Newest first."""
+    groups: dict[tuple[str, ...], list[Record]] = {}
+    for record in records:
+        a = record.answer
+        if a.config is not None or record.results:
+            key = a.kernel, a.kernel_version, a.device, a.toolchain, a.timing
+            groups.setdefault(key, []).append(record)
+    setups = [
+        Setup(tuple(sorted(group, key=lambda record: shape_order(record.answer.shape))))
+        for group in groups.values()
+    ]
+    return sorted(setups, key=lambda setup: setup.newest)[::-1]
+
+
+def columns(mappings: list[dict[str, Value]]) -> list[Parameter]:
+    """The keys that vary among shapes or configs, with a line for each of those."""
+    found = []
+    for name in sorted({name for mapping in mappings for name in mapping}):
+        cells = [mapping.get(name) for mapping in mappings]
+        if len(distinct := set(cells)) > 1:
+            present = (value for value in distinct if value is not None)
+            values = sorted(present, key=lambda value: (isinstance(value, str), value))
+            places: dict[Value | None, int] = {value: code for code, value in enumerate(values)}
+            found.append(Parameter(name, values, np.array([places.get(c, -1) for c in cells])))
+    return found
+
+
+def speed_up(answer: Answer) -> float | None:
+    """Only a confirmed one: the best so far of a search may be luck."""
+    if not answer.confirmed:
+        return None
+    return 1.0 if answer.is_default else answer.speedup
+
+
+def gflops(record: Record) -> float | None:
+    answer, flops = record.answer, record.flops
+    if answer.toolchain == dbcsr.TOOL and answer.median_ns:
+        m, n, k = (int(answer.shape[key]) for key in "mnk")
+        return dbcsr.gflops_of((m, n, k), answer.median_ns)
+    return flops / answer.median_ns if flops and answer.median_ns else None
+
+
+def _label(shape: dict[str, Value]) -> str:
+    if shape.keys() == set("mnk"):
+        return "\N{MULTIPLICATION SIGN}".join(str(shape[key]) for key in "mnk")
+    return spell(shape).replace(",", ", ") or "the program"
+
+
+def _times(record: Record) -> dict[str, float]:
+    """A search's newest time with drift taken out, or the median of imported repeats."""
+    runs: dict[str, list[float]] = {}
+    retimed: dict[str, float] = {}
+    wrong = set()
+    for result in record.results:
+        text = result.config_json
+        if result.median_ns is None:
+            if result.status == Status.WRONG_RESULT:
+                wrong.add(text)
+        elif result.phase == Phase.IMPORTED:
+            runs.setdefault(text, []).append(result.median_ns)
+        elif result.phase == Phase.SEARCH:
+            runs[text] = [result.paired_ns or result.median_ns]
+            wrong.discard(text)
+        elif result.phase == Phase.CONFIRM:
+            retimed[text] = result.median_ns
+    # A recheck on a new toolchain has only re-timed a few configs.
+    times = {text: statistics.median(some) for text, some in runs.items()} or retimed
+    return {text: time_ns for text, time_ns in times.items() if text not in wrong}

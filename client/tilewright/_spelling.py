@@ -1,0 +1,76 @@
+"""Figures and answers in words, alike on a terminal and on a page."""
+
+from collections.abc import Sequence
+
+from tilewright_core.answer import Answer
+from tilewright_core.audit import Audit
+from tilewright_core.values import Config, Shape
+
+_SHORT_CONFIG = 4
+
+
+def nanoseconds(time_ns: float | None) -> str:
+    if time_ns is None:
+        return "-"
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if time_ns >= 0.9995 * size:
+            return f"{time_ns / size:.3g} {unit}" if time_ns < 1e12 else f"{time_ns / size:.0f} s"
+    return f"{time_ns:.3g} ns"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return (
+                f"{seconds / size:.3g} {unit}"
+                if seconds < 100 * size
+                else f"{seconds / size:,.0f} {unit}"
+            )
+    return f"{seconds:.3g} s"
+
+
+def verdict_text(answer: Answer) -> str:
+    if answer.config is None:
+        return "no valid config" if answer.measured_at else "no answer"
+    if answer.source != "measured":
+        return answer.source
+    if not answer.confirmed:
+        return "not confirmed"
+    if answer.is_default:
+        return "keep the default"
+    if answer.speedup is None:
+        return "no default to beat"
+    return f"{answer.speedup:.2f}x ({answer.speedup_low:.2f} to {answer.speedup_high:.2f})"
+
+
+def shared_keys(shapes: Sequence[Shape]) -> dict[str, str]:
+    """The text values, such as a dtype, that all the shapes have. They go in a title, once."""
+    shared = {k: v for k, v in shapes[0].items() if all(s.get(k) == v for s in shapes)}
+    words = {key: value for key, value in shared.items() if isinstance(value, str)}
+    return words if len(words) < len(shapes[0]) else {}
+
+
+def config_text(config: Config) -> str:
+    """In a long config, such as a program's layouts, only what is not left at `default`."""
+    shown = {k: v for k, v in config.items() if v != "default" or len(config) <= _SHORT_CONFIG}
+    rest = [f"({len(config) - len(shown)} at default)"] * (len(shown) < len(config))
+    return " ".join([*(f"{key}={value}" for key, value in shown.items()), *rest])
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    pruning = "No pruned config has been tried yet."
+    if audit.pruned_tried:
+        pruning = f"Of {audit.pruned_tried} pruned configs tried as an audit, "
+        pruning += f"{audit.pruned_won} beat the model's picks"
+        closest = audit.pruned_slowdown
+        pruning += (
+            f"; the fastest took {closest:.2f}x the best time." if closest else "; all failed."
+        )
+    if not audit.pairs:
+        return [pruning]
+    share = audit.pairs_in_order / audit.pairs
+    return [
+        pruning,
+        f"The model's ranking held for {share:.0%} of {audit.pairs:,} pairs of configs; "
+        "chance gives 50%.",
+    ]

@@ -1,0 +1,172 @@
+"""The page as a browser shows it."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from contextlib import closing
+
+import pytest
+from PIL import Image
+
+from support import need
+from tilewright._report import answers, compare, drawing, failures, page, search, spread, why
+from tilewright._report.blocks import Plot
+from tilewright._report.setup import arrange
+from tilewright._results import gather
+from tilewright_core.answer import Query
+from tilewright_core.imported import Origin, Row, spelt
+from tilewright_db.database import Database
+from tilewright_db.store import Store
+
+MARKUP = '<script>document.title="ran"</script><img src=x>$\\frac{$ {{7*7}} 行列'
+PROBE = """<iframe src="page.html" style="width: 900px"></iframe><script>
+onload = () => {
+  const page = frames[0].document, texts = nodes => [...nodes].map(node => node.textContent);
+  document.body.textContent = JSON.stringify({
+    title: page.title,
+    text: page.body.innerText,
+    tags: [...new Set([...page.querySelectorAll("*")].map(node => node.localName))],
+    headings: texts(page.querySelectorAll("h2")),
+    rows: [...page.querySelectorAll("tbody tr")].map(row => texts(row.cells)),
+    plots: [...page.images].map(image => [image.alt, image.naturalWidth]),
+    sources: [...page.querySelectorAll("[src], [href]")].map(
+      node => (node.getAttribute("src") || node.getAttribute("href")).slice(0, 5)),
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  });
+};</script>"""
+
+
+def browse(folder):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium")
+    (folder / "probe.html").write_text(PROBE)
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-quic"
+    flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    command = [chromium, *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command += [f"--user-data-dir={folder / 'profile'}", (folder / "probe.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
+    assert all(width for _, width in seen["plots"]) and seen["overflow"] <= 0
+    assert set(seen["sources"]) <= {"data:", "#sect"} and "script" not in seen["tags"]
+    return seen
+
+
+def setups(db):
+    return arrange(gather(Query(), db, None).records)
+
+
+def imported(db, rows):
+    with closing(Store(Database(db))) as store:
+        store.import_rows([rows])
+    return setups(db)
+
+
+def test_a_job_shows_its_answers_first_then_how_and_why(cli, tuner):
+    found = tuner(cli.db, trials=30, cold=True)
+    files = cli.json("report", "--job", 1, "--out", "page.html", "--png")["files"]
+    seen = browse(cli.folder)
+    titles = [heading.partition(" fake")[0] for heading in seen["headings"]]
+    assert titles == ["Answers", "How the search went", "Why"]
+    for answer, row in zip(found, seen["rows"], strict=False):
+        assert f"tile={answer.shape['m']}" in row[1] and "order=columns" in row[1]
+        assert row[3].startswith(f"{answer.speedup:.2f}\N{MULTIPLICATION SIGN} (")
+    names = "speed-up heat-map-speed-up heat-map-time progress predictions time importance"
+    names += " parameters correlations"
+    assert files == ["page.html", *(f"page-plots/{name}.png" for name in names.split())]
+    assert len(seen["plots"]) == len(files) - 1
+    assert all(Image.open(cli.folder / file).width == 1500 for file in files[1:])
+    assert "The 3 spaces have 108 valid configs, of which 83.3% were tried." in seen["text"]
+
+
+def test_names_and_messages_stay_text(cli):
+    origin = Origin(MARKUP, MARKUP, MARKUP)
+    rows = [
+        Row(origin, spelt({MARKUP: size}), spelt({MARKUP: MARKUP * (1 + i % 2), "i": i}), 9.0 + i)
+        for size in (1, 2)
+        for i in range(14)
+    ]
+    message = f"\x1b[31m</td></table>{MARKUP}"
+    rows.append(Row(origin, spelt({MARKUP: 1}), spelt({"i": 99}), None, "crash", message=message))
+    imported(cli.db, rows)
+    (cli.folder / "matplotlibrc").write_text("text.usetex: True")
+    assert "Warning" not in cli("report", "--out", "page.html").stderr
+    seen = browse(cli.folder)
+    assert seen["title"] == f"{MARKUP} · Tilewright"
+    assert ["crash", "1", f"</td></table>{MARKUP}"] in [row[:3] for row in seen["rows"]]
+
+
+def test_two_devices_stand_side_by_side(store, tuner):
+    tuner(store, "Slow CPU", 3, strategy="exhaustive", shapes=[(8, 4), (8, 8), (16, 4)])
+    tuner(store, "Fast CPU", strategy="exhaustive", shapes=[(8, 4), (8, 8), (4, 4)])
+    both = setups(store)
+    [(slow, fast)] = compare.pairs(both, None)
+    assert compare.pairs(both, ("fast", "slow cpu")) == [(fast, slow)]
+    with drawing.house_style():
+        headlines, table, _ = compare.section(slow, fast).blocks
+    assert [figure for figure, _ in headlines.items] == ["2", "3.00\N{MULTIPLICATION SIGN}", "2"]
+    assert table.rows[0][1:3] == ("9.6 µs", "3.2 µs")
+    assert failures.table(fast).rows[0][:3] == ("crash", "6", "It crashed.")
+
+
+def test_what_cannot_be_reported_is_refused_and_leaves_no_page(cli, tuner):
+    assert "no store" in cli("report", "--out", "a.html", status=1).stderr.lower()
+    tuner(cli.db, trials=2, strategy="random")
+    for arguments, status, cause in [
+        (["fkae"], 1, "Did you mean 'fake'"),
+        (["--job", 5], 2, "no job 5"),
+        (["--compare", "Test", "H100"], 2, "fake on Test CPU"),
+        (["--out", cli.db], 2, "a database's file"),
+    ]:
+        assert cause in cli("report", "--out", "a.html", *arguments, status=status).stderr
+    assert not (cli.folder / "a.html").exists()
+
+
+ORIGIN = Origin("odd", "gpu", "tool")
+ODD = {
+    "one time": [Row(ORIGIN, spelt({"m": 1}), spelt({"a": 1}), 5.0)],
+    "only failures": [Row(ORIGIN, spelt({"m": 1}), spelt({"a": 1}), None, "timeout")],
+    "no times": [Row(ORIGIN, spelt({"m": m}), spelt({"a": 1}), role="winner") for m in (1, 2)],
+    "equal times": [
+        Row(ORIGIN, spelt({"m": m}), spelt({"a": a}), 5.0) for m in (1, 2) for a in range(15)
+    ],
+    "ragged": [
+        Row(ORIGIN, spelt({"m": m, "nk"[m % 2]: m}), spelt({"ab"[a % 2]: a or "x"}), 10.0**a)
+        for m in range(30)
+        for a in range(m % 7 + 1)
+    ],
+    "scattered": [
+        Row(ORIGIN, spelt({"m": i, "n": i * 7 % 50, "k": i % 9}), spelt({"a": 1}), 1.0 + i)
+        for i in range(50)
+    ],
+}
+PLOTS = {
+    "one time": [],
+    "only failures": [],
+    "no times": [],
+    "equal times": ["heat-map-time", "parameters", "run-times"],
+    "ragged": ["heat-map-time", "importance", "parameters", "run-times"],
+    "scattered": ["heat-map-time", "run-times"],
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("case", ODD)
+def test_odd_data_gets_the_plots_that_it_can(tmp_path, case):
+    [setup] = imported(tmp_path / "a.db", ODD[case])
+    with drawing.house_style():
+        blocks = [*answers.blocks(setup, 10**6, True), *search.blocks(setup), *why.blocks(setup)]
+        blocks.append(spread.plot(setup))
+    assert [block.name for block in blocks if isinstance(block, Plot)] == PLOTS[case]
+
+
+def test_a_long_table_is_cut_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "_ANSWER_CHARACTERS", 5000)
+    rows = [Row(ORIGIN, spelt({"m": m}), spelt({"a": 1}), role="winner") for m in range(100)]
+    sections = page.sections(imported(tmp_path / "a.db", rows), None, [])
+    text = page.html("odd", sections, 0, [])
+    left_out = int(re.search(r"no room for (\d+) further rows", text)[1])
+    assert left_out and text.count('<td class="code">a=1') == 100 - left_out

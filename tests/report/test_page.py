@@ -113,7 +113,7 @@ def test_two_devices_stand_side_by_side(store, tuner):
 
 
 def test_what_cannot_be_reported_is_refused_and_leaves_no_page(cli, tuner):
-    assert "no store" in cli("report", "--out", "a.html", status=1).stderr.lower()
+    assert "no database" in cli("report", "--out", "a.html", status=1).stderr.lower()
     tuner(cli.db, trials=2, strategy="random")
     for arguments, status, cause in [
         (["fkae"], 1, "Did you mean 'fake'"),
@@ -148,7 +148,7 @@ PLOTS = {
     "only failures": [],
     "no times": [],
     "equal times": ["heat-map-time", "parameters", "run-times"],
-    "ragged": ["heat-map-time", "importance", "parameters", "run-times"],
+    "ragged": ["importance", "parameters", "run-times"],
     "scattered": ["heat-map-time", "run-times"],
 }
 

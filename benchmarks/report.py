@@ -37,7 +37,8 @@ def import_sweeps(folder, db):
                 cells = [*shape.values(), *values, time_ns * rng.uniform(1, 1.1)]
                 lines.append(",".join(map(str, cells)))
         (table := folder / f"{device}.csv").write_text("\n".join(lines))
-        columns = ["--shape-columns", "m,n,k", "--time-column", "time_ns"]
+        columns = ["--shape-columns", "m,n,k", "--time-column", "time_ns", "--unit", "ns"]
+        columns += ["--config-columns", ",".join(fleet.PARAMETERS)]
         tilewright("import", table, "--kernel", "gemm", "--device", device, *columns, "--db", db)
 
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_model.symmetric_trees import LEVELS, Forest
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
 MIN_RESULTS = 24
 # With fewer configs than this, a shape's rank correlation is mostly chance.
 MIN_FOR_CORRELATION = 6
-_MAX_RESULTS = 6000
+_MAX_RESULTS, _MAX_CELLS = 4500, 150_000
 _FOLDS = 3
-_TREES = 16
 
 
 @dataclass(frozen=True)
@@ -26,33 +27,33 @@ class Importance:
 
 
 def importance(
-    configs: Floats, shapes: Floats, groups: Integers, log_times: Floats, seed: int = 0
+    configs: Integers, shapes: Integers, groups: Integers, log_times: Floats, seed: int = 0
 ) -> Importance | None:
-    """Permutation importance under extra trees; None with too few results or nothing to explain.
+    """Permutation importance under boosted trees; None with too few results or nothing to explain.
 
-    `configs` has a line for each result, `shapes` one for each group. The trees see the shape too,
-    so a parameter counts even when its best value differs from shape to shape.
+    `configs` has a line for each result, `shapes` one for each group, and both hold the places of
+    values in their order. The trees see the shape too, so a parameter counts even when its best
+    value differs from shape to shape.
     """
-    from sklearn.ensemble import ExtraTreesRegressor
-
     rng = np.random.default_rng(seed)
-    lines = _whole_groups(groups, rng)
+    lines = _whole_groups(groups, min(_MAX_RESULTS, _MAX_CELLS // configs.shape[1]), rng)
     groups, log_times = groups[lines], log_times[lines]
     y = _centred(log_times, groups)
     if len(lines) < MIN_RESULTS or y.var() < 1e-12:
         return None
-    x = np.hstack([configs[lines], shapes[groups]]).astype(np.float32)
+    x = np.hstack([configs[lines], shapes[groups]])
+    x -= x.min(axis=0)
+    x = x * LEVELS // (x.max(axis=0) + 1).clip(LEVELS)
     lost, added = 0.0, np.zeros(configs.shape[1])
     for fold in range(_FOLDS):
         held = np.arange(len(y)) % _FOLDS == fold
-        trees = ExtraTreesRegressor(_TREES, min_samples_leaf=2, random_state=seed)
-        trees.fit(x[~held], y[~held])
-        tests = np.tile(x[held], (1 + len(added), 1, 1))
-        for column, test in enumerate(tests[1:]):
-            test[:, column] = x[_shuffled_within(groups, rng), column][held]
-        predicted = trees.predict(tests.reshape(-1, x.shape[1])).reshape(len(tests), -1)
-        errors = ((predicted - y[held]) ** 2).sum(axis=1)
-        lost, added = lost + errors[0], added + errors[1:] - errors[0]
+        forest = Forest.fit(x[~held], y[~held])
+        error = ((forest.predict(x[held]) - y[held]) ** 2).sum()
+        lost += error
+        for column in sorted(forest.columns & set(range(len(added)))):
+            shuffled = x[held]
+            shuffled[:, column] = x[_shuffled_within(groups, rng), column][held]
+            added[column] += ((forest.predict(shuffled) - y[held]) ** 2).sum() - error
     added = added.clip(0)
     return Importance(added / max(added.sum(), 1e-12), 1 - lost / (y**2).sum())
 
@@ -86,16 +87,16 @@ def _centred(values: Floats, groups: Integers) -> Floats:
     return np.asarray(values - means[groups])
 
 
-def _whole_groups(groups: Integers, rng: np.random.Generator) -> Integers:
+def _whole_groups(groups: Integers, most: int, rng: np.random.Generator) -> Integers:
     """A sample, in random order, that keeps enough of each group to compare its configs."""
     lines = rng.permutation(len(groups))
     counts = np.bincount(groups)
     lines = lines[counts[groups[lines]] > 1]
-    if len(lines) <= _MAX_RESULTS:
+    if len(lines) <= most:
         return lines
     chosen = rng.permutation(np.flatnonzero(counts > 1))
-    enough = np.searchsorted(np.cumsum(counts[chosen].clip(max=40)), _MAX_RESULTS) + 1
-    return lines[np.isin(groups[lines], chosen[:enough])][:_MAX_RESULTS]
+    enough = np.searchsorted(np.cumsum(counts[chosen].clip(max=40)), most) + 1
+    return lines[np.isin(groups[lines], chosen[:enough])][:most]
 
 
 def _shuffled_within(groups: Integers, rng: np.random.Generator) -> Integers:

@@ -25,9 +25,9 @@ def test_correlations_are_spearmans_within_each_shape(seed):
 
 def test_a_parameter_matters_though_its_best_value_differs_by_shape():
     rng = np.random.default_rng(0)
-    groups, configs = np.repeat([0, 1], 150), rng.integers(0, 4, (300, 3)).astype(float)
+    groups, configs = np.repeat([0, 1], 150), rng.integers(0, 4, (300, 3))
     times = np.where(groups, configs[:, 1], -configs[:, 1]) + 50 * groups + rng.normal(0, 0.1, 300)
-    shapes = np.array([[0.0], [1.0]])
+    shapes = np.array([[0], [1]])
     found = influence.importance(configs, shapes, groups, times)
     assert found.shares[1] > 0.9 and found.explained > 0.9
     assert influence.importance(configs, shapes, groups, rng.normal(size=300)).explained < 0.1

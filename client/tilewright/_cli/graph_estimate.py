@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import literal, nanoseconds, print_json, say, show, table
+from tilewright._cli.output import literal, print_json, say, show, table
+from tilewright._spelling import nanoseconds
 from tilewright_core import blob
 from tilewright_core.errors import InputError
 from tilewright_core.estimate import (

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tilewright._cli import graph_files, options
-from tilewright._cli.output import literal, nanoseconds, print_json, say, show, table
+from tilewright._cli.output import literal, print_json, say, show, table
+from tilewright._spelling import nanoseconds
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:

@@ -45,8 +45,8 @@ def blocks(setup: Setup) -> Iterator[Block]:
 
 def _importance(setup: Setup) -> influence.Importance | None:
     sizes = [key.codes for key in columns([record.answer.shape for record in setup.records])]
-    shapes = np.array(sizes, dtype=float).reshape(len(sizes), len(setup.records)).T
-    configs = np.array([parameter.codes for parameter in setup.parameters], dtype=float).T
+    shapes = np.array(sizes, dtype=np.intp).reshape(len(sizes), len(setup.records)).T
+    configs = np.array([parameter.codes for parameter in setup.parameters]).T
     return influence.importance(configs, shapes, setup.groups, np.log(setup.times_ns))
 
 
@@ -61,8 +61,8 @@ def _importance_plot(
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.tick_params(axis="y", length=0)
     caption = (
-        "Each parameter's share of the error that shuffling it adds to a forest of trees, which "
-        f"predicts {explained:.0%} of the variance in the log times of configs that it has not "
+        "Each parameter's share of the error that shuffling it adds to boosted trees, which "
+        f"predict {explained:.0%} of the variance in the log times of configs that they have not "
         "seen. Parameters that vary together share their credit."
     )
     return drawing.finish(figure, "importance", "Which parameters matter", setup.subject, caption)

@@ -37,7 +37,9 @@ def layout(options):
     [graph] = reading.read(options.data / UNET)
     count, gap = len(graph.configs.features), noise.repeats_differ_by(graph.configs)
     print(f"{count} distinct configs; repeats differ by up to {gap:.4%}")
-    print("seed  tau: network  trees  clear tau: network  trees  seconds  on the core")
+    print(
+        "seed  tau: model  trees  network alone  clear: model  trees  alone  seconds  on the core"
+    )
     rows = []
     for seed in options.seeds:
         lines = np.split(np.random.default_rng(seed).permutation(count), [round(0.7 * count)])
@@ -47,18 +49,18 @@ def layout(options):
         spent = [time.monotonic(), time.process_time()] - began
         ranker, times = Ranker.load(model, "layout"), held.configs.times_ns
         assert not ranker.seen.lines(held).any()
-        both = ranker.scores(held), trees.scores(model.part("layout"), held)
-        taus = [metrics.tau(times, scores) for scores in both]
-        rows.append([*taus, *(metrics.clear_tau(times, scores, gap) for scores in both), *spent])
+        orders = ranker.scores(held), trees.scores(ranker.part, held), ranker.embed(held)[0]
+        taus = [metrics.tau(times, scores) for scores in orders]
+        rows.append([*taus, *(metrics.clear_tau(times, scores, gap) for scores in orders), *spent])
         print(_layout_line(seed, rows[-1]), flush=True)
         _keep(options, f"layout-{seed}", model)
     means = np.mean(rows, 0)
     print(_layout_line("mean", means))
-    return means[0] >= means[1] and max(row[4] for row in rows) <= TIME_LIMIT_S
+    return means[0] >= means[1] and max(row[6] for row in rows) <= TIME_LIMIT_S
 
 
 def _layout_line(name, row):
-    return "{:>4}  {:12.3f}  {:5.3f}  {:18.3f}  {:5.3f}  {:7.0f}  {:11.0f}".format(name, *row)
+    return "{:>4}{:12.3f}{:7.3f}{:15.3f}{:14.3f}{:7.3f}{:7.3f}{:9.0f}{:13.0f}".format(name, *row)
 
 
 def tiles(options):
@@ -70,7 +72,7 @@ def tiles(options):
             if len(left_out.configs.timed) < 2:
                 continue  # Its configs have no tile sizes, and so no order.
             model = trained([graph for graph in graphs if graph is not left_out], seed)
-            one = evaluation.score(left_out, model, Ranker.load(model, "tile"))
+            one = evaluation.score(left_out, Ranker.load(model, "tile"))
             assert one.data == evaluation.NEW
             scored.append(one)
             ours, default, random = (one.methods[key] for key in ("network", "default", "random"))
@@ -125,7 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/tpugraphs"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13, 14, 15])
     parser.add_argument("--keep", type=Path, help="A folder for the trained models.")
     options = parser.parse_args()
     torch.set_num_threads(1)

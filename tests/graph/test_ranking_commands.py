@@ -143,7 +143,8 @@ def test_validation_chooses_the_step_and_teaches_nothing(tmp_path):
 
 
 def test_an_interrupted_run_resumes_to_the_same_model_without_reading_again(tmp_path, monkeypatch):
-    command = ["train", layout_file(tmp_path / "l.npz", 0), "--steps", 20, "--out"]
+    layout_file(tmp_path / "l.npz", 0)
+    command = ["train", tmp_path, "--steps", 20, "--out"]
     run(*command, tmp_path / "whole")
     step = fitting.Fit._step
 

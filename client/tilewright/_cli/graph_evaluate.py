@@ -70,7 +70,7 @@ def scores(graphs: "Iterable[Graph]", model: "Model", max_configs: int) -> "list
             from tilewright_model.graph.ranking.evaluation import score
 
             sampled += len(graph.configs.rows) > max_configs
-            scored.append(score(graph, model, ranker(graph.configs.kind)))
+            scored.append(score(graph, ranker(graph.configs.kind)))
     for kind in (graph.configs.kind for graph in lacking if graph.configs):
         if not scored:
             model.part(kind)

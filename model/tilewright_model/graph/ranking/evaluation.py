@@ -6,7 +6,6 @@ from statistics import fmean
 
 import numpy as np
 
-from tilewright_model.graph.model_file import Model
 from tilewright_model.graph.program import Graph
 from tilewright_model.graph.ranking import metrics, noise, seen, trees
 from tilewright_model.graph.ranking.ranker import Ranker
@@ -48,7 +47,7 @@ class Summary:
     """Means over the graphs. A method is here only if every graph has it."""
 
 
-def score(graph: Graph, model: Model, ranker: Ranker) -> Scored:
+def score(graph: Graph, ranker: Ranker) -> Scored:
     """Of a graph that the model learned from, only the other configs count, where there are any.
 
     The graph has at least two timed configs.
@@ -64,7 +63,7 @@ def score(graph: Graph, model: Model, ranker: Ranker) -> Scored:
 
     methods = {"network": _figures(times, ranker.scores(chosen), gap)}
     if data != TRAINED:
-        methods["trees"] = _figures(times, trees.scores(model.part(configs.kind), chosen), gap)
+        methods["trees"] = _figures(times, trees.scores(ranker.part, chosen), gap)
     if configs.default is not None and np.isfinite(default := configs.times_ns[configs.default]):
         methods["default"] = Figures(float(default / times.min() - 1), None, None, None, None)
     methods["random"] = _figures(times, np.zeros(len(lines)), gap)

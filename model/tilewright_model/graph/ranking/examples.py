@@ -27,7 +27,7 @@ class Example:
     key: int
 
     def scene(self) -> Scene:
-        with np.load(f"{self.path}.npz") as arrays:
+        with np.load(f"{self.path}.scene") as arrays:
             return Scene.from_arrays(dict(arrays))
 
     def labels(self) -> NDArray[np.void]:
@@ -71,7 +71,9 @@ def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | Non
     labels["variance"] = noise.deviation(seen.only(graph, lines).configs or configs) ** 2
     labels["variance"] /= configs.runs[lines].clip(min=1)
     try:
-        np.savez(f"{path}.npz", **scene.to_arrays())
+        # Not named .npz, or a model's folder inside the data's would be read as more data.
+        with open(f"{path}.scene", "wb") as file:
+            np.savez(file, **scene.to_arrays())
         np.save(f"{path}.labels.npy", labels)
         np.save(f"{path}.configs.npy", configs.features[lines])
     except OSError as error:

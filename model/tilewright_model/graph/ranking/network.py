@@ -20,7 +20,7 @@ from tilewright_model.graph.ranking.scene import HOPS, Scene
 
 INPUTS = {"tile": tile_inputs, "layout": layout_inputs}
 _LAYERS = 1
-_SHARPNESS = 8
+_SHARPNESS = {"tile": 8, "layout": 24}
 _STATES_AT_ONCE = 16_384
 
 
@@ -84,7 +84,8 @@ class Network(nn.Module):
         # Every node of a kernel sees the same tile, while a layout's costs add up. One site of a
         # thousand may decide the order, so each channel also picks the sites that it heeds.
         total = states.sum(0) / len(states) ** (1 if self.kind == "tile" else 0.5)
-        pooled = torch.cat([total, (states * (_SHARPNESS * heed).softmax(0)).sum(0)], -1)
+        heeded = (states * (_SHARPNESS[self.kind] * heed).softmax(0)).sum(0)
+        pooled = torch.cat([total, heeded], -1)
         return torch.cat([pooled, self.whole(pooled)], -1)
 
     def forward(self, placed: Placed, configs: NDArray[Any]) -> Tensor:

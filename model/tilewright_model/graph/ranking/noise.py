@@ -7,6 +7,9 @@ from torch import Tensor
 
 from tilewright_model.graph.program import Configs
 
+NEGLIGIBLE = 1e-4
+"""The network takes smaller relative differences for ties, however well runs repeat."""
+
 # For files with too few repeats to tell. Whole programs repeat far better than single kernels.
 _ASSUMED = {"tile": 3e-3, "layout": 1e-5}
 _MIN_REPEATED = 5
@@ -39,7 +42,9 @@ def pair_loss(scores: Tensor, log_times: Tensor, variances: Tensor) -> Tensor:
 
     That chance is a half for a pair that ties within noise, which then asks for equal scores.
     """
-    gaps = (log_times[:, None] - log_times) / (variances[:, None] + variances).sqrt()
+    gaps = (log_times[:, None] - log_times) / (
+        variances[:, None] + variances + NEGLIGIBLE**2
+    ).sqrt()
     slower = torch.special.ndtr(gaps).to(scores)
     losses = torch.nn.functional.binary_cross_entropy_with_logits(
         scores[:, None] - scores, slower, reduction="none"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.program import Graph, Kind
+from tilewright_model.graph.ranking import ties
 from tilewright_model.graph.ranking.network import INPUTS, Network, Placed
 from tilewright_model.graph.ranking.seen import Seen
 
@@ -22,6 +23,7 @@ class Ranker:
     network: Network
     seen: Seen
     """What it was trained on."""
+    part: model_file.Part
 
     @classmethod
     def load(
@@ -39,17 +41,17 @@ class Ranker:
             raise InputError(f"{model.name} is damaged: its {kind} network has no valid width.")
         network = Network(kind, width)
         sage.restore(network, part.arrays, model.name)
-        return cls(network.to(device).eval(), Seen.of(part, model.name))
+        return cls(network.to(device).eval(), Seen.of(part, model.name), part)
 
     def scores(self, graph: Graph) -> NDArray[np.float64]:
         """One for each line of the graph's configs; lower is faster.
 
         The difference of two is the log-odds of their order. No score depends on the other configs.
         """
-        return self.embed(graph)[0]
+        return self.embed(graph)[0] + ties.scores(self.part, graph)
 
     def embed(self, graph: Graph) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-        """The scores, and for each config the vector of which its score is a linear function."""
+        """The network's scores, and the vectors of which they are a linear function."""
         kind = self.network.kind
         if graph.configs is None or graph.configs.kind != kind:
             raise InputError(f"{graph.name} has no {kind} configs to rank.")

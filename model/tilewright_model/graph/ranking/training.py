@@ -12,7 +12,7 @@ from tilewright_model.graph import sage
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph, Kind
 from tilewright_model.graph.ranking import examples as stored
-from tilewright_model.graph.ranking import seen, trees
+from tilewright_model.graph.ranking import seen, ties, trees
 from tilewright_model.graph.ranking.examples import Example
 from tilewright_model.graph.ranking.fitting import Budget, Fit, State
 from tilewright_model.graph.ranking.ranker import REVISION
@@ -95,4 +95,5 @@ def _part(
         "valid_graphs": len(examples) - len(learned),
         "valid_tau": fit.state.best_tau,
     }
-    return Part(facts, sage.weights(fit.best) | record.arrays() | trees.fit(learned, settings.seed))
+    fitted = ties.fit(learned, settings.seed) | trees.fit(learned, settings.seed)
+    return Part(facts, sage.weights(fit.best) | record.arrays() | fitted)

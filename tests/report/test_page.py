@@ -73,7 +73,8 @@ def test_a_job_shows_its_answers_first_then_how_and_why(cli, tuner):
     assert titles == ["Answers", "How the search went", "Why"]
     for answer, row in zip(found, seen["rows"], strict=False):
         assert f"tile={answer.shape['m']}" in row[1] and "order=columns" in row[1]
-        assert row[3].startswith(f"{answer.speedup:.2f}\N{MULTIPLICATION SIGN} (")
+        assert f"order=rows→columns tile=1→{answer.shape['m']}" in row[2]
+        assert row[4].startswith(f"{answer.speedup:.2f}\N{MULTIPLICATION SIGN} (")
     names = "speed-up heat-map-speed-up heat-map-time progress predictions time importance"
     names += " parameters correlations"
     assert files == ["page.html", *(f"page-plots/{name}.png" for name in names.split())]

@@ -1,5 +1,6 @@
 """`tilewright report`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +42,7 @@ def report(
     server: options.Server = None,
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
+    gc.disable()  # It would walk the many rows over and over, and find nothing to free.
     query = query_for(kernel, [*(shape or ()), *(shapes or ())], job, device)
     with errors.status("Reading the results"):
         found = gather(query, db, server)

@@ -15,17 +15,19 @@ from tilewright._report.blocks import (
     clip,
     factor,
     figure_text,
+    time_text,
 )
-from tilewright._report.setup import Setup, gflops, speed_up
-from tilewright._spelling import config_text, nanoseconds, verdict_text
+from tilewright._report.setup import Setup, changes, config_label, gflops, speed_up
+from tilewright._spelling import verdict_text
 from tilewright_core.trial import Phase, Status
 
 _MAX_NAMED = 32
 _COLUMNS = (
     Column("shape"),
     Column("winner", "code"),
+    Column("from the default", "change"),
     Column("time", "number"),
-    Column("speed-up (95% interval)", "number"),
+    Column("speed-up (95%)", "number"),
     Column("GFlop/s", "number"),
     Column("configs", "number"),
 )
@@ -68,8 +70,11 @@ def _table(setup: Setup, room: int) -> Table:
         verdict = verdict_text(answer).replace("x (", "\N{MULTIPLICATION SIGN} (")
         row = (
             clip(label, 600),
-            clip(config_text(answer.config or {}), 2000),
-            nanoseconds(answer.median_ns).replace("us", "µs") if answer.median_ns else "",
+            clip(config_label(answer.config), 2000),
+            clip(changes(record.default, answer.config), 400)
+            if record.default and answer.config
+            else "",
+            time_text(answer.median_ns),
             "" if answer.source == "imported" and answer.config else verdict,
             figure_text(speed) if speed else "",
             f"{answer.trials:,}" if answer.trials else "",
@@ -83,6 +88,9 @@ def _table(setup: Setup, room: int) -> Table:
         if setup.is_imported
         else "Speed-ups are over the default config, from re-timing both in turn after the search."
     )
+    if setup.implied:
+        keys = ", ".join(f"{key}={value}" for key, value in setup.implied.items())
+        caption += f" Every shape also has {clip(keys, 2000)}."
     return Table(
         "", _COLUMNS, rows, caption, len(setup.records) - len(rows)
     ).without_empty_columns()

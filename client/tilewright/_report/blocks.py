@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tilewright._spelling import nanoseconds
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -16,7 +18,7 @@ class Plot:
 class Column:
     header: str
     style: str = ""
-    """`number`, `code` or `message`."""
+    """`number`, `code`, `change` or `message`."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ def factor(ratio: float) -> str:
         if ratio < 100
         else f"{ratio:,.0f}\N{MULTIPLICATION SIGN}"
     )
+
+
+def time_text(time_ns: float | None) -> str:
+    return nanoseconds(time_ns).replace("us", "µs") if time_ns else ""
 
 
 def figure_text(value: float) -> str:

@@ -6,9 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright._report import drawing
-from tilewright._report.blocks import Block, Column, Headlines, Plot, Section, Table, clip, factor
-from tilewright._report.setup import Setup
-from tilewright._spelling import config_text, nanoseconds
+from tilewright._report.blocks import (
+    Block,
+    Column,
+    Headlines,
+    Plot,
+    Section,
+    Table,
+    clip,
+    factor,
+    time_text,
+)
+from tilewright._report.setup import Setup, changes, config_label
 from tilewright_core.errors import InputError
 from tilewright_core.values import canonical
 
@@ -95,18 +104,13 @@ def _table(a: Setup, b: Setup, common: list[tuple[int, int]]) -> Table:
         x, y = a.records[i].answer, b.records[j].answer
         ours, theirs = x.config or {}, y.config or {}
         moved_ns, own_ns = b.time_of(j, ours), b.time_of(j, theirs)
-        changes = [
-            f"{key}={ours.get(key, 'none')}→{theirs.get(key, 'none')}"
-            for key in sorted(ours.keys() | theirs.keys())
-            if ours.get(key) != theirs.get(key)
-        ]
         rows.append(
             (
                 clip(a.labels[i], 200),
-                *(nanoseconds(one.median_ns).replace("us", "µs") for one in (x, y)),
+                *(time_text(one.median_ns) for one in (x, y)),
                 factor(x.median_ns / y.median_ns) if x.median_ns and y.median_ns else "",
                 factor(moved_ns / own_ns) if moved_ns and own_ns else "",
-                clip(" ".join(changes) or f"the same: {config_text(ours)}", 400),
+                clip(changes(ours, theirs) or f"the same: {config_label(ours)}", 400),
             )
         )
     numbers = ("time on A", "time on B", "B's speed", "A's winner on B")

@@ -18,8 +18,7 @@ from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 from PIL import Image
 
-from tilewright._report.blocks import Plot, clip
-from tilewright._spelling import nanoseconds
+from tilewright._report.blocks import Plot, clip, time_text
 
 # Okabe and Ito's colours, which readers with any kind of colour vision can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED = (
@@ -132,7 +131,7 @@ def name_ticks(axis: Axis, names: Sequence[object], room: int) -> None:
 
 
 def log_times(axis: Axis) -> None:
-    _logarithmic(axis, lambda time_ns: nanoseconds(time_ns).replace("us", "µs"))
+    _logarithmic(axis, time_text)
 
 
 def log_ratios(axis: Axis) -> None:

@@ -5,8 +5,7 @@ import re
 from collections import Counter
 
 from tilewright._report.blocks import Column, Table, clip
-from tilewright._report.setup import Setup
-from tilewright._spelling import config_text
+from tilewright._report.setup import Setup, config_label
 from tilewright_core.record import Result
 from tilewright_core.trial import Status
 
@@ -33,7 +32,7 @@ def table(setup: Setup) -> Table | None:
         common = patterns.most_common(_MESSAGES_PER_KIND)
         for pattern, number in common:
             label, result = examples[status, pattern]
-            example = f"{config_text(json.loads(result.config_json))} at {label}"
+            example = f"{config_label(json.loads(result.config_json))} at {label}"
             rows.append((status, f"{number:,}", clip(result.message, 1500), clip(example, 500)))
         if rest := patterns.total() - sum(number for _, number in common):
             rows.append((status, f"{rest:,}", "other messages", ""))

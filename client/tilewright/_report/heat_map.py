@@ -1,7 +1,7 @@
 """A figure of each winner, over m, n and k or whichever sizes the shapes vary in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,9 +12,8 @@ from matplotlib.image import AxesImage
 from numpy.typing import NDArray
 
 from tilewright._report import drawing
-from tilewright._report.blocks import Plot, factor, figure_text
+from tilewright._report.blocks import Plot, factor, figure_text, time_text
 from tilewright._report.setup import Parameter, Setup, columns, gflops, speed_up
-from tilewright._spelling import nanoseconds
 
 # Shapes that need a larger grid than this are shown two sizes at a time, in bins.
 _MAX_ROWS, _MAX_COLUMNS = 24, 40
@@ -32,7 +31,7 @@ class _Quantity:
 
 _SPEED_UP = _Quantity("speed-up", "Speed-up over the default", "Blues", factor)
 _SPEED = _Quantity("gflops", "GFlop/s", "viridis", figure_text)
-_TIME = _Quantity("time", "The winner's time", "viridis_r", nanoseconds)
+_TIME = _Quantity("time", "The winner's time", "viridis_r", time_text)
 
 
 def plots(setup: Setup) -> Iterator[Plot]:
@@ -56,7 +55,12 @@ def _sizes(setup: Setup) -> list[Parameter]:
     varied = columns([record.answer.shape for record in setup.records])
     numeric = [key for key in varied if key.is_numeric and type(key.values[0]) is not bool]
     named = [key for name in "mnk" for key in numeric if key.name.lower() == name]
-    return named[:3] or sorted(numeric, key=lambda key: -len(key.values))[:3]
+    # Sizes that are always equal, as a cube's are, would only fill a diagonal.
+    alike: dict[tuple[object, ...], list[Parameter]] = {}
+    for key in named or sorted(numeric, key=lambda key: -len(key.values)):
+        alike.setdefault((key.codes.tobytes(), *key.values), []).append(key)
+    groups = list(alike.values())[:3]
+    return [replace(keys[0], name="=".join(key.name for key in keys)) for keys in groups]
 
 
 def _plot(
@@ -78,9 +82,11 @@ def _plot(
         figure, images = _pairs(sizes, values, quantity)
         merged = True
     bar = figure.colorbar(images[0], ax=figure.axes, pad=0.015, fraction=0.03, aspect=14)
+    bar.ax.spines[:].set_visible(False)
     drawing.log_ticks(bar.ax.yaxis, quantity.spelt)
     caption = "A cell with several shapes has their geometric mean. " * bool(merged)
-    caption += "A blank cell has no answer."
+    blank = any(np.ma.is_masked(image.get_array()) for image in images)
+    caption += "A blank cell has no answer." * blank
     caption += "" if exact else " Each label is the least size in its row or column."
     return drawing.finish(
         figure, f"heat-map-{quantity.name}", quantity.title, setup.subject, caption

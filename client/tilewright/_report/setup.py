@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright._formats.dbcsr import kernels as dbcsr
-from tilewright._spelling import shared_keys
+from tilewright._importing.reading import UNKNOWN_DEVICE
+from tilewright._spelling import config_text, shared_keys
 from tilewright_core import imported
 from tilewright_core.answer import Answer
 from tilewright_core.record import Record
@@ -20,6 +21,7 @@ from tilewright_core.values import Value, canonical, shape_order, spell
 
 # Text with more values than this, nearly one for each config, is a label and no parameter.
 _MAX_CATEGORIES = 12
+_SHORT_SHAPE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class Setup:
     @property
     def subject(self) -> str:
         answer = self.records[0].answer
-        return " ".join(filter(None, [answer.kernel, spell(self.shared), "on", answer.device]))
+        device = f"on {answer.device}" * (answer.device != UNKNOWN_DEVICE)
+        return " ".join(filter(None, [answer.kernel, spell(self.shared), device]))
 
     @property
     def detail(self) -> str:
@@ -66,10 +69,25 @@ class Setup:
         return shared_keys([record.answer.shape for record in self.records])
 
     @cached_property
+    def implied(self) -> dict[str, str]:
+        """The keys of long shapes that tell nothing, with their one value or the key they equal."""
+        shapes = [record.answer.shape for record in self.records]
+        keys = [key for key, _, _ in shape_order(shapes[0]) if key not in self.shared]
+        found: dict[str, str] = {}
+        seen: dict[tuple[Value | None, ...], str] = {}
+        for key in keys if len(keys) > _SHORT_SHAPE and len(shapes) > _SHORT_SHAPE else ():
+            values = tuple(shape.get(key) for shape in shapes)
+            if len(set(values)) == 1:
+                found[key] = str(values[0])
+            elif seen.setdefault(values, key) != key and key not in ("m", "n", "k"):
+                found[key] = seen[values]
+        return found
+
+    @cached_property
     def labels(self) -> list[str]:
+        left_out = self.shared.keys() | self.implied.keys()
         shapes = (record.answer.shape for record in self.records)
-        kept = ({k: v for k, v in shape.items() if k not in self.shared} for shape in shapes)
-        return [_label(shape) for shape in kept]
+        return [_label({k: v for k, v in shape.items() if k not in left_out}) for shape in shapes]
 
     @cached_property
     def times(self) -> list[dict[str, float]]:
@@ -161,6 +179,22 @@ def columns(mappings: list[dict[str, Value]]) -> list[Parameter]:
     return found
 
 
+def config_label(config: dict[str, Value] | None) -> str:
+    """An AutoHeuristic `choice` with tile sizes beside it only says them again."""
+    shown = dict(config or {})
+    if len(shown) > 1 and str(shown.get("choice")).startswith("type="):
+        del shown["choice"]
+    return config_text(shown)
+
+
+def changes(before: dict[str, Value], after: dict[str, Value]) -> str:
+    return " ".join(
+        f"{key}={before.get(key, 'none')}→{after.get(key, 'none')}"
+        for key in sorted(before.keys() | after.keys())
+        if before.get(key) != after.get(key)
+    )
+
+
 def speed_up(answer: Answer) -> float | None:
     """Only a confirmed one: the best so far of a search may be luck."""
     if not answer.confirmed:
@@ -179,7 +213,7 @@ def gflops(record: Record) -> float | None:
 def _label(shape: dict[str, Value]) -> str:
     if shape.keys() == set("mnk"):
         return "\N{MULTIPLICATION SIGN}".join(str(shape[key]) for key in "mnk")
-    return spell(shape).replace(",", ", ") or "the program"
+    return ", ".join(f"{key}={value}" for key, _, value in shape_order(shape)) or "the program"
 
 
 def _times(record: Record) -> dict[str, float]:

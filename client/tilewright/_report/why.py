@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +17,7 @@ from tilewright_model import influence
 _MAX_SHOWN = 24
 _MAX_MEDIANS = 40
 _MAX_CATEGORIES = 6
+_MANY_WINNERS = 20
 # Below this share of the variance, what the trees lean on is mostly noise.
 _LEAST_EXPLAINED = 0.1
 
@@ -81,6 +83,9 @@ def _values_plot(setup: Setup, parameters: list[Parameter]) -> Plot:
     for axes in panels[::across]:
         axes.set_ylabel("time, over the shape's best" if several else "time")
     caption = "Every config that ran is a dot, and winners are orange. A bar is a value's median."
+    if winners.sum() >= _MANY_WINNERS:
+        panels[0].set_ylim(top=y.max() ** 1.15 * 1.02)
+        caption += " Above a value stands its share of the winners."
     if not setup.is_imported:
         caption += " A search tries promising values most, so the dots are no fair sample."
     if rest := len(setup.parameters) - len(parameters):
@@ -104,6 +109,17 @@ def _draw_values(
         medians = [np.median(y[places == place]) for place in used]
         axes.hlines(medians, used - 0.4, used + 0.4, drawing.INK, linewidth=1.5, zorder=3)
     drawing.dots(axes, (places + jitter)[winners], y[winners], drawing.ORANGE, alpha=1, zorder=4)
+    if winners.sum() >= _MANY_WINNERS and 5 * len(names) <= room:
+        look: dict[str, Any] = {
+            "ha": "center",
+            "va": "top",
+            "color": drawing.RED,
+            "size": 8,
+            "in_layout": False,
+        }
+        for place, share in enumerate(np.bincount(places[winners], None, len(names))):
+            text = f"{share / winners.sum():.0%}"
+            axes.text(place, 1, text, transform=axes.get_xaxis_transform(), **look)
     drawing.name_ticks(axes.xaxis, names, room)
     axes.set(title=drawing.short(parameter.name, room - 6), xlim=(-0.6, len(names) - 0.4))
     axes.grid(axis="y")

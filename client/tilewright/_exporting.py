@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
+from tilewright_core.files import drafting
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
 
@@ -145,12 +145,8 @@ def _is_sqlite(path: Path) -> bool:
 
 
 def _draft(draft: Path, text: Text, final: Path) -> None:
-    with draft.open("wb") as file:
+    with drafting(draft, final) as file:
         if isinstance(text, bytes):
             file.write(text)
         else:
             file.writelines(piece.encode() for piece in ([text] if isinstance(text, str) else text))
-        file.flush()
-        os.fsync(file.fileno())
-    if final.exists():
-        shutil.copymode(final, draft)

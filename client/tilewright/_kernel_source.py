@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from tilewright_core.answer import Query
 from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
 from tilewright_core.values import Value, plain
 from tilewright_worker.kernels import BUILT_IN, installed
@@ -114,11 +115,7 @@ def _hlo_named_in(file: SourceFile) -> Iterator[str]:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    content = read_past(path, MAX_BYTES)
     if not content.strip():
         raise InputError(f"{path} is empty.")
     return content

@@ -9,6 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import read_past
+
+COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
+"""A spreadsheet's error, such as #N/A or #REF!, is no comment."""
 
 
 @dataclass(frozen=True)
@@ -17,22 +21,23 @@ class Line:
     cells: list[str]
 
 
+def encoding_of(start: bytes) -> str:
+    """UTF-16 is told by its mark, or by the zero in its first character."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start[:2] and start[:2].strip(b"\0"):
+        return "utf-16-le" if start[0] else "utf-16-be"
+    return "utf-8-sig"
+
+
 def read_text(path: Path, max_bytes: int) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    data = read_past(path.expanduser(), max_bytes)
     if len(data) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a workbook or an archive; save it as CSV.")
-    encodings = ["utf-8-sig", "cp1252"]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
-    for encoding in encodings:
+    likely = encoding_of(data)
+    for encoding in [likely, "cp1252"] if likely == "utf-8-sig" else [likely]:
         try:
             text = data.decode(encoding)
         except UnicodeError:
@@ -45,9 +50,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_table(text: str) -> tuple[list[Line], str]:
     """The lines that hold something, split into cells, and the separator that they use."""
-    # A spreadsheet's error, such as #N/A or #REF!, is no comment.
-    comment = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
-    lines = ["" if comment.match(line) else line for line in text.split("\n")]
+    lines = ["" if COMMENT.match(line) else line for line in text.split("\n")]
     # Excel's own hint about the separator; the lines themselves tell.
     lines = ["" if re.fullmatch(r'"?sep=."?', line.strip(), re.I) else line for line in lines]
     sample = [line for line in lines if line.strip()][:200]

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import read_past
 
 MAX_BLOB_BYTES = 16 * 2**20
 """As base64 this still fits one line of a dump."""
@@ -23,11 +24,7 @@ class Blob:
 
     @classmethod
     def read(cls, path: Path) -> "Blob":
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_BLOB_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        content = read_past(path, MAX_BLOB_BYTES)
         if not content:
             raise InputError(f"{path} is empty.")
         try:

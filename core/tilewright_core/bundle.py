@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import read_past
 from tilewright_core.values import digest
 
 MAX_BYTES = 4 * 2**20
@@ -78,11 +79,7 @@ def gather(kernel_file: Path) -> Bundle:
         path = waiting.pop()
         if str(path) in found:
             continue
-        try:
-            with (root / path).open("rb") as file:
-                content = found[str(path)] = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{root / path} cannot be read: {error.strerror}.") from None
+        content = found[str(path)] = read_past(root / path, MAX_BYTES)
         if len(found) > MAX_FILES or sum(map(len, found.values())) > MAX_BYTES:
             break
         if path.suffix == ".py" or len(found) == 1:

@@ -1,7 +1,7 @@
 """Errors that reach users as one message, with the exit status that goes with each."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class TilewrightError(Exception):
@@ -38,3 +38,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing when none is near."""
     near = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def check_choice(what: str, given: str, known: Collection[str]) -> None:
+    if given not in known:
+        raise InputError(
+            f"There is no {what} {given!r:.60}; choose from {', '.join(known)}."
+            + suggestion(str(given)[:60], known)
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import InputError, check_choice
 
 ESTIMATORS = ("network", "table")
 DEFAULT_TOP = 10
@@ -45,10 +45,6 @@ class Estimate:
 
 
 def check_request(estimator: str, top: int) -> None:
-    if estimator not in ESTIMATORS:
-        raise InputError(
-            f"There is no estimator {estimator!r:.60}; choose from {', '.join(ESTIMATORS)}."
-            + suggestion(estimator[:60], ESTIMATORS)
-        )
+    check_choice("estimator", estimator, ESTIMATORS)
     if not 0 <= top <= MAX_TOP:
         raise InputError(f"From 0 to {MAX_TOP:,} instructions can be listed, not {top}.")

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from tilewright_core.audit import Audit
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import InputError, check_choice
 from tilewright_core.values import Value, plain
 
 STRATEGIES = ("model", "random", "exhaustive")
@@ -117,11 +117,7 @@ class JobRequest:
             )
         if self.model and self.strategy in STRATEGIES[1:]:
             raise InputError(f"A trained model cannot steer the strategy {self.strategy}.")
-        if self.strategy not in STRATEGIES:
-            raise InputError(
-                f"There is no strategy {self.strategy!r}; choose from {', '.join(STRATEGIES)}."
-                + suggestion(self.strategy, STRATEGIES)
-            )
+        check_choice("strategy", self.strategy, STRATEGIES)
 
 
 @dataclass(frozen=True)

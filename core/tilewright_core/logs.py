@@ -2,9 +2,9 @@
 
 import json
 import logging
-from datetime import UTC, datetime
 
-from tilewright_core.errors import InputError
+from tilewright_core.answer import timestamp
+from tilewright_core.errors import check_choice
 
 FORMATS = ("text", "json")
 _USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -12,9 +12,8 @@ _USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        moment = datetime.fromtimestamp(record.created, UTC)
         entry = {
-            "time": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "time": timestamp(record.created),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
@@ -27,8 +26,7 @@ class _Json(logging.Formatter):
 
 def log_to_stderr(form: str = "text") -> None:
     """What a call passes as `extra`, such as `job` or `worker`, becomes a key of the JSON form."""
-    if form not in FORMATS:
-        raise InputError(f"There is no log format {form!r}; choose {' or '.join(FORMATS)}.")
+    check_choice("log format", form, FORMATS)
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S")
     handler.setFormatter(_Json() if form == "json" else text)

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import check_choice
 from tilewright_core.history import Observation
 from tilewright_core.sampling import Rows
 from tilewright_model import candidates, features, opening, transplant
@@ -33,11 +33,7 @@ def preload() -> None:
 
 def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
     """`count` untried, valid configs, or all that are left when those are fewer."""
-    if strategy not in STRATEGIES:
-        raise InputError(
-            f"There is no strategy {strategy!r}; use one of {', '.join(STRATEGIES)}."
-            + suggestion(strategy, STRATEGIES)
-        )
+    check_choice("strategy", strategy, STRATEGIES)
     left = candidates.untried(problem, count)
     count = min(count, len(left.rows))
     if count <= 0:

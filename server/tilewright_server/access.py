@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import read_past
 from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
 
 log = logging.getLogger(__name__)
@@ -103,11 +104,7 @@ def _read(path: Path) -> tuple[list[tuple[bytes, Role]], list[str]]:
 
 
 def _text(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    content = read_past(file, _MAX_FILE_BYTES)
     if len(content) > _MAX_FILE_BYTES:
         raise InputError(f"{file} is over {_MAX_FILE_BYTES >> 20} MiB, too large for tokens.")
     wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")

@@ -9,8 +9,9 @@ from operator import itemgetter
 from typing import Any
 
 from tilewright._importing.files import File
+from tilewright._importing.headers import folded, header_in
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.table import Table, folded, header_in, records
+from tilewright._importing.table import Table, records
 from tilewright._shape_text import scalar
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, checked_details

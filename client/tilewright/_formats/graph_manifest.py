@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright._importing import files, numbers, units
+from tilewright._importing.headers import header_in, likely_header, listed
 from tilewright._importing.reading import Options, Reading
-from tilewright._importing.table import Table, header_in, likely_header, listed, records
+from tilewright._importing.table import Table, records
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:

@@ -5,16 +5,9 @@ from collections.abc import Callable, Iterator
 
 from tilewright._importing import units
 from tilewright._importing.files import File
+from tilewright._importing.headers import IsHeader, folded, header_in, likely_header, listed
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.table import (
-    IsHeader,
-    Table,
-    folded,
-    header_in,
-    likely_header,
-    listed,
-    records,
-)
+from tilewright._importing.table import Table, records
 from tilewright._importing.units import nanoseconds_in
 from tilewright._importing.verdicts import Verdicts, status_of
 from tilewright_core.errors import InputError, suggestion

@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from tilewright._text_files import encoding_of
 from tilewright_core.errors import InputError
 
 MAX_BYTES = 16 * 2**30
@@ -64,12 +65,7 @@ class File:
 
     @cached_property
     def _encoding(self) -> str:
-        start = self.start
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        if b"\0" in start[:2] and start[:2].strip(b"\0"):
-            return "utf-16-le" if start[0] else "utf-16-be"
-        return "utf-8-sig"
+        return encoding_of(self.start)
 
     @cached_property
     def head(self) -> str:

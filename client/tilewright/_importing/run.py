@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Protocol, cast
 
 from tilewright._importing.files import File, Meter
+from tilewright._importing.headers import likely_header, listed
 from tilewright._importing.reading import Options, Reading
-from tilewright._importing.table import likely_header, listed
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import InputError, check_choice, suggestion
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.values import Value
 
@@ -45,11 +45,8 @@ def _reader(name: str) -> Reader:
 def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]:
     """Files that the user named must be known. Others, in folders and archives, may be skipped."""
     options, found = reading.options, []
-    if options.format and options.format not in FORMATS:
-        raise InputError(
-            f"There is no format {options.format!r}; choose from {', '.join(FORMATS)}."
-            + suggestion(options.format, FORMATS)
-        )
+    if options.format:
+        check_choice("format", options.format, FORMATS)
     reading.files = list(files)
     for file in files:
         names = [options.format] if options.format else FORMATS

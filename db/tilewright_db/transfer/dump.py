@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import IO, cast
 import sqlalchemy as sa
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import replacing
 from tilewright_db.database import Database
 from tilewright_db.tables import metadata
 from tilewright_db.transfer import cells
@@ -52,26 +52,14 @@ def write(database: Database, file: IO[bytes], progress: Progress | None = None)
 
 def save(database: Database, path: Path, progress: Progress | None = None) -> dict[str, int]:
     """The file appears whole or not at all, and is compressed if its name ends in .gz."""
-    real = Path(os.path.realpath(path))
-    draft = real.parent / f".tilewright-{uuid.uuid4().hex[:8]}.part"
     try:
-        _check_replaceable(database, real, str(path))
-        file = draft.open("xb")
-        try:
-            with file:
-                if real.exists():
-                    draft.chmod(real.stat().st_mode)
-                packs = path.suffix == ".gz"
-                with gzip.GzipFile("", "wb", 3, file, 0) if packs else nullcontext(file) as out:
-                    counts = write(database, cast(IO[bytes], out), progress)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
+        _check_replaceable(database, Path(os.path.realpath(path)), str(path))
+        with replacing(path) as file:
+            packs = path.suffix == ".gz"
+            with gzip.GzipFile("", "wb", 3, file, 0) if packs else nullcontext(file) as out:
+                return write(database, cast(IO[bytes], out), progress)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
-    return counts
 
 
 def _check_replaceable(database: Database, path: Path, name: str) -> None:

@@ -7,8 +7,9 @@ from operator import itemgetter
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, Unreadable
 from tilewright._importing.files import File
+from tilewright._importing.headers import header_in
 from tilewright._importing.reading import Options, Reading
-from tilewright._importing.table import Table, header_in, records
+from tilewright._importing.table import Table, records
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, spelt
 

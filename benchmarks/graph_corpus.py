@@ -1,19 +1,19 @@
 """Has Tilewright's workers time a corpus of JAX programs, and writes manifests of it.
 
-    python benchmarks/graph_corpus.py FOLDER [--seconds 480]
+    python benchmarks/graph_corpus.py FOLDER
 
 Each round times every structure at one more size, chosen from the times so far so that a
 structure's sizes spread from about 50 us to 50 ms on this machine. `optimized.csv` lists the
 compiled modules with their profiles, and `lowered.csv` the modules as JAX hands them to XLA.
-Given the same folder again, it goes on from the stored times.
+Ctrl-C keeps what has been timed. Given the same folder again, it goes on from there.
 """
 
 import argparse
 import csv
 import math
 import os
-import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,51 +73,51 @@ def planned(kind, timed, draw, rng):
     return plan
 
 
-def write_manifests(folder, timed):
-    rows = {stem(one.shape): one for each in timed.values() for one in each}
+def write_manifests(folder):
+    """From the store, so that they also hold what an interrupted round has finished."""
+    answers = [one for one in tw.best("corpus", db=folder / "times.db") if one.confirmed]
+    timed = {stem(one.shape): one for one in answers if one.median_ns}
     for form in ("optimized", "lowered"):
         with (folder / f"{form}.csv").open("w", newline="") as file:
             table = csv.writer(file)
             table.writerow(["file", "time_ns", "profile", "group", "family"])
-            for name, one in rows.items():
+            for name, one in sorted(timed.items()):
                 structure, path = STRUCTURES[one.shape["program"]], f"programs/{name}"
-                rest = [structure.group, structure.family]
+                time_ns, rest = round(one.median_ns), [structure.group, structure.family]
                 if form == "optimized":
-                    table.writerow([f"{path}.hlo", round(one.time_ns), f"{path}.xplane.pb", *rest])
+                    table.writerow([f"{path}.hlo", time_ns, f"{path}.xplane.pb", *rest])
                 elif one.shape["fused"]:
-                    table.writerow([f"{path}.lowered.hlo", round(one.time_ns), "", *rest])
-    return len(rows)
+                    table.writerow([f"{path}.lowered.hlo", time_ns, "", *rest])
+    return len(timed)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--seconds", type=float, default=math.inf, help="Start no round after this."
-    )
-    parser.add_argument("--only", nargs="+", default=list(STRUCTURES), metavar="STRUCTURE")
-    given = parser.parse_args()
-    # This process only traces. Left to itself, JAX would look for a TPU over the network.
-    jax.config.update("jax_platforms", "cpu")
-    folder, started = given.folder.resolve(), time.monotonic()
-    (folder / "programs").mkdir(parents=True, exist_ok=True)
-    os.environ |= {FOLDER_VARIABLE: str(folder / "programs"), **KEEP_FREED_MEMORY}
-    timed, rng = {name: [] for name in given.only}, np.random.default_rng(0)
+def measure(folder, names):
+    timed, rng, db = {name: [] for name in names}, np.random.default_rng(0), folder / "times.db"
     for draw, kind in enumerate(ROUNDS):
-        if time.monotonic() - started > given.seconds:
-            break
         plan = planned(kind, timed, draw, rng)
         # Cold, since one config leaves nothing to learn and the model's thinking takes a core.
-        shapes, db = [shape for _, shape in plan], folder / "times.db"
+        shapes = [shape for _, shape in plan]
         answers = tw.tune(KERNEL, shapes, strategy="exhaustive", cold=True, db=db, ray=False)
         times_ns = {stem(answer.shape): answer.median_ns for answer in answers if answer.confirmed}
         for scale, shape in plan:
             if time_ns := times_ns.get(stem(shape)):
                 timed[shape["program"]].append(Timed(shape, scale, time_ns))
-            else:
-                print(f"{stem(shape)} failed")
-        count = write_manifests(folder, timed)
-        print(f"{count} programs after {time.monotonic() - started:.0f} s", flush=True)
+        print(f"Round {draw + 1} of {len(ROUNDS)}: {len(times_ns)} of {len(plan)}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", default=list(STRUCTURES), metavar="STRUCTURE")
+    given = parser.parse_args()
+    # This process only traces. Left to itself, JAX would look for a TPU over the network.
+    jax.config.update("jax_platforms", "cpu")
+    folder = given.folder.resolve()
+    (folder / "programs").mkdir(parents=True, exist_ok=True)
+    os.environ |= {FOLDER_VARIABLE: str(folder / "programs"), **KEEP_FREED_MEMORY}
+    with suppress(KeyboardInterrupt):
+        measure(folder, given.only)
+    print(f"{write_manifests(folder)} programs")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def middle_axis(w, m, n):
     return x.sum(1) * jnp.abs(x).max(1)
 
 
-@reduction(trained=True)
+@reduction()
 def token_loss(w, m, n):
     return cross_entropy(w, w(m, n))
 
@@ -251,7 +251,7 @@ def symmetrise(w, m, n):
     return w(m, n).T + w(n, m)
 
 
-@movement(trained=True)
+@movement()
 def embedding_bag(w, m, n):
     return w(512, n)[w.indices(512, m, 4)].mean(1)
 

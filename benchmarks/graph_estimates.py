@@ -25,6 +25,7 @@ from tilewright_model.graph.estimating.work import from_graph
 
 FOLDS = 5
 BAND = 10**0.5
+COLUMNS = ("call", "array", "launch", "read", "written", "product", "plain")
 FIT, TREES = "fit to flops and bytes", "that fit and boosted trees"
 
 
@@ -37,14 +38,22 @@ def folds_of(rows):
     return np.array([fold[row["group"]] for row in rows])
 
 
+def flops_and_bytes(totals):
+    """With a term for the call, its arrays and the launches, and matrix flops apart from others."""
+    others = [name not in (*COLUMNS[:-1], "window", "move") for name in rates.TOTALS]
+    kept = totals[:, [rates.TOTALS.index(name) for name in COLUMNS[:-1]]]
+    return np.column_stack([kept, totals[:, others].sum(1)])
+
+
 def predictions(learnt, held, seed):
     with closing(Spool()) as spool:
         for work in learnt:
             spool.append(work)
         fitted = training.fit(spool, seed)
     times_ns = np.array([work.time_ns for work in learnt])
-    known, asked = (np.array([work.totals() for work in works]) for works in (learnt, held))
-    rates_ns = rates.fit(known, times_ns)
+    by_class = [np.array([work.totals() for work in works]) for works in (learnt, held)]
+    known, asked = map(flops_and_bytes, by_class)
+    rates_ns = rates.fit(known, times_ns, COLUMNS)
 
     def described(totals):
         parts = totals * rates_ns
@@ -57,6 +66,7 @@ def predictions(learnt, held, seed):
     found = {
         "network": [fitted.network.costs(work).time_ns for work in held],
         "table": [costs.time_ns for costs in listed],
+        "rates by class alone": by_class[1] @ rates.fit(by_class[0], times_ns),
         FIT: asked @ rates_ns,
         TREES: asked @ rates_ns * np.exp(trees.predict(described(asked))),
     }
@@ -123,6 +133,9 @@ def main():
         learnt, held = ([works[i] for i in np.flatnonzero(side)] for side in (~out, out))
         with threadpool_limits(1):
             each, shares = predictions(learnt, held, given.seed)
+        times_ns = np.array([work.time_ns for work in held])
+        errors = (f"{name} {np.median(np.abs(each[name] / times_ns - 1)):.1%}" for name in each)
+        print(f"{len(held)} programs: {', '.join(errors)}", flush=True)
         found = {name: np.append(found.get(name, []), each[name]) for name in each}
         fallback += shares
         order += np.flatnonzero(out).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 from tilewright_model.graph import reading
 
 CALL_NS = 10_000
-ELEMENT_NS = {"negate": 0.1, "abs": 0.1, "tanh": 1.0, "sine": 6.0}
+ELEMENT_NS = {"negate": 0.1, "abs": 0.1, "sign": 3.0, "tanh": 1.0, "sine": 6.0}
 """The same flops and bytes at very different paces, which a fit to those two cannot follow."""
 FLOP_NS = 0.01
 SUM = "sum {\n a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = f32[] add(a, b)\n}\n"

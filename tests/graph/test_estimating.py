@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from readers import DATA, real
+from support import ROOT
 from tilewright_core.errors import InputError
 from tilewright_core.estimate import ESTIMATORS
 from tilewright_model.graph import model_file, reading
@@ -22,7 +23,7 @@ both = pytest.mark.parametrize("kind", ESTIMATORS)
 
 @pytest.fixture(scope="module")
 def trained():
-    return training.train([*(timed(*program) for program in LEARNT), *LONGER], epochs=30)
+    return training.train([*(timed(*program) for program in LEARNT), *LONGER], steps=90)
 
 
 def estimate(trained, text, kind="network", top=100):
@@ -44,7 +45,7 @@ def test_both_beat_a_fit_to_flops_and_bytes_on_longer_programs_than_they_saw(tra
 
 
 def test_step_times_alone_teach_the_network_which_instruction_is_costly():
-    blind = training.train((timed(*program, profiled=False) for program in LEARNT), epochs=30)
+    blind = training.train((timed(*program, profiled=False) for program in LEARNT), steps=90)
     found = estimate(blind, chain(["tanh", "negate", "sine", "abs"], 300))
     assert [cost.name for cost in found.costliest[:2]] == ["v3", "v1"]
 
@@ -127,7 +128,7 @@ def test_a_resumed_run_is_the_run_that_was_interrupted(tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     def run(**options):
-        result = training.train(graphs, epochs=4, **options)
+        result = training.train(graphs, steps=4, **options)
         return model_file.to_bytes(result.parts), result.report["resumed_at_epoch"]
 
     whole, _ = run()
@@ -140,7 +141,7 @@ def test_a_resumed_run_is_the_run_that_was_interrupted(tmp_path, monkeypatch):
 
 def test_a_group_on_both_sides_of_the_split_is_told_of():
     graphs = [timed(["abs"], n, group="twins", split=s) for n, s in ((32, "train"), (64, "test"))]
-    assert any("'twins'" in note for note in training.train(graphs, epochs=1).notes)
+    assert any("'twins'" in note for note in training.train(graphs, steps=1).notes)
     with pytest.raises(InputError, match="No timed program is left"):
         training.train(graphs[1:])
 
@@ -148,10 +149,10 @@ def test_a_group_on_both_sides_of_the_split_is_told_of():
 @pytest.mark.parametrize(
     ("kind", "part", "array", "value"),
     [
-        ("table", "table", "rates_ns", np.zeros(7)),
+        ("table", "table", "rates_ns", np.zeros(len(rates.TOTALS))),
         ("table", "table", "keys", np.zeros(3)),
-        ("network", "estimator", "log_rates", np.full(7, -1e6)),
-        ("network", "estimator", "log_rates", np.full(7, 1e6)),
+        ("network", "estimator", "log_rates", np.full(len(rates.TOTALS), -1e6)),
+        ("network", "estimator", "log_rates", np.full(len(rates.TOTALS), 1e6)),
         ("network", "estimator", "limits", np.zeros(3)),
     ],
 )
@@ -159,3 +160,20 @@ def test_a_damaged_model_is_an_error_and_never_a_time(trained, kind, part, array
     broken = replace(trained.parts[part], arrays={**trained.parts[part].arrays, array: value})
     with pytest.raises(InputError, match="damaged"):
         estimate(replace(trained, parts=trained.parts | {part: broken}), chain(["abs"], 7), kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected_ns"),
+    [("network", [54929, 200576, 45752]), ("table", [56281, 199755, 49447])],
+)
+def test_a_model_saved_by_the_first_release_still_estimates_the_same(kind, expected_ns):
+    estimator = Estimator(ROOT / "tests/graph/saved/estimators-1.model", kind)
+    modules = chain(["sine", "dot", "abs"], 77), loop(), COLLECTIVES
+    found = [estimator.estimate(reading.from_hlo(text.encode())).time_ns for text in modules]
+    assert found == pytest.approx(expected_ns, rel=1e-4)
+
+
+def test_a_model_from_a_newer_release_is_refused(trained):
+    newer = replace(trained.parts["table"], settings={"revision": 99})
+    with pytest.raises(InputError, match="newer Tilewright"):
+        estimate(replace(trained, parts={"table": newer}), loop())

@@ -45,7 +45,7 @@ def train(
     steps: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="For each ranking network. By default it grows with the data."
+            metavar="N", min=1, help="For each network. By default it grows with the data."
         ),
     ] = None,
     time: Annotated[
@@ -135,6 +135,7 @@ def train(
                 trained = estimating.train(
                     programs(),
                     seed=seed,
+                    steps=steps,
                     time_s=each_s,
                     checkpoint=place.folder / "estimator.checkpoint",
                     progress=lambda done, total, text: update(done / max(1, total), text),

@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+from tilewright_model.graph.estimating.rates import PRODUCTS, class_of
 from tilewright_model.graph.estimating.schedule import Schedule
 from tilewright_model.graph.names import NODE_COLUMNS
 from tilewright_model.graph.program import Array
 
-PRODUCTS = frozenset({"dot", "convolution", "ragged-dot", "scaled-dot"})
 _PICKS = frozenset({"slice", "dynamic-slice", "gather"})
 _UPDATE_PLACE = {"dynamic-update-slice": 1, "scatter": -1}
 _SWEEPS = frozenset({"reduce", "select-and-scatter", "topk", "custom-call"})
 _NOTHING = Array("token", ())
 _DIMENSIONS, _WINDOW = NODE_COLUMNS["dimensions_0"], NODE_COLUMNS["window_size_product"]
+_FEATURE_AXIS = NODE_COLUMNS["convolution_dim_numbers_output_feature_dim"]
 _SPECIAL_WINDOWS = [
     *(NODE_COLUMNS[f"window_{x}_product"] for x in ("stride", "window_dilation", "base_dilation")),
     *(NODE_COLUMNS[f"{x}_group_count"] for x in ("feature", "batch")),
@@ -80,6 +81,16 @@ class Amounts:
         if instruction.opcode in _SWEEPS:
             return max(made, elements(self.operand(node, 0)), instruction.flops)
         return made
+
+    def computed(self, node: int) -> dict[str, float]:
+        opcode, operations = self._instructions[node].opcode, self.operations(node)
+        if opcode != "convolution":
+            return {class_of(opcode): operations}
+        # With few output features, gathering the inputs of each window outweighs the arithmetic.
+        row, sizes = self._schedule.graph.features[node], self.output(node).dimensions
+        axis, groups = int(row[_FEATURE_AXIS]), max(1.0, *map(float, row[_SPECIAL_WINDOWS[-2:]]))
+        features = sizes[axis] / groups if 0 <= axis < len(sizes) else 1
+        return {"product": operations, "window": operations / 2 / max(1, features)}
 
     def needed_bytes(self, node: int, place: int) -> float:
         """Of one operand. A slice reads only what it returns, and an update works in place."""

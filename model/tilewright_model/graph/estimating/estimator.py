@@ -74,8 +74,8 @@ class Estimator:
 
 def _experience(model: model_file.Model) -> Experience:
     settings = model.part(table.PART).settings
-    if settings.get("revision") != REVISION:
-        raise InputError(f"{model.name} is of another version of Tilewright; train it again.")
+    if isinstance(revision := settings.get("revision"), int) and revision > REVISION:
+        raise InputError(f"{model.name} is from a newer Tilewright; upgrade to use it.")
     try:
         found = from_data(Experience, settings)
         np.array(found.tokens, np.int64).reshape(len(found.tokens))

@@ -10,7 +10,7 @@ from tilewright_model.graph.estimating.schedule import Schedule, without_phase
 from tilewright_model.graph.estimating.work import EITHER, OPTIMIZED, UNOPTIMIZED, Work, token
 
 REVISION = 1
-"""Of the rows that the estimators read. A model of another revision would misread them."""
+"""Of the rows that the estimators read. A change to them must keep the old ones for old models."""
 _FAR = 4.0
 _WORTH_SAYING = 0.02
 _OTHER_FORM = {

@@ -18,20 +18,25 @@ from tilewright_model.graph.estimating.work import Work
 from tilewright_model.graph.ranking.optimizer import Optimizer
 
 _BATCH_PROGRAMS, _BATCH_ROWS = 16, 20_000
-_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 1000, 10, 300
+_STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 600, 10, 300
 _RATE, _DECAY = 8e-3, 0.1
 _NOISE = 0.1
 """A miss by more than this, in log time, counts linearly: a disturbed timing must not dominate."""
-_PROFILE_WEIGHT = 1.0
-_RESTRAINT = 0.003
-"""Pulls the learnt factors to 1, which is the best guess for what the data does not settle."""
+_RESTRAINT, _PROFILED_RESTRAINT, _TOKEN_RESTRAINT = 0.5, 0.1, 0.002
+"""These pull the factors to 1. A few hundred step times can be fitted in many wrong ways, while a
+profile says which instruction is slow."""
+_ENOUGH_PROGRAMS = 500
+"""Past this many, the restraints fade."""
 _TRACING_NS = 1000.0
 """A profiler's own cost blurs anything shorter."""
 _SAVE_EVERY_S = 5.0
 
 
-def usual_epochs(programs: int) -> int:
-    return min(_MAX_EPOCHS, max(_MIN_EPOCHS, _STEPS // math.ceil(programs / _BATCH_PROGRAMS)))
+def epochs_for(programs: int, steps: int | None) -> int:
+    batches = math.ceil(programs / _BATCH_PROGRAMS)
+    if steps:
+        return math.ceil(steps / batches)
+    return min(_MAX_EPOCHS, max(_MIN_EPOCHS, _STEPS // batches))
 
 
 class Fit:
@@ -80,7 +85,7 @@ class Fit:
     def _step(self, works: list[Work], done: float) -> list[float]:
         pace = min(1.0, 0.1 + 20 * done) * (1 + math.cos(math.pi * done)) / 2
         batch = self.network.batch(works)
-        times_ns, overheads_ns, learnt = self.network(batch)
+        times_ns, overheads_ns, boldness = self.network(batch)
         measured_ns = times_ns.new_tensor([work.time_ns for work in works])
         misses = (overheads_ns.index_add(0, batch.program, times_ns) / measured_ns).log()
 
@@ -93,8 +98,11 @@ class Fit:
         # Between equal weights, which would favour the trivial, and time, which would ignore them.
         weights = profiled_ns.sqrt()
         profiles = summed(weights * wrong) / summed(weights).clamp(min=1e-9)
-        restraint = learnt.square().sum() / max(1, len(learnt))
-        loss = (_huber(misses) + _PROFILE_WEIGHT * profiles).mean() + _RESTRAINT * restraint
+        pulls = torch.where(summed(weights) > 0, _PROFILED_RESTRAINT, _RESTRAINT)
+        restraint = (pulls * summed(boldness) / summed(times_ns.detach()).clamp(min=1e-9)).mean()
+        restraint = restraint + _TOKEN_RESTRAINT * self.network.log_factors.square().sum()
+        fading = min(1.0, _ENOUGH_PROGRAMS / len(self._works))
+        loss = (_huber(misses) + profiles).mean() + fading * restraint
         self._steps += 1
         self._optimizer.step(loss, self._steps, _RATE * pace, _DECAY)
         return list(misses.tolist())

@@ -15,14 +15,18 @@ from torch import Tensor, nn
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph import sage
+from tilewright_model.graph.estimating.rates import AMOUNTS
 from tilewright_model.graph.estimating.table import Costs
-from tilewright_model.graph.estimating.work import AMOUNTS, ROW, TRAITS, Work
+from tilewright_model.graph.estimating.work import ROW, TRAITS, Work
 from tilewright_model.graph.model_file import Model
 
 PART = "estimator"
 MAX_TOKENS = 4096
 _WIDTH = 48
 _LAYERS = 2
+_PACES = 4
+_PACE_OF = [min(place, _PACES - 1) for place in range(len(AMOUNTS))]
+"""A launch, reading and writing each have a factor, and all arithmetic shares the fourth."""
 _MAX_LOG_FACTOR = 6.0
 _FORGETTING = 0.1
 """How often training hides a token, so that an instruction never seen is costed by its shapes."""
@@ -53,12 +57,12 @@ class Network(nn.Module):
         self.register_buffer("limits", torch.zeros(2, TRAITS))
         self.register_buffer("log_rates", torch.zeros(2 + len(AMOUNTS)))
         self.log_changes = nn.Parameter(torch.zeros(2 + len(AMOUNTS)))
-        self.log_factors = nn.Parameter(torch.zeros(tokens + 1, len(AMOUNTS)))
+        self.log_factors = nn.Parameter(torch.zeros(tokens + 1, _PACES))
         self.meanings = nn.Parameter(torch.zeros(tokens + 1, _WIDTH))
         self.first, self.second = nn.Linear(TRAITS, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
         self.layers = nn.ModuleList(sage.SageLayer(_WIDTH) for _ in range(_LAYERS))
         self.fused = nn.Linear(_WIDTH, _WIDTH)
-        self.last = nn.Linear(_WIDTH, len(AMOUNTS))
+        self.last = nn.Linear(_WIDTH, _PACES)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
 
@@ -86,7 +90,9 @@ class Network(nn.Module):
         )
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Each row's time (0 but for launches), each program's overhead, and the learnt factors."""
+        """Each row's time (0 but for launches), each program's overhead, and each row's boldness:
+        the squares of the logs that message passing gave it, weighted by the time that they scale.
+        """
         known = batch.tokens > 0
         if self.training:
             known &= torch.rand(known.shape, device=known.device) > _FORGETTING
@@ -111,11 +117,12 @@ class Network(nn.Module):
             (learnt + looked_up(self.log_factors)) / _MAX_LOG_FACTOR
         )
         rates_ns = (self.log_rates + self.log_changes).exp()
-        own_ns = (batch.amounts * rates_ns[2:] * logs.exp()).sum(1)
+        terms_ns = batch.amounts * rates_ns[2:] * logs.exp()[:, _PACE_OF]
+        own_ns = terms_ns.sum(1)
         return (
             torch.zeros_like(own_ns).index_add_(0, batch.launch, own_ns),
             rates_ns[0] + rates_ns[1] * batch.arrays,
-            learnt,
+            (terms_ns.detach() * learnt[:, _PACE_OF].square()).sum(1),
         )
 
     def costs(self, work: Work) -> Costs:

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
-from tilewright_model.graph.estimating.work import AMOUNTS, UNOPTIMIZED, Work
+from tilewright_model.graph.estimating.rates import AMOUNTS
+from tilewright_model.graph.estimating.work import UNOPTIMIZED, Work
 from tilewright_model.graph.model_file import Model
 
 PART = "table"
 MAX_ENTRIES = 100_000
-"""6 MB of the model file."""
+"""9 MB of the model file."""
 _NEIGHBOURS = 5
 
 

@@ -41,7 +41,7 @@ def train(
     graphs: Iterable[Graph],
     *,
     seed: int = 0,
-    epochs: int | None = None,
+    steps: int | None = None,
     time_s: float | None = None,
     checkpoint: Path | None = None,
     progress: Progress = lambda *_: None,
@@ -59,7 +59,7 @@ def train(
             raise InputError("No timed program is left to train on: all are `valid` or `test`.")
         # On busy cores, threads that wait for each other are many times slower than one.
         with threadpool_limits(1), torch.random.fork_rng():
-            fitted = fit(learnt, seed, epochs, time_s, checkpoint, progress)
+            fitted = fit(learnt, seed, steps, time_s, checkpoint, progress)
             scored = {"train": _errors(fitted, learnt), "held_out": _errors(fitted, held)}
         profiled = sum(map(table.is_profiled, learnt))
         report = {
@@ -101,7 +101,7 @@ class Fitted:
 def fit(
     works: Spool,
     seed: int = 0,
-    epochs: int | None = None,
+    steps: int | None = None,
     time_s: float | None = None,
     checkpoint: Path | None = None,
     progress: Progress = lambda *_: None,
@@ -110,7 +110,7 @@ def fit(
     rates_ns = rates.fit(np.array([work.totals() for work in works]), times_ns)
     torch.manual_seed(seed)
     untrained = _untrained(works, rates_ns).to(sage.device())
-    run = fitting.Fit(untrained, works, seed, epochs or fitting.usual_epochs(len(works)))
+    run = fitting.Fit(untrained, works, seed, fitting.epochs_for(len(works), steps))
     if checkpoint and checkpoint.exists():
         run.resume(checkpoint)
     resumed_at = run.epoch
@@ -155,6 +155,8 @@ def _errors(fitted: Fitted, works: Spool) -> dict[str, float] | None:
 
 
 def _notes(report: dict[str, Any], mixed: list[str]) -> Iterable[str]:
+    if report["resumed_at_epoch"]:
+        yield f"The estimator went on from its checkpoint at epoch {report['resumed_at_epoch']:,}."
     if report["programs"] < _FEW_PROGRAMS:
         yield "With so few timed programs, trust the estimates only for programs much like them."
     if not report["held_out"]:

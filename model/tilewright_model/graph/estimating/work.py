@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
-from tilewright_model.graph.estimating.amounts import PRODUCTS, Amounts, bits, size_bytes, spelt
+from tilewright_model.graph.estimating.amounts import Amounts, bits, size_bytes, spelt
+from tilewright_model.graph.estimating.rates import AMOUNTS, PRODUCTS, class_of
 from tilewright_model.graph.estimating.schedule import CONTROL, WRAPPERS, Schedule, without_phase
 from tilewright_model.graph.program import Graph
 
-AMOUNTS = ("launches", "read_bytes", "written_bytes", "product_flops", "operations")
 TRAITS = 38
 OPTIMIZED, UNOPTIMIZED, EITHER = "optimized", "unoptimized", "either"
 ROW = np.dtype(
     [
         ("node", np.int32),
         ("launch", np.int32),  # The row of the launch that it belongs to; its own, if it is one.
-        ("tokens", np.int64, 4),  # Its opcode, variant and element type, and its launch's kind.
+        ("tokens", np.int64, 6),  # Its opcode, variant, type and class, and its launch's kind.
         ("keys", np.int64, 3),  # Under which the table files a launch, the most exact first.
         ("traits", np.float32, TRAITS),
         ("amounts", np.float32, len(AMOUNTS)),  # Of one execution.
@@ -175,19 +175,22 @@ class _Builder:
         records = []
         for node in (launch, *members):
             instruction, is_launch = self._instructions[node], node == launch
-            operations = 0.0 if instruction.opcode in WRAPPERS else amounts.operations(node)
-            traffic = [share, read, share * written] if is_launch else [0.0] * 3
-            sums = [operations, 0.0] if instruction.opcode in PRODUCTS else [0.0, operations]
-            if not all(amount <= _MAX_AMOUNT for amount in traffic + sums):
+            done = {} if instruction.opcode in WRAPPERS else amounts.computed(node)
+            if is_launch:
+                done |= {"launch": share, "read": read, "written": share * written}
+            sums = [done.get(name, 0.0) for name in AMOUNTS]
+            if not all(amount <= _MAX_AMOUNT for amount in sums):
                 raise InputError(
                     f"{self._schedule.graph.name}: {instruction.name} is larger than any device."
                 )
             words = [without_phase(instruction.opcode), "variant " + self._variant(node)]
             words += ["type " + amounts.output(node).element, kind]
+            group = "class " + class_of(instruction.opcode)
+            words += [group, f"{group} in {own.detail}"]
             traits = amounts.traits(chief if is_launch else node) + context
             traits += [float(not is_launch), 3 * bits(self._users[node])]
             tokens, time_ns = list(map(token, words)), profiled_ns if is_launch else np.nan
-            records.append((node, row, tokens, keys, traits, traffic + sums, executions, time_ns))
+            records.append((node, row, tokens, keys, traits, sums, executions, time_ns))
         return records
 
     def _weight(self, node: int) -> tuple[bool, bool, float, int]:

@@ -27,6 +27,7 @@ import numpy as np
 import tilewright as tw
 from tilewright_core import sampling, stats
 from tilewright_core.history import distance
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.trial import Lease, TrialKind
 from tilewright_core.values import canonical
 from tilewright_worker import devices
@@ -89,8 +90,8 @@ def reuse_winners(independent, lenders, target):
     """For each shape, the best of the lenders' winners, and how many configs were tried."""
     plans = []
     for answer in independent:
-        space = smm.space_for(answer.shape, target)
-        default = smm.default_for(answer.shape, target, space)
+        space = space_for(smm, answer.shape, target)
+        default = default_for(smm, answer.shape, target, space)
         others = [other for other in lenders if other is not answer]
         others.sort(key=lambda other: distance(other.shape, answer.shape))
         moved = (nearest_valid(space, other.config) for other in others)
@@ -145,7 +146,7 @@ def main():
 
     entries = []
     for i, (alone, shared) in enumerate(zip(independent, campaign, strict=True)):
-        default = smm.default_for(alone.shape, target, smm.space_for(alone.shape, target))
+        default = default_for(smm, alone.shape, target, space_for(smm, alone.shape, target))
         configs = {"independent": alone.config, "campaign": shared.config}
         configs |= {name: found[i][0] for name, found in reused.items()}
         entries.append((alone.shape, configs | {"default": default}))

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import tilewright as tw
 from tilewright_core import stats
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.trial import Lease, TrialKind
 from tilewright_core.values import canonical, spell
 from tilewright_worker import devices
@@ -96,10 +97,10 @@ def main():
 
     entries = []
     for answer in searched:
-        space, ranked = smm.space_for(answer.shape, target), rank(answer.shape)
+        space, ranked = space_for(smm, answer.shape, target), rank(answer.shape)
         if not ranked or not all(map(space.allows, ranked)):
             sys.exit(f"The heuristic has no config, or an invalid one, for {spell(answer.shape)}.")
-        default = smm.default_for(answer.shape, target, space)
+        default = default_for(smm, answer.shape, target, space)
         configs = {"tuned": answer.config, "predicted": ranked[0], "default": default}
         entries.append((answer.shape, configs))
     decisions = [decision_ms(rank, answer.shape) for answer in searched]

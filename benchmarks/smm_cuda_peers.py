@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tilewright as tw
+from tilewright_core.kernel import default_for, space_for
 from tilewright_worker import accelerators
 from tilewright_worker.backends.gpu import Gpu
 from tilewright_worker.kernels.smm import smm
@@ -37,7 +38,7 @@ def compare(answer, target, backend):
     def ours(config):
         return smm(shape, config, smm.compile(shape, config, target)).bind(*arguments)
 
-    default = smm.default_for(shape, target, smm.space_for(shape, target))
+    default = default_for(smm, shape, target, space_for(smm, shape, target))
     calls = {"tuned": ours(answer.config), "default": ours(default)}
     calls["torch"] = with_torch(*arguments)
     error = np.sqrt(np.finfo(want.dtype).eps) * want.std()

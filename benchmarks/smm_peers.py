@@ -24,6 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import CompileError, InputError
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
 from tilewright_worker.kernels.smm import smm, workload
@@ -153,7 +154,7 @@ class Comparison:
 
 
 def compare(shape: Shape, config: Config, target: Target, peers: ctypes.CDLL) -> Comparison:
-    default = smm.default_for(shape, target, smm.space_for(shape, target))
+    default = default_for(smm, shape, target, space_for(smm, shape, target))
     runs = contenders(shape, {"tuned": config, "default": default}, target, peers)
     runs["peak"] = partial(peers.peak_run, ctypes.c_int64(PEAK_ROUNDS))
     samples = interleave(runs)

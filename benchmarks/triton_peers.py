@@ -24,6 +24,7 @@ import numpy as np
 
 import tilewright as tw
 from tilewright_core import sampling
+from tilewright_core.kernel import default_for, space_for
 from tilewright_worker import accelerators
 from tilewright_worker.backends.triton.options import config_arguments
 
@@ -118,11 +119,11 @@ def compare(text, trials, seconds, target, folder):
 
     shape, backend = answer.shape, Gpu(target)
     a, b, c = map(backend.place, triton_matmul.inputs(shape, np.random.default_rng(0)))
-    space = triton_matmul.space_for(shape, target)
+    space = space_for(triton_matmul, shape, target)
     configs = [space.config(row) for row in sampling.pool(space).rows]
     random.Random(0).shuffle(configs)
     # The first call builds Triton's driver stubs, which would weigh too much in a small sample.
-    autotuned([triton_matmul.default_for(shape, target, space)], a, b, c, deadline)
+    autotuned([default_for(triton_matmul, shape, target, space)], a, b, c, deadline)
 
     started = time.monotonic()
     theirs, sample = autotuned(configs, a, b, c, started + 0.25 * (deadline - started))

@@ -1,7 +1,7 @@
 """The `@kernel` decorator and what it records."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright_core.errors import InputError, suggestion
@@ -34,44 +34,11 @@ class Kernel:
     devices: tuple[str, ...]
     """The kinds of device that it runs on, the preferred first."""
     backend: str
-    program: Callable[[Shape, Target], LayoutProgram] | None = None
+    _program: Callable[[Shape, Target], LayoutProgram] | None = None
     """Only a kernel from `tilewright.xla` has one."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         return self.build(*args, **kwargs)
-
-    def space_for(self, shape: Shape, target: Target) -> Space:
-        parameters = self.space(shape, target) if callable(self.space) else self.space
-        rules = self.constraints(shape, target) if callable(self.constraints) else self.constraints
-        return Space.of(parameters, rules, shape)
-
-    def default_for(self, shape: Shape, target: Target, space: Space) -> dict[str, Value]:
-        """The default config. It may break this shape's constraints; the caller checks that."""
-        given = self.default(shape, target) if callable(self.default) else self.default
-        if not isinstance(given, Mapping):
-            raise InputError(f"The default must be a dict of parameter values, not {given!r:.60}.")
-        for name in given:
-            if name not in space.names:
-                raise InputError(
-                    f"The default sets {name!r}, which is not a parameter."
-                    + suggestion(str(name), space.names)
-                )
-        config = {}
-        for parameter in space.parameters:
-            if parameter.name not in given:
-                raise InputError(f"The default gives no value for parameter {parameter.name!r}.")
-            value = plain(given[parameter.name], f"The default for {parameter.name!r}")
-            # Take the space's own spelling, so that a default of 1 finds a listed 1.0.
-            equal = [listed for listed in parameter.values if listed == value]
-            if equal and not any(type(listed) is type(value) for listed in equal):
-                value = equal[0]
-            if not equal and not callable(self.space):
-                raise InputError(
-                    f"The default sets {parameter.name}={value!r}, which is not among that "
-                    "parameter's values. Add it to the space."
-                )
-            config[parameter.name] = value
-        return config
 
 
 def kernel(
@@ -151,3 +118,51 @@ def kernel(
         )
 
     return declare
+
+
+# These are not methods, since whatever a Kernel offers is public.
+
+
+def space_for(kernel: Kernel, shape: Shape, target: Target) -> Space:
+    parameters = kernel.space(shape, target) if callable(kernel.space) else kernel.space
+    rules = (
+        kernel.constraints(shape, target) if callable(kernel.constraints) else kernel.constraints
+    )
+    return Space.of(parameters, rules, shape)
+
+
+def default_for(kernel: Kernel, shape: Shape, target: Target, space: Space) -> dict[str, Value]:
+    """The default config. It may break this shape's constraints; the caller checks that."""
+    given = kernel.default(shape, target) if callable(kernel.default) else kernel.default
+    if not isinstance(given, Mapping):
+        raise InputError(f"The default must be a dict of parameter values, not {given!r:.60}.")
+    for name in given:
+        if name not in space.names:
+            raise InputError(
+                f"The default sets {name!r}, which is not a parameter."
+                + suggestion(str(name), space.names)
+            )
+    config = {}
+    for parameter in space.parameters:
+        if parameter.name not in given:
+            raise InputError(f"The default gives no value for parameter {parameter.name!r}.")
+        value = plain(given[parameter.name], f"The default for {parameter.name!r}")
+        # Take the space's own spelling, so that a default of 1 finds a listed 1.0.
+        equal = [listed for listed in parameter.values if listed == value]
+        if equal and not any(type(listed) is type(value) for listed in equal):
+            value = equal[0]
+        if not equal and not callable(kernel.space):
+            raise InputError(
+                f"The default sets {parameter.name}={value!r}, which is not among that "
+                "parameter's values. Add it to the space."
+            )
+        config[parameter.name] = value
+    return config
+
+
+def with_program(kernel: Kernel, program: Callable[[Shape, Target], LayoutProgram]) -> Kernel:
+    return replace(kernel, _program=program)
+
+
+def program_of(kernel: Kernel) -> Callable[[Shape, Target], LayoutProgram] | None:
+    return kernel._program

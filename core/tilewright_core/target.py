@@ -41,9 +41,10 @@ class Target:
             )
         return cls(kind, arch=match[1].replace(".", ""))
 
-    @property
-    def key(self) -> str:
-        return _key(self.kind, self.device, self.toolchain)
+
+def key_of(target: Target) -> str:
+    """What ties a trial to the workers that may run it."""
+    return _key(target.kind, target.device, target.toolchain)
 
 
 @lru_cache(maxsize=1024)

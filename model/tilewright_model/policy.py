@@ -8,13 +8,12 @@ import numpy as np
 
 from tilewright_core.errors import check_choice
 from tilewright_core.history import Observation
+from tilewright_core.job import STRATEGIES
 from tilewright_core.sampling import Rows
 from tilewright_model import candidates, features, opening, transplant
 from tilewright_model.candidates import Untried
 from tilewright_model.problem import Pick, Problem, Proposal
 from tilewright_model.results import Results
-
-STRATEGIES = ("model", "random", "exhaustive")
 
 # The model takes over at this many results. Its priors make so few enough to steer by.
 _OPENING = 8

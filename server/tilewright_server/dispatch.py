@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
+from tilewright_core.target import key_of
 from tilewright_core.trial import Lease, TrialKind, WorkerInfo
 from tilewright_db import trials
 from tilewright_db.database import Database
@@ -163,7 +164,7 @@ class Dispatcher:
         return bool(chosen)
 
     def _choose(self, worker: WorkerInfo) -> Queued | None:
-        key, now = worker.target.key, time.monotonic()
+        key, now = key_of(worker.target), time.monotonic()
 
         def fits(trial: Queued) -> bool:
             if worker.ahead and not (trial.compiles and trial.kind == TrialKind.SEARCH):

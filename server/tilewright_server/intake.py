@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from tilewright_core import recheck, stats
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, TaskState
+from tilewright_core.target import key_of
 from tilewright_core.trial import (
     Description,
     Measurement,
@@ -20,6 +21,7 @@ from tilewright_core.values import canonical, storable
 from tilewright_db import answers, jobs, results, tasks, trials
 from tilewright_db.tasks import Context, Task
 from tilewright_db.trials import Trial
+from tilewright_server.caveats import default_failed
 
 _SURPRISE = 0.98
 _LOST = f"Its worker was lost {trials.MAX_ATTEMPTS} times."
@@ -83,7 +85,7 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
         changes: dict[str, object] = {} if known else {"declined": {}}
         jobs.update(connection, trial.job_id, device_kinds=description.device_kinds, **changes)
     else:
-        if description.target.key != trial.target_key:
+        if key_of(description.target) != trial.target_key:
             raise InputError("The description is for another device than the one leased to.")
         request = jobs.request(connection, trial.job_id)
         if request.model and not all(shape.program for shape in description.shapes):
@@ -226,7 +228,3 @@ def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskStat
     nothing = {"best_config": None, "best_ns": None, "default_ns": None}
     tasks.update(connection, task.id, tried=failed, reused=0, planned=planned, **nothing)
     return TaskState.SEARCHING
-
-
-def default_failed(status: Status, message: str) -> str:
-    return f"The default failed, so there is no speed-up to report ({status}: {message})"

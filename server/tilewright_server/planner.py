@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tilewright_core.errors import UnreachableError
 from tilewright_core.fleet import Demand
 from tilewright_core.job import EACH_DEVICE, JobRequest, JobState, TaskState
-from tilewright_core.target import Target
+from tilewright_core.target import Target, key_of
 from tilewright_core.trial import TrialKind
 from tilewright_db import jobs, rivals, tasks, trials
 from tilewright_db.database import Database
@@ -110,7 +110,7 @@ class Planner:
         """Has a worker read the kernel. The first that can ties the job to its device."""
         device = self._request(job.id).device
         suitable = self._roster.suitable(job, device)
-        if any(trial.target_key == target.key for trial in open_trials for target in suitable):
+        if any(trial.target_key == key_of(target) for trial in open_trials for target in suitable):
             return False
         if not suitable and (job.declined or self._roster.fixed):
             reason = next(iter(job.declined.values()), self._roster.why_unserved(job, device))
@@ -127,7 +127,7 @@ class Planner:
                 connection, job.id, message=""
             ):
                 trials.drop(connection, job.id)
-                trials.enqueue(connection, [Trial(job.id, TrialKind.DESCRIBE, suitable[0].key)])
+                trials.enqueue(connection, [Trial(job.id, TrialKind.DESCRIBE, key_of(suitable[0]))])
         return True
 
     def _advance(self, job: Job, target: Target, open_trials: list[Trial]) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from tilewright_core.job import EACH_DEVICE
-from tilewright_core.target import Target, matching
+from tilewright_core.target import Target, key_of, matching
 from tilewright_core.trial import WorkerInfo
 from tilewright_db.jobs import Job
 
@@ -71,7 +71,7 @@ class Roster:
             named = matching(((target.kind, target.device) for target in live), device)
             live = [target for target in live if target.device in named]
         live.sort(key=lambda target: kinds.index(target.kind) if kinds else 0)
-        return [target for target in live if target.key not in job.declined]
+        return [target for target in live if key_of(target) not in job.declined]
 
     def why_unserved(self, job: Job, device: str) -> str:
         live = dict.fromkeys(self.targets())

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +13,8 @@ from tilewright_core.errors import InputError
 from tilewright_core.history import Observation, Source
 from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.recheck import judge
-from tilewright_core.target import Target
-from tilewright_core.trial import Status, TrialKind
+from tilewright_core.target import Target, key_of
+from tilewright_core.trial import TrialKind
 from tilewright_core.values import Config, Value, canonical
 from tilewright_db import answers, jobs, memory, results, rivals, tasks, trials
 from tilewright_db.database import Database
@@ -26,7 +25,8 @@ from tilewright_db.trials import Trial
 from tilewright_model import policy
 from tilewright_model.problem import Prior, Problem
 from tilewright_server.campaign import SMALL_GAIN
-from tilewright_server.intake import default_failed, start_afresh
+from tilewright_server.caveats import NOT_REACHED, caveat
+from tilewright_server.intake import start_afresh
 from tilewright_server.priors import Priors
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Search:
     def _begin(self, round_size: int) -> bool:
         task = self.task
         if not round_size and not self.known:
-            self._save(state=TaskState.DONE, message="Time ran out before it was reached.")
+            self._save(state=TaskState.DONE, message=NOT_REACHED)
             return True
         self._prior()  # A program that the model cannot read fails the shape before any trial.
         pool = sampling.pool(self.space)
@@ -211,7 +211,8 @@ class Search:
         return True
 
     def _conclude(self) -> bool:
-        problem, message = self.task.problem_id, self._caveat() or self.task.message
+        problem = self.task.problem_id
+        message = caveat(self.space, self.default, self.known) or self.task.message
         with self.database.write() as connection:
             if not self._ranked:
                 answers.save(connection, problem, None, self.default, len(self.known))
@@ -242,31 +243,9 @@ class Search:
         self._save([confirmation], state=TaskState.CONFIRMING, message=message)
         return True
 
-    def _caveat(self) -> str:
-        """The one thing that the user should know about how the search ended."""
-        default = self._default_result
-        if not self.known:
-            pool = sampling.pool(self.space)
-            if len(pool.rows):
-                return "Time ran out before it was reached."
-            found = "meets" if pool.complete else "of the millions sampled meets"
-            return f"The space is empty: no config {found} the constraint {pool.emptied_by!r}."
-        if not self._ranked:
-            counts = Counter(r.status for r in self.known.values() if not r.is_twin).most_common()
-            example = next(r for r in self.known.values() if r.status is counts[0][0])
-            kinds = ", ".join(f"{count} {status}" for status, count in counts)
-            return f"All {len(self.known)} configs failed ({kinds}). For example: {example.message}"
-        if not self.space.allows(self.default):
-            broken = self.space.broken_by(self.default)
-            reason = f"breaks the constraint {broken!r}" if broken else "is outside the space"
-            return f"The default {reason}, so there is no speed-up to report."
-        if default and default.status is not Status.OK:
-            return default_failed(default.status, default.message)
-        return ""
-
     def _trial(self, kind: TrialKind, configs: Sequence[Config], **details: Any) -> Trial:
         listed = tuple(map(dict, configs))
-        return Trial(self.task.job_id, kind, self.target.key, self.task.id, listed, **details)
+        return Trial(self.task.job_id, kind, key_of(self.target), self.task.id, listed, **details)
 
     def _save(self, new: Sequence[Trial] = (), **changes: Any) -> None:
         with self.database.write() as connection:

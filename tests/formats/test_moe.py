@@ -19,6 +19,7 @@ from tilewright._importing.reading import Options, Reading
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
+from tilewright_core.kernel import space_for
 from tilewright_core.target import Target
 from tilewright_db.database import Database
 from tilewright_server.coordinator import Coordinator
@@ -263,4 +264,4 @@ def test_the_example_takes_real_configs_and_its_winners_export():
     for path in REAL.glob("*.json"):
         for row in read(path)[0]:
             shape = kernel.shape_defaults | json.loads(row.shape) | {"k": 4096}
-            assert kernel.space_for(shape, H100).allows(json.loads(row.config)), row
+            assert space_for(kernel, shape, H100).allows(json.loads(row.config)), row

@@ -16,6 +16,7 @@ from tilewright._formats import smm_cuda_source, smm_source
 from tilewright_core import sampling
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.sweep import Sweep, Sweeps
 from tilewright_core.target import Target
 from tilewright_worker import devices
@@ -33,7 +34,7 @@ HERE = devices._cpu_model()[1]
 
 def winner(size, arch):
     shape, target = dict(zip(("m", "n", "k", "dtype"), size, strict=True)), Target("cpu", arch=arch)
-    space = SMM.space_for(shape, target)
+    space = space_for(SMM, shape, target)
     config = space.config(random.Random(0).choice(sampling.pool(space).rows))
     device = f"CPU */ #error \\\n??/ {arch}"
     answer = Answer("smm", VERSION, device, "gcc", "wall", shape, config, confirmed=True)
@@ -139,7 +140,7 @@ def test_cuda_winners_compile_and_say_how_they_were_launched():
     target, sweeps = Target.parse("cuda:90"), []
     for size in (4, 23, 100):
         shape = {"m": size, "n": size, "k": size, "dtype": "float64"}
-        config = SMM.default_for(shape, target, SMM.space_for(shape, target))
+        config = default_for(SMM, shape, target, space_for(SMM, shape, target))
         sweeps.append(Sweep(Answer("smm", VERSION, "H100", "", "", shape, config, confirmed=True)))
     answers = tuple(sweep.answer for sweep in sweeps)
     files = smm_cuda_source.export(Export(None, Query("smm"), Found(answers)))

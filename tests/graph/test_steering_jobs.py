@@ -19,6 +19,7 @@ from tilewright_core import sampling
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest, JobState
+from tilewright_core.kernel import program_of, space_for
 from tilewright_core.layouts import LayoutProgram, Placement
 from tilewright_core.space import Space
 from tilewright_db.database import Database
@@ -133,7 +134,7 @@ def test_each_parameter_is_placed_on_an_array_of_its_shape(monkeypatch):
         },
     }
     for declared, wanted in expected.items():
-        program, space = declared.program({}, CPU), declared.space_for({}, CPU)
+        program, space = program_of(declared)({}, CPU), space_for(declared, {}, CPU)
         nodes = Layouts(program, space).graph(candidates.stack(space, [])).instructions
         named, found = {node.name: node for node in nodes}, {}
         for place in program.placements:

@@ -8,6 +8,7 @@ import pytest
 from tilewright._formats.heuristic import building
 from tilewright_core import sampling
 from tilewright_core.answer import Answer
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.space import Space
 from tilewright_core.sweep import Sweep, Timed
 from tilewright_core.target import Target
@@ -36,11 +37,11 @@ def test_smm_gets_only_configs_of_its_own_space():
 
     def space_of():
         shape = {key: rng.randint(2, 32) for key in "mnk"} | {"dtype": "float64"}
-        return smm.space_for(shape, target)
+        return space_for(smm, shape, target)
 
     sweeps = []
     for space in (space_of() for _ in range(30)):
-        default = smm.default_for(space.shape, target, space)
+        default = default_for(smm, space.shape, target, space)
         near = [default | {p.name: value} for p in space.parameters for value in p.values]
         configs = {str(config): config for config in near if space.allows(config)}
         sweeps.append(sweep(space, configs.values(), lambda config: 1 + 9 / config["tile_m"]))

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tilewright_core.target import key_of
 from tilewright_worker import accelerators, devices
 from tilewright_worker.child import stopping
 
@@ -33,7 +34,7 @@ def test_cores_are_never_shared_and_flags_are_part_of_the_toolchain(monkeypatch)
     assert len(locks) == len(set(locks)) == len(slots)
     monkeypatch.setenv("CFLAGS", "-ffast-math")
     changed = devices.cpu_slots()[0].target
-    assert "-ffast-math" in changed.toolchain and changed.key != slots[0].target.key
+    assert "-ffast-math" in changed.toolchain and key_of(changed) != key_of(slots[0].target)
 
 
 def test_sampling_stops_for_a_loser_or_a_steady_ratio_and_not_for_noise():

@@ -11,6 +11,7 @@ import pytest
 import tilewright as tw
 from support import kernel
 from tilewright_core import sampling
+from tilewright_core.kernel import space_for
 from tilewright_worker import accelerators
 from tilewright_worker.backends import open_backend
 from tilewright_worker.child.workload import Workload
@@ -34,7 +35,7 @@ def blocks(m, n, k):
 
 
 def configs(shape, arch):
-    space = pallas_matmul.space_for(shape, tw.Target("tpu", arch=arch))
+    space = space_for(pallas_matmul, shape, tw.Target("tpu", arch=arch))
     return [space.config(row) for row in sampling.pool(space).rows]
 
 
@@ -71,7 +72,8 @@ def test_it_is_declared_without_jax():
     code = (
         "import sys, tilewright as tw\n"
         "from tilewright_worker.kernels.pallas_matmul import pallas_matmul as k\n"
-        "k.space_for(dict(m=8, n=8, k=8, dtype='float32'), tw.Target('tpu', arch='v4'))\n"
+        "from tilewright_core.kernel import space_for\n"
+        "space_for(k, dict(m=8, n=8, k=8, dtype='float32'), tw.Target('tpu', arch='v4'))\n"
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

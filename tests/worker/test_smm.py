@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tilewright_core.errors import InputError
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.sampling import pool
 from tilewright_core.target import Target
 from tilewright_worker.kernels.smm import generate, smm, workload
@@ -26,11 +27,11 @@ def shape_of(m, n, k, dtype="float64"):
 
 
 def space_of(shape, arch):
-    return smm.space_for(shape, Target("cpu", arch=arch))
+    return space_for(smm, shape, Target("cpu", arch=arch))
 
 
 def default_of(shape, arch):
-    return smm.default_for(shape, Target("cpu", arch=arch), space_of(shape, arch))
+    return default_for(smm, shape, Target("cpu", arch=arch), space_of(shape, arch))
 
 
 def require(arch):

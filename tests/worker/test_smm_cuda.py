@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import tilewright as tw
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.limits import limits
 from tilewright_core.sampling import pool
 from tilewright_core.target import Target
@@ -47,7 +48,7 @@ def shape_of(m, n, k, dtype="float64"):
 
 
 def default_of(shape, target=H100):
-    return smm.default_for(shape, target, smm.space_for(shape, target))
+    return default_for(smm, shape, target, space_for(smm, shape, target))
 
 
 def cases(sizes, seed, target=H100):
@@ -55,7 +56,7 @@ def cases(sizes, seed, target=H100):
     rng = np.random.default_rng(seed)
     for index, size in enumerate(sizes):
         shape = shape_of(*size, ("float64", "float32")[(index + seed) % 2])
-        space = smm.space_for(shape, target)
+        space = space_for(smm, shape, target)
         rows = pool(space).rows
         algorithms = rows[:, space.names.index("algorithm")]
         for algorithm in np.unique(algorithms):
@@ -156,13 +157,13 @@ def test_every_shape_has_a_valid_default(arch):
     sizes = [*rng.choice(edges, (100, 3)).tolist(), *rng.integers(1, 129, (100, 3)).tolist()]
     for index, size in enumerate(sizes):
         shape = shape_of(*size, ("float64", "float32")[index % 2])
-        assert smm.space_for(shape, target).allows(default_of(shape, target)), shape
+        assert space_for(smm, shape, target).allows(default_of(shape, target)), shape
 
 
 @pytest.mark.parametrize("size", [(4, 4, 4), (23, 23, 23), (128, 100, 128)])
 def test_configs_are_distinct_and_fit_the_device(size):
     shape, target = shape_of(*size), Target.parse("cuda:75")
-    space, p, room = smm.space_for(shape, target), Problem.of(shape), limits(target)
+    space, p, room = space_for(smm, shape, target), Problem.of(shape), limits(target)
     configs = [space.config(row) for row in pool(space).rows]
     assert len({canonical(plan.macros(p, config)) for config in configs}) == len(configs) > 300
     for config in configs:

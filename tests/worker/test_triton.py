@@ -17,6 +17,7 @@ from support import KERNELS, ROOT
 from tilewright import triton as twt
 from tilewright._kernel_source import KernelSource
 from tilewright_core import sampling
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_worker import accelerators
 from tilewright_worker.child import loading
@@ -45,7 +46,7 @@ def small():
 
 
 def configs_of(kernel, shape, target=H100):
-    space = kernel.space_for(shape, target)
+    space = space_for(kernel, shape, target)
     return [space.config(row) for row in sampling.pool(space).rows]
 
 
@@ -103,7 +104,7 @@ def test_a_launch_in_another_process_is_a_cache_hit(target, tmp_path, monkeypatc
         (f"{SMALL}:plain", {"n": 2**19}),
     ]:
         kernel = load(name)
-        config = kernel.default_for(shape, where, kernel.space_for(shape, where))
+        config = default_for(kernel, shape, where, space_for(kernel, shape, where))
         binary = kernel.compile(shape, config, where).decode()
         jobs.append(
             {"kernel": name, "shape": shape, "config": config, "binary": binary, "target": target}

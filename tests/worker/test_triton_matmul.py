@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tilewright_core import sampling
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 
 pytest.importorskip("triton")
@@ -34,14 +35,14 @@ def test_the_default_is_always_in_the_space(target):
     where, sizes = Target.parse(target), [1, 17, 100, 257, 4096, 30000]
     for m, n, k, dtype in itertools.product(sizes, sizes, [1, 4096], ["float16", "float32"]):
         shape = {"m": m, "n": n, "k": k, "dtype": dtype, "layout": "nn"}
-        space = triton_matmul.space_for(shape, where)
-        assert space.allows(triton_matmul.default_for(shape, where, space)), shape
+        space = space_for(triton_matmul, shape, where)
+        assert space.allows(default_for(triton_matmul, shape, where, space)), shape
 
 
 def test_k_is_split_only_when_there_are_few_tiles():
     def splits(m):
         shape = {"m": m, "n": 4096, "k": 4096, "dtype": "float16", "layout": "nn"}
-        space = triton_matmul.space_for(shape, Target.parse("cuda:90"))
+        space = space_for(triton_matmul, shape, Target.parse("cuda:90"))
         return {space.config(row)["split_k"] for row in sampling.pool(space).rows}
 
     assert splits(4096) == {1} and splits(16) == {1, 2, 4, 8, 16}

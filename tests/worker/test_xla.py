@@ -16,6 +16,7 @@ from support import KERNELS, ROOT
 from tilewright import xla
 from tilewright._formats.jax_layouts import render
 from tilewright._kernel_source import KernelSource
+from tilewright_core.kernel import space_for
 from tilewright_worker.binaries import Binary
 
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -52,7 +53,7 @@ ENTRY main {
 
 
 def space_of(kernel, target=CPU):
-    return {p.name: p.values for p in kernel.space_for({}, target).parameters}
+    return {p.name: p.values for p in space_for(kernel, {}, target).parameters}
 
 
 def assert_close(got, want):

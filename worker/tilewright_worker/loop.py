@@ -19,9 +19,9 @@ from tilewright_core.trial import Lease, Phase, Report, TrialKind, WorkerInfo
 from tilewright_core.values import canonical, storable
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
-from tilewright_worker.binaries import Binary
-from tilewright_worker.builder import Builder, LocalBuilder, MakeBuilder
+from tilewright_worker.builder import LocalBuilder, MakeBuilder
 from tilewright_worker.faults import MAX_MESSAGE_LENGTH, Abandoned, DeviceFault, Fault
+from tilewright_worker.lane import Lane
 from tilewright_worker.notices import Absence, WorkerLog
 from tilewright_worker.runner import Runner
 from tilewright_worker.slot import Slot
@@ -35,27 +35,6 @@ _REPLY_S = 0.7
 _IDLE_S = 30.0
 """After this long with no work, a child gives back its memory and its device."""
 _PROBE_S = 10.0
-
-
-class _Lane:
-    def __init__(self, info: WorkerInfo) -> None:
-        self.info = info
-        self.lease: Lease | None = None
-        self.abandoned = threading.Event()
-        self.builder: Builder | None = None
-        self.building = threading.Lock()
-        self.busy_at = time.monotonic()
-
-    def warm(self, lease: Lease) -> None:
-        with self.building:
-            if self.builder and not (self.lease or self.abandoned.is_set()):
-                self.busy_at = time.monotonic()
-                self.builder.warm(lease)
-
-    def rest(self) -> None:
-        with self.building:
-            if self.builder:
-                self.builder.close()
 
 
 class Worker:
@@ -78,7 +57,7 @@ class Worker:
         self._turnstile = Turnstile(slot, self._runner.close)
         # The first lane takes any trial. The others only make sense for a kernel that compiles.
         names = [name, *(f"{name}+{i + 1}" for i in range(len(slot.builder_cores)))]
-        self._lanes = [_Lane(WorkerInfo(lane, slot.target, ahead=lane != name)) for lane in names]
+        self._lanes = [Lane(WorkerInfo(lane, slot.target, ahead=lane != name)) for lane in names]
         for lane, core in zip(self._lanes[1:], slot.builder_cores, strict=True):
             lane.builder = make_builder(slot.builder(core), environment, fetch, lane.abandoned)
         if slot.builder_cores:
@@ -141,7 +120,7 @@ class Worker:
         else:
             self._log.info("%s: gave back trial %d.", self._name, lease.trial, extra=about)
 
-    def _work(self, lane: _Lane) -> None:
+    def _work(self, lane: Lane) -> None:
         try:
             while not self._draining.is_set():
                 with suppress(Abandoned):
@@ -169,7 +148,7 @@ class Worker:
             lane.abandoned.set()  # This also ends a warming, and keeps off any later one.
             lane.rest()
 
-    def _serve(self, lane: _Lane, lease: Lease) -> None:
+    def _serve(self, lane: Lane, lease: Lease) -> None:
         with self._lease_lock:
             if not (late := self._draining.is_set()):
                 lane.lease, self._heartbeat_s = lease, lease.heartbeat_s
@@ -186,7 +165,7 @@ class Worker:
                     if other.builder and not other.lease:
                         _started(other.warm, lease)
             with lane.building:
-                built = self._build(lane, lease)
+                built = lane.build(lease, self._runner.binaries)
             own = built.get(canonical(lease.configs[0])) if lease.configs else None
             if isinstance(own, Fault) and lease.kind is TrialKind.SEARCH:
                 failure = own.measurement(lease.configs[0], Phase.SEARCH, lease.timeout_s)
@@ -214,24 +193,6 @@ class Worker:
         self._log.warning("%s: trial %d failed: %s", self._name, lease.trial, reason, extra=about)
         with suppress(InputError):  # The coordinator then counts the lease as lost.
             self._report(Report(lease.trial, lease.attempt, error=reason))
-
-    def _build(self, lane: _Lane, lease: Lease) -> dict[str, Binary | Fault]:
-        """Compiles what the trial needs while another lane has the device."""
-        built: dict[str, Binary | Fault] = {}
-        if not (lane.builder and lease.compiles):
-            return built
-        for config in filter(None, [*lease.configs, lease.reference]):
-            try:
-                cached = self._runner.binaries.get(lease, config)
-                binary = built[canonical(config)] = cached or lane.builder.compile(lease, config)
-                self._runner.binaries.put(lease, config, binary)
-            except (Fault, InputError) as error:
-                if isinstance(error, InputError) and not lease.reference:
-                    raise
-                built[canonical(config)] = Fault.of_one_config(error)
-                if lease.kind is TrialKind.SEARCH:
-                    break
-        return built
 
     def _report(self, report: Report) -> None:
         try:

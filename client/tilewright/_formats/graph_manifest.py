@@ -29,7 +29,7 @@ _NAMES = {
 }
 _SPLITS = {"": "", "train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(["valid", "val", "validation"], "valid")
-_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
+
 _NEEDED = "A manifest needs a column `file` and one such as `time_ms`."
 _PLAUSIBLE_NS = 1.0, 1e15
 
@@ -107,8 +107,7 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
 
 
 def _time(table: Table, cell: str, column: int, line: int) -> tuple[float | None, str]:
-    both = _WITH_UNIT.fullmatch(cell)
-    number, own = (both[1], both[2]) if both and units.nanoseconds_in(both[2]) else (cell, "")
+    number, own = units.parted(cell)
     return table.time(number, column, line), own
 
 

@@ -8,7 +8,7 @@ from tilewright._importing.files import File
 from tilewright._importing.headers import IsHeader, folded, header_in, likely_header, listed
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._importing.table import Table, records
-from tilewright._importing.units import nanoseconds_in
+from tilewright._importing.units import nanoseconds_in, parted
 from tilewright._importing.verdicts import Verdicts, status_of
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
@@ -16,7 +16,7 @@ from tilewright_core.trial import Status
 from tilewright_core.values import Value
 
 TOOL = "table"
-_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
+
 _QUANTITY = re.compile(r"[\d.,]+ ?([^\W\d]{1,3}|%)|\d+,\d+")
 _NOTHING = re.compile(r"#[A-Z/0]+[!?]?|#+|n/?a|nan|null|-", re.I)
 _CACHED = 4096
@@ -99,9 +99,9 @@ def _rows(table: Table, origin: Origin, unit_ns: float, reading: Reading) -> Ite
     watch = _repeat_watcher(table, used, reading)
     for line, cells in table:
         cell, scale = cells[time], unit_ns
-        if cell[-1:].isalpha() and (both := _WITH_UNIT.fullmatch(cell)):
-            own = nanoseconds_in(both[2])
-            cell, scale = (both[1], own) if own else (cell, scale)
+        if cell[-1:].isalpha():
+            cell, own = parted(cell)
+            scale = (own and nanoseconds_in(own)) or scale
         said = verdicts.against(cells, line)
         taken = None if said else table.time(cell, time, line)
         if taken:

@@ -18,7 +18,7 @@ from tilewright_core import constraint
 from tilewright_core.blob import MAX_BLOB_BYTES
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.kernel import Kernel
+from tilewright_core.kernel import Kernel, default_for, program_of, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Shape, canonical, digest
@@ -119,9 +119,9 @@ def describe_shapes(
                 if folded.count(fold) != 1 or fold in spelling:
                     raise
                 spelling[fold] = missing.key
-        if programs and kernel.program:
+        if programs and (describe_program := program_of(kernel)):
             with on_the_kernel("Reading the kernel's program"):
-                program = kernel.program(shape, target)
+                program = describe_program(shape, target)
             described[-1] = replace(described[-1], program=program)
             program_bytes += len(canonical(to_data(program)))
             if program_bytes > _MAX_PROGRAM_BYTES:
@@ -138,8 +138,8 @@ def _describe(
     if isinstance(dtype := shape.get("dtype"), str) and re.fullmatch(r"fp(16|32|64)", dtype):
         raise InputError(f"Write dtype={dtype} as NumPy does: dtype=float{dtype[2:]}.")
     with on_the_kernel("Reading the kernel's space"):
-        space = kernel.space_for(shape, target)
-        default = kernel.default_for(shape, target, space)
+        space = space_for(kernel, shape, target)
+        default = default_for(kernel, shape, target, space)
     if frozenset(shape) not in probed:
         # One call for each set of keys finds a missing one before any trial is spent.
         with on_the_kernel("The kernel's inputs()"):

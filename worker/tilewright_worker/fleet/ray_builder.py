@@ -119,7 +119,7 @@ class RayBuilders:
                 kind: Any = ray.remote(Workshop)
                 # No CPU is claimed, as idle CPU workers hold them all; locks on the cores keep
                 # compiling and timing apart.
-                options = _on(node) | {"max_concurrency": _TASKS_AT_ONCE}
+                options = on_node(node) | {"max_concurrency": _TASKS_AT_ONCE}
                 environment = self._environment if node == self._home else None
                 self._workshops[node] = kind.options(**options).remote(environment)
             return self._workshops[node]
@@ -146,7 +146,9 @@ class RayBuilders:
         for node in (node for node in nodes if node not in self._cores):
             self._compilers, self._cores[node] = self._compilers or _offer()[0], []
             with suppress(ray.exceptions.RayError):
-                compilers, slots = ray.get(offer.options(**_on(node)).remote(), timeout=_SURVEY_S)
+                compilers, slots = ray.get(
+                    offer.options(**on_node(node)).remote(), timeout=_SURVEY_S
+                )
                 # Code for a CPU may be built for the very core that compiles it.
                 fits = self._slot.target.kind != "cpu" or slots[0].target == self._slot.target
                 if compilers == self._compilers and fits:
@@ -157,7 +159,8 @@ class RayBuilders:
         self._surveyed_at = time.monotonic()
 
 
-def _on(node: str) -> dict[str, Any]:
+def on_node(node: str) -> dict[str, Any]:
+    """Ray's options for a task or an actor on that very node."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}

@@ -9,6 +9,7 @@ from typing import Any
 
 from tilewright_proto.remote import RefusedError
 from tilewright_worker import devices
+from tilewright_worker.fleet.ray_builder import on_node
 from tilewright_worker.fleet.ray_worker import RayWorker, Seat, is_leaving, last_line
 from tilewright_worker.fleet.spec import FleetSpec
 from tilewright_worker.slot import Slot
@@ -121,7 +122,7 @@ class Staffing:
             "GPU": {"num_gpus": 1},
             "TPU": {"resources": {"TPU": 1}},
         }
-        options = _on(crew.node) | needs[crew.resource]
+        options = on_node(crew.node) | needs[crew.resource]
         for place in vacant:
             # A worker that was given up for lost may still run, so its name is not used again.
             crew.launches[place.name] += 1
@@ -140,7 +141,7 @@ class Staffing:
             return
         if crew.survey is None:
             task: Any = ray.remote(devices.cpu_slots)
-            call = task.options(**_on(crew.node)).remote(self._spec.cores_each)
+            call = task.options(**on_node(crew.node)).remote(self._spec.cores_each)
             crew.survey = call, time.monotonic() + _SURVEY_S
         call, deadline = crew.survey
         if ray.wait([call], timeout=0)[0] or time.monotonic() > deadline:
@@ -150,9 +151,3 @@ class Staffing:
             except ray.exceptions.RayError as error:
                 ray.cancel(call, force=True)
                 crew.put_off("its cores could not be listed", error)
-
-
-def _on(node: str) -> dict[str, Any]:
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}

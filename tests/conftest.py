@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import warnings
 from contextlib import closing
 
@@ -17,6 +18,8 @@ from tilewright_worker.fleet.handle import Fleet
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+# No test may reach the server that a developer's shell names.
+os.environ.pop("TILEWRIGHT_SERVER", None)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import closing
 
-from tilewright._connect import connect
+from tilewright._connect import chosen_server, connect
 from tilewright._kernel_source import KernelSource
 from tilewright._request import layout_model, tuning_request
 from tilewright._shape_text import ShapeLike, shapes_from
@@ -58,7 +58,8 @@ def tune(
         device: A kind of device, part of a model's name, or `each` for every model.
         priority: On a server, jobs with a higher one go first. From -100 to 100.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
-        server: A coordinator's address, in place of `db` and of workers on this host.
+        server: A coordinator's address, in place of `db` and of workers on this host. By default
+            `$TILEWRIGHT_SERVER`, unless `db` is given.
         ray: Whether this host's workers run on Ray or as plain processes.
         workers: The most workers to start for each kind of device.
         cores: How many cores each CPU worker gets.
@@ -71,6 +72,7 @@ def tune(
     """
     from tilewright._session import LocalFleet, Session
 
+    server = chosen_server(db, server)
     source = KernelSource.of(kernel)
     trained = layout_model(model)
     request = tuning_request(

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import keyword
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,8 @@ from tilewright_core.kernel import Kernel
 from tilewright_core.values import Value, plain
 from tilewright_worker.kernels import BUILT_IN, installed
 
-_HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
+HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
+_DECLARES = re.compile(r"(\w+\.)*(kernel|from_hlo|from_function)")
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,14 @@ class KernelSource:
         path, _, function = str(plain(kernel, "The kernel's name")).rpartition(":")
         if path.endswith(".py") or (path and Path(path).is_file()):
             return cls._in_file(function, Path(path).expanduser())
-        if kernel.endswith(_HLO_SUFFIXES):
+        if kernel.endswith(HLO_SUFFIXES):
             return cls._of_hlo(Path(kernel).expanduser())
         if kernel.endswith(".py"):
-            raise InputError(f"Name the kernel in the file too, as in {kernel}:my_kernel.")
+            names = declared_in(Path(kernel).expanduser()) or ["my_kernel"]
+            examples = " or ".join(f"{kernel}:{name}" for name in names[:5])
+            raise InputError(f"Name the kernel in the file too, as in {examples}.")
+        if path and os.path.isfile(f"{path}.py"):
+            raise InputError(f"Give the file's whole name, as in {path}.py:{function}.")
         return cls(kernel)
 
     @classmethod
@@ -94,6 +100,28 @@ class KernelSource:
         version = self.bundle.version(self.entry) if self.bundle else ""
         plain(device, "The device")
         return Query(self.entry, version, shapes=tuple(shapes), device=device)
+
+
+def declared_in(path: Path) -> list[str]:
+    """The kernels that a file seems to declare, for hints. It is parsed and never run."""
+    try:
+        source = _read(path) if path.is_file() else b""
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(source).body if b"tilewright" in source else []
+    except (InputError, OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    names = []
+    for statement in body:
+        match statement:
+            case ast.FunctionDef(name=name, decorator_list=[ast.Call(func=maker), *_]):
+                pass
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=maker)):
+                pass
+            case _:
+                continue
+        if _DECLARES.fullmatch(ast.unparse(maker)):
+            names.append(name)
+    return names
 
 
 def _hlo_named_in(file: SourceFile) -> Iterator[str]:

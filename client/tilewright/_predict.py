@@ -58,7 +58,7 @@ def _predict(precedent: Precedent, described: ShapeDescription, notes: list[str]
         toolchain=precedent.target.toolchain,
         timing=precedent.timing,
         shape=space.shape,
-        config=config,
+        config=config and dict(sorted(config.items())),
         is_default=canonical(config) == canonical(default),
         source="predicted",
     )

@@ -40,7 +40,7 @@ def results(
         job: Only this job's rows, and the earlier ones that it built on.
         device: A kind of device, or part of a model's name.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
-        server: A coordinator's address, in place of `db`.
+        server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
     """
     found = gather(query_for(kernel, shapes or (), job, device), db, server, samples=True)
     pairs = [(record, result) for record in found.records for result in record.results]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, TypeVar
 
-from tilewright._connect import check_one_place
+from tilewright._connect import chosen_server
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.job import JobState, JobStatus, Submitted
@@ -59,10 +59,11 @@ class Session:
         fleet: LocalFleet,
         create: bool = True,
     ) -> None:
-        check_one_place(db, server)
+        server = chosen_server(db, server)
         if server and fleet != LocalFleet(fleet.ray):
             raise InputError(
-                "With --server, give --workers, --cores and --builders to `tilewright workers`."
+                f"The job goes to the server {server}, so give --workers, --cores and --builders "
+                "to `tilewright workers`. To run it on this host, give --db."
             )
         if "tilewright_worker.child.operations" in sys.modules:
             raise InputError(

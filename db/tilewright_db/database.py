@@ -11,14 +11,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import sqlalchemy as sa
 
 from tilewright_core.errors import InputError, NoStoreError, UnreachableError
 from tilewright_core.values import canonical
 from tilewright_db import postgresql, schema
+from tilewright_db.location import path_or_url
 
-DB_VARIABLE = "TILEWRIGHT_DB"
 LOCK_WAIT_S = 5.0
 
 _NO_RIGHTS = ("42501", "3F000")
@@ -180,7 +179,7 @@ def insert(connection: sa.Connection, table: sa.Table) -> Any:
 
 
 def _url(location: str | os.PathLike[str] | None) -> sa.URL:
-    text = os.fspath(location or os.environ.get(DB_VARIABLE) or _default_path())
+    text = path_or_url(location)
     if "://" in text:
         try:
             url = sa.make_url(text)
@@ -200,10 +199,6 @@ def _url(location: str | os.PathLike[str] | None) -> sa.URL:
     if text == ":memory:":
         raise InputError("The store must be a file, so that results outlive the command.")
     return sa.URL.create("sqlite", database=os.path.abspath(os.path.expanduser(text)))
-
-
-def _default_path() -> Path:
-    return platformdirs.user_data_path("tilewright") / "tilewright.db"
 
 
 def _prepare_path(path: Path, create: bool) -> None:

@@ -144,9 +144,8 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path
             "tune", kernel("staged"), "--shapes", "s.json", "--strategy", "exhaustive", *at
         )
         wait_for(lambda: server.coordinator.workers()[0].trouble)
-        assert (
-            "out of service: It failed a known-good kernel" in cli("workers", "--list", *at).stdout
-        )
+        listed = cli("workers", "--list", *at).stdout
+        assert "out of service" in listed and "It failed a known-good kernel" in listed
         wait_for(lambda: "ECC error" in cli.json("jobs", "show", 1, *at)["message"])
         assert len(cli.results()) == 6
         broken.unlink()

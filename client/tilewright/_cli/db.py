@@ -12,10 +12,10 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import errors, print_json
+from tilewright._cli.output import errors, print_json, wrote
 from tilewright_core.errors import InputError
 
-app = typer.Typer(help="Look after the store.", no_args_is_help=True)
+app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True)
 
 
 @app.command()
@@ -59,10 +59,9 @@ def dump(
                 raise InputError(f"The dump cannot be written: {error.strerror}.") from None
             return
         rows = save(database, Path(file), progress)
+    files = wrote([file], f"{_counted(rows)} of {database.name}")
     if as_json:
-        print_json({"file": file, "rows": rows})
-    else:
-        print(f"Wrote {_counted(rows)} to {file}.")
+        print_json(files | {"rows": rows})
 
 
 @app.command()

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from tilewright._cli import options
-from tilewright._cli.output import print_json, say
+from tilewright._cli import completion, options
+from tilewright._cli.output import print_json, say, wrote
 from tilewright._connect import connect
 from tilewright._exporting import Export, NothingToExport, write
 from tilewright._kernel_source import KernelSource
@@ -40,7 +40,13 @@ _MAX_DBCSR_FILL = 80**3
 def export(
     kernel: options.StoredKernel,
     format_name: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help=f"One of: {', '.join(FORMATS)}.")
+        str,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help=f"One of: {', '.join(FORMATS)}.",
+            autocompletion=completion.one_of(FORMATS),
+        ),
     ],
     out: Annotated[
         Path,
@@ -86,9 +92,8 @@ def export(
         finally:
             for note in dict.fromkeys([*found.notes, *job.notes]):
                 say(note, "yellow")
+    files = wrote(written)
     if as_json:
-        print_json({"files": list(map(str, written))})
-    more = f" and {len(written) - 3} more" if len(written) > 3 else ""
-    say(f"Wrote {', '.join(map(str, written[:3]))}{more}.")
+        print_json(files)
     if found.notes or not job.complete:
         raise typer.Exit(1)

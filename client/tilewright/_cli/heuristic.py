@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli import options
-from tilewright._cli.output import errors, literal, print_json, say, show, table
+from tilewright._cli import completion, options
+from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
 from tilewright._connect import connect
 from tilewright_core.errors import InputError, suggestion
 
@@ -24,12 +24,20 @@ def heuristic(
     out: Annotated[Path, typer.Option(metavar="FILE.py", help="The module to write.")],
     model: Annotated[
         str,
-        typer.Option("--model", metavar="MODEL", help="boosted, or tree for one readable tree."),
+        typer.Option(
+            "--model",
+            metavar="NAME",
+            help="boosted, or tree for one readable tree.",
+            autocompletion=completion.one_of(MODELS),
+        ),
     ] = MODELS[0],
     format_name: Annotated[
         str,
         typer.Option(
-            "--format", metavar="FORMAT", help="python, or inductor for a LearnedHeuristic class."
+            "--format",
+            metavar="FORMAT",
+            help="python, or inductor for a LearnedHeuristic class.",
+            autocompletion=completion.one_of(FORMATS),
         ),
     ] = FORMATS[0],
     also: Annotated[
@@ -41,9 +49,7 @@ def heuristic(
             "Repeat for more.",
         ),
     ] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="S", min=0, max=2**32 - 1, help="Seeds the split and the trees.")
-    ] = 0,
+    seed: Annotated[int, typer.Option(metavar="S", help="Seeds the split and the trees.")] = 0,
     device: options.Device = "",
     as_json: options.Json = False,
     db: options.Db = None,
@@ -56,6 +62,8 @@ def heuristic(
                 f"There is no {what} {given!r}; choose from {', '.join(known)}."
                 + suggestion(given, known)
             )
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
         raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
     from tilewright._exporting import write
@@ -71,8 +79,9 @@ def heuristic(
         say(note, "yellow")
     if format_name == "inductor" and not out.name.startswith("_"):
         say("Inductor loads only files whose names start with an underscore.", "yellow")
+    files = wrote([out], f"{built.report.size_bytes / 1000:,.0f} kB")
     if as_json:
-        print_json({"file": str(out), **asdict(built.report)})
+        print_json(files | asdict(built.report))
     else:
         report = built.report
         show(
@@ -82,14 +91,15 @@ def heuristic(
                 f"validate; {report.unstable:,} of {report.measurements:,} times were unstable"
             ),
             table(
-                ["data", ">shapes", ">right", ">wrong", ">unsure", ">answers", ">forced"],
+                ["data", ">shapes", ">right", ">wrong", ">unsure", ">choose()", ">rank()[0]"],
                 [_row(*named) for named in [("test", report.test), *report.further.items()]],
             ),
             literal(
-                "Right is within 2% of the best. Slowdowns are the mean, then the worst.", "dim"
+                "Right is within 2% of the best. The last two columns are slowdowns against the "
+                "best, mean and worst: where choose() answers, and if the first rank is forced.",
+                "dim",
             ),
         )
-    say(f"Wrote {out} ({built.report.size_bytes / 1000:.0f} kB).")
 
 
 def _row(name: str, found: "Evaluation") -> list[str]:

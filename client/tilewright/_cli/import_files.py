@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli import options
+from tilewright._cli import completion, options
 from tilewright._cli.output import errors, literal, print_json, say, show
 from tilewright._connect import connect
 from tilewright._kernel_source import KernelSource
@@ -27,9 +27,9 @@ _TABLE = "A table of your own"
 _LINE_EVERY_S = 5.0
 
 
-def _text(metavar: str, text: str, panel: str, *names: str) -> typer.models.OptionInfo:
+def _text(metavar: str, text: str, panel: str) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(
-        *names, metavar=metavar, help=text, rich_help_panel=panel
+        metavar=metavar, help=text, rich_help_panel=panel
     )
     return option
 
@@ -37,13 +37,26 @@ def _text(metavar: str, text: str, panel: str, *names: str) -> typer.models.Opti
 def import_files(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", help="Files, folders, .gz and .zip.", readable=False),
+        typer.Argument(metavar="PATH", help="Files, folders, .gz and .zip.", readable=False),
     ],
     format_name: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="By default, told from each file.")
+        str,
+        typer.Option(
+            "--format",
+            metavar="FORMAT",
+            help="By default, told from each file.",
+            autocompletion=completion.import_formats,
+        ),
     ] = "",
     kernel: Annotated[
-        str, _text("KERNEL", "File them under this name, or this file.py:function.", _FILING)
+        str,
+        typer.Option(
+            "--kernel",
+            metavar="KERNEL",
+            help="File them under this name, or this file.py:function.",
+            rich_help_panel=_FILING,
+            autocompletion=completion.stored_kernels,
+        ),
     ] = "",
     device: Annotated[str, _text("NAME", "The device that they were timed on.", _FILING)] = "",
     shape: Annotated[str, _text("SHAPE", "Keys to add to every shape.", _FILING)] = "",
@@ -53,7 +66,16 @@ def import_files(
     shape_columns: Annotated[str, _text("A,B", "The columns of the shape.", _TABLE)] = "",
     config_columns: Annotated[str, _text("A,B", "The columns of the config.", _TABLE)] = "",
     time_column: Annotated[str, _text("NAME", "The column of the time.", _TABLE)] = "",
-    unit: Annotated[str, _text("UNIT", "The time's unit: ns, us, ms or s.", _TABLE)] = "",
+    unit: Annotated[
+        str,
+        typer.Option(
+            "--unit",
+            metavar="UNIT",
+            help="The time's unit: ns, us, ms or s.",
+            rich_help_panel=_TABLE,
+            autocompletion=completion.one_of(["ns", "us", "ms", "s"]),
+        ),
+    ] = "",
     replacing: Annotated[
         bool, typer.Option("--replace", help="Remove the earlier imported rows of these shapes.")
     ] = False,

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import display, options
-from tilewright._cli.output import clock, errors, literal, print_json, say, show, table
-from tilewright._cli.tune import report
+from tilewright._cli.output import clock, errors, literal, print_json, say, show, show_rows
+from tilewright._cli.tune import conclude_job, place
 from tilewright._connect import connect
 from tilewright._spelling import audit_lines
 from tilewright_core.answer import Query
@@ -77,8 +77,8 @@ def list_jobs(
             for job in found
         ]
         headers = [">job", "kernel", "state", ">priority", ">shapes", ">trials", ">time"]
-        headers += ["submitted (UTC)", ""]
-        show(table(headers, rows))
+        headers += ["submitted (UTC)", "device or message"]
+        show_rows(headers, rows)
 
 
 @app.command("show")
@@ -123,7 +123,8 @@ def watch(
         with display.Display() as live:
             fetch = partial(store.job, job, display.SHAPES_SHOWN)
             status = follow(fetch(), fetch, live)
-        report(status, patiently(partial(store.find, Query(job=job))), as_json)
+        found = patiently(partial(store.find, Query(job=job)))
+    conclude_job(status, found, as_json, place(db, server))
 
 
 @app.command()

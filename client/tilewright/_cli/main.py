@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tilewright._cli import (
     best,
     compile,
+    completion,
     db,
     export,
     graph,
@@ -26,26 +27,34 @@ from tilewright._cli import (
 from tilewright._cli.output import say
 from tilewright_core.errors import TilewrightError
 
+_HELP = ["-h", "--help"]
+_UsageError: Any = typer.BadParameter.__base__
+"""Typer does not export it, and its releases keep it in different modules."""
+
 app = typer.Typer(
     name="tilewright",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": _HELP},
 )
-app.command()(tune.tune)
-app.command()(best.best)
-app.command()(recheck.recheck)
-app.command()(report.report)
-app.command("compile")(compile.compile_kernel)
-app.command("import")(import_files.import_files)
-app.command()(export.export)
-app.command()(heuristic.heuristic)
-app.command()(replay.replay)
-app.add_typer(graph.app, name="graph")
-app.add_typer(jobs.app, name="jobs", rich_help_panel="A shared cluster")
-app.command(rich_help_panel="A shared cluster")(serve.serve)
-app.command(rich_help_panel="A shared cluster")(workers.workers)
-app.add_typer(db.app, name="db", rich_help_panel="A shared cluster")
+_TUNE = "Get measurements"
+_USE = "Use them"
+_OFFLINE = "With no device at hand"
+_CLUSTER = "Jobs, the store and a shared cluster"
+app.command(rich_help_panel=_TUNE)(tune.tune)
+app.command(rich_help_panel=_TUNE)(recheck.recheck)
+app.command("import", rich_help_panel=_TUNE)(import_files.import_files)
+app.command(rich_help_panel=_USE)(best.best)
+app.command(rich_help_panel=_USE)(report.report)
+app.command(rich_help_panel=_USE)(export.export)
+app.command(rich_help_panel=_USE)(heuristic.heuristic)
+app.command("compile", rich_help_panel=_OFFLINE)(compile.compile_kernel)
+app.command(rich_help_panel=_OFFLINE)(replay.replay)
+app.add_typer(graph.app, name="graph", rich_help_panel=_OFFLINE)
+app.command(rich_help_panel=_CLUSTER)(serve.serve)
+app.command(rich_help_panel=_CLUSTER)(workers.workers)
+app.add_typer(jobs.app, name="jobs", rich_help_panel=_CLUSTER)
+app.add_typer(db.app, name="db", rich_help_panel=_CLUSTER)
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,12 +86,44 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _unlabel_flags(command: Any) -> None:
+    """Typer's help would write `<bool>` after each flag, as if it took a value."""
+    context = command.context_class(command, help_option_names=_HELP)
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _unlabel_flags(inner)
+
+
+def _advice(error: Any) -> str:
+    if error.ctx is None:
+        return "See `tilewright --help`."
+    advice = f"See `{error.ctx.command_path} --help`."
+    lacks_kernel = getattr(getattr(error, "param", None), "name", "") == "kernel"
+    is_query = error.ctx.command.name not in ("tune", "compile")
+    if lacks_kernel and is_query and (names := completion.stored_names(error.ctx)):
+        more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+        return f"The store has: {', '.join(names[:20])}{more}. {advice}"
+    return advice
+
+
 def main() -> None:
     # Set even where SIGINT came in ignored, as it does for a shell script's background jobs.
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
+    if completion.finish_in_bash():
+        return
+    command = typer.main.get_command(app)
+    _unlabel_flags(command)
     try:
-        app()
+        sys.exit(command.main(prog_name="tilewright", standalone_mode=False))
     except TilewrightError as error:
         say(f"Error: {error}", "red")
         sys.exit(error.exit_status)
+    except _UsageError as error:
+        # With no words at all, the error is the help, and has been printed.
+        if message := error.format_message():
+            say(f"Error: {message}", "red")
+            say(_advice(error))
+        sys.exit(2)

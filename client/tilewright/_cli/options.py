@@ -5,26 +5,34 @@ from typing import Annotated
 
 import typer
 
+from tilewright._cli import completion
+from tilewright_core import logs
+from tilewright_core.job import STRATEGIES
 from tilewright_worker.kernels import BUILT_IN
 
 DEFAULT_ADDRESS = "127.0.0.1:7421"
+_KINDS = ("cpu", "cuda", "hip", "tpu")
 _STORE = "Where results live"
 _WORKERS = "Workers on this host"
 
 RunnableKernel = Annotated[
     str,
     typer.Argument(
-        metavar="KERNEL", help=f"{', '.join(BUILT_IN)}, file.py:function, or an HLO file."
+        metavar="KERNEL",
+        help=f"{', '.join(BUILT_IN)}, file.py:function, or an HLO file.",
+        autocompletion=completion.runnable_kernels,
     ),
 ]
 StoredKernel = Annotated[
     str,
     typer.Argument(
-        metavar="KERNEL", help="A stored name, or file.py:function for that very source."
+        metavar="KERNEL",
+        help="A stored name, or file.py:function for that very source.",
+        autocompletion=completion.stored_kernels,
     ),
 ]
 Timeout = Annotated[
-    str, typer.Option(metavar="SECONDS", help="The limit for one trial, building included.")
+    str, typer.Option(metavar="SECONDS", help="The limit for one trial, building included: 90, 5m.")
 ]
 Seed = Annotated[int, typer.Option(metavar="S", help="Seeds the search.")]
 Priority = Annotated[
@@ -32,7 +40,20 @@ Priority = Annotated[
     typer.Option(metavar="N", help="On a server, jobs with a higher one go first: -100 to 100."),
 ]
 LogFormat = Annotated[
-    str, typer.Option(metavar="FORMAT", help="text, or json for one object a line.")
+    str,
+    typer.Option(
+        metavar="FORMAT",
+        help="text, or json for one object a line.",
+        autocompletion=completion.one_of(logs.FORMATS),
+    ),
+]
+Strategy = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="model, or the controls random and exhaustive.",
+        autocompletion=completion.one_of(STRATEGIES),
+    ),
 ]
 Shapes = Annotated[
     list[str] | None,
@@ -51,7 +72,17 @@ Device = Annotated[
     str,
     typer.Option(
         metavar="NAME",
-        help="Part of a model's name, or a kind: cpu, cuda, hip, tpu. To tune, also: each.",
+        help=f"Only this device: a kind ({', '.join(_KINDS)}), or part of a model's name.",
+        autocompletion=completion.one_of(_KINDS),
+    ),
+]
+DeviceToTune = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help=f"Where to run: a kind ({', '.join(_KINDS)}), part of a model's name, or each for "
+        "every model.",
+        autocompletion=completion.one_of([*_KINDS, "each"]),
     ),
 ]
 Db = Annotated[
@@ -64,7 +95,11 @@ Db = Annotated[
 ]
 Server = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="A coordinator, as HOST:PORT.", rich_help_panel=_STORE),
+    typer.Option(
+        metavar="ADDRESS",
+        help="A coordinator, as HOST:PORT, in place of a store. By default $TILEWRIGHT_SERVER.",
+        rich_help_panel=_STORE,
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 NoRay = Annotated[

@@ -1,9 +1,11 @@
 """Results go to standard output; progress, notes and errors go to standard error."""
 
 import json
+import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 
 import typer
@@ -15,6 +17,8 @@ from rich.text import Text
 
 from tilewright._spelling import config_text, nanoseconds, shared_keys, verdict_text
 from tilewright_core.answer import Answer, Found
+from tilewright_core.errors import TilewrightError
+from tilewright_core.logs import log_to_stderr
 from tilewright_core.values import spell
 
 errors = Console(stderr=True, highlight=False)
@@ -31,8 +35,29 @@ def say(text: str, style: str = "") -> None:
     errors.print(literal(text, style), soft_wrap=True)
 
 
+@contextmanager
+def logging_as(log_format: str) -> Iterator[None]:
+    """For a command that runs until stopped. In the JSON form, its last error is logged too."""
+    log_to_stderr(log_format)
+    try:
+        yield
+    except TilewrightError as error:
+        if log_format == "text":
+            raise
+        logging.getLogger("tilewright").error("%s", error)
+        raise typer.Exit(error.exit_status) from None
+
+
 def print_json(data: object) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def wrote(files: Sequence[object], about: str = "") -> dict[str, list[str]]:
+    """Says which files a command wrote, and returns the same for its JSON."""
+    names = list(map(str, files))
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    say(f"Wrote {', '.join(names[:3])}{more}{about and f' ({about})'}.")
+    return {"files": names}
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> Table:
@@ -73,15 +98,21 @@ def verdict(answer: Answer) -> Text:
     return text
 
 
+def title(answer: Answer, shared: str = "") -> Text:
+    return (
+        literal(f"{answer.kernel} {shared}".rstrip(), "bold")
+        + literal(f" on {answer.device}")
+        + literal(f"\nsource {answer.kernel_version[:8]}, {answer.toolchain}", "dim")
+    )
+
+
 def print_answers(answers: Sequence[Answer]) -> None:
     groups: dict[tuple[str, str, str, str], list[Answer]] = {}
     for answer in answers:
         key = (answer.kernel, answer.kernel_version, answer.device, answer.toolchain)
         groups.setdefault(key, []).append(answer)
-    for (kernel, version, device, toolchain), group in groups.items():
+    for group in groups.values():
         shared = shared_keys([answer.shape for answer in group])
-        title = literal(" ".join(filter(None, [kernel, spell(shared)])), "bold")
-        title += literal(f" on {device}") + literal(f"\nsource {version[:8]}, {toolchain}", "dim")
         rows: list[list[str | Text]] = [
             [
                 spell({k: v for k, v in answer.shape.items() if k not in shared}),
@@ -91,28 +122,32 @@ def print_answers(answers: Sequence[Answer]) -> None:
             ]
             for answer in group
         ]
-        show(title)
+        show(title(group[0], spell(shared)))
         show_with_configs(["shape", ">time", "speed-up (95%)", ">trials"], rows, group)
 
 
 def show_with_configs(
     headers: list[str], rows: Sequence[Sequence[str | Text]], answers: Sequence[Answer]
 ) -> None:
-    """Configs make a last column where they fit, and a line under each row where they do not."""
     configs = [config_text(answer.config or {}) for answer in answers]
-    wide = table([*headers, "config"], [[*r, c] for r, c in zip(rows, configs, strict=True)])
+    show_rows([*headers, "config"], [[*r, c] for r, c in zip(rows, configs, strict=True)])
+
+
+def show_rows(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
+    """Where the last column does not fit the terminal, it makes a line under each row."""
+    wide = table(headers, rows)
     if not sys.stdout.isatty() or fits(wide, Console()):
         show(wide)
         return
     console = Console(highlight=False)
     with console.capture() as captured:
-        console.print(table(headers, rows))
+        console.print(table(headers[:-1], [row[:-1] for row in rows]))
     lines = captured.get().splitlines()
     print(*lines[:2], sep="\n")
-    for line, config in zip_longest(lines[2:], configs, fillvalue=""):
+    for line, last in zip_longest(lines[2:], [str(row[-1]) for row in rows], fillvalue=""):
         print(line)
-        if config:
-            console.print(Padding(literal(config, "dim"), (0, 0, 0, 2), expand=False))
+        if last:
+            console.print(Padding(literal(last, "dim"), (0, 0, 0, 2), expand=False))
 
 
 def fits(grid: Table, console: Console) -> bool:

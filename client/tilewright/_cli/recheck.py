@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import literal, print_json, say, show, show_with_configs, verdict
+from tilewright._cli.output import literal, print_json, say, show, show_with_configs, title, verdict
 from tilewright._cli.tune import run_job
 from tilewright._durations import seconds
 from tilewright._kernel_source import KernelSource
@@ -28,7 +28,9 @@ def recheck(
     ] = False,
     trials: Annotated[
         int | None,
-        typer.Option(metavar="N", help="With --retune: new configs for each such shape. 100."),
+        typer.Option(
+            metavar="N", help="With --retune: new configs for each such shape. 100 by default."
+        ),
     ] = None,
     timeout: options.Timeout = f"{DEFAULT_TIMEOUT_S:g}",
     seed: options.Seed = 0,
@@ -94,7 +96,7 @@ def _conclude(found: Found, verdicts: dict[str, str], as_json: bool) -> None:
             )
             for answer, standing in judged
         ]
-        show(literal(f"{first.kernel} on {first.device}, {first.toolchain}"))
+        show(title(first))
         show_with_configs(headers, rows, [answer for answer, _ in judged])
     for note in found.notes:
         say(note, "yellow")

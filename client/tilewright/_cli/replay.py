@@ -36,9 +36,7 @@ def replay(
             help="A file to learn from, such as the same kernel on another GPU. Repeat for more.",
         ),
     ] = None,
-    strategy: Annotated[
-        str, typer.Option(metavar="NAME", help="model, random or exhaustive.")
-    ] = "model",
+    strategy: options.Strategy = "model",
     graph: Annotated[
         str, typer.Option(metavar="NAME", help="Which graph, of a file that holds several.")
     ] = "",

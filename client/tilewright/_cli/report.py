@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tilewright._cli import options
-from tilewright._cli.output import errors, print_json, say
+from tilewright._cli import completion, options
+from tilewright._cli.output import errors, print_json, say, wrote
 from tilewright._exporting import NothingToExport, write
 from tilewright._results import gather, query_for
 
@@ -17,8 +17,9 @@ def report(
     kernel: Annotated[
         str | None,
         typer.Argument(
-            metavar="[KERNEL]",
+            metavar="KERNEL",
             help="A stored name, or file.py:function for that very source. By default, all.",
+            autocompletion=completion.stored_kernels,
         ),
     ] = None,
     job: Annotated[
@@ -65,6 +66,6 @@ def report(
         written += write(folder, pictures)
     for note in notes:
         say(note, "yellow")
+    wrote(written[:1], f"and {len(pictures)} plots in {folder}" if pictures else "")
     if as_json:
         print_json({"files": list(map(str, written))})
-    say(f"Wrote {written[0]}" + (f", and {len(pictures)} plots in {folder}." if pictures else "."))

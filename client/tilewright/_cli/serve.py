@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
+from tilewright._cli.output import logging_as
 from tilewright._durations import seconds
-from tilewright_core.logs import log_to_stderr
 
 log = logging.getLogger(__name__)
 
@@ -72,16 +72,15 @@ def serve(
     from tilewright_server.metrics import MetricsServer
     from tilewright_server.service import Security, Server
 
-    log_to_stderr(log_format)
-    drain_s = seconds(drain)
-    # With --tokens, a client's token in the operator's shell must not gain every role.
-    master = "" if tokens else os.environ.get(TOKEN_VARIABLE, "").strip()
-    known = Tokens(tokens, checked_token(master, TOKEN_VARIABLE))
-    security = Security(known, tls_cert, tls_key, plaintext)
-    security.check(listen)
-    database = Database(db)
-    coordinator = Coordinator(database, installed_only=installed_only)
-    with ExitStack() as stack:
+    with logging_as(log_format), ExitStack() as stack:
+        drain_s = seconds(drain)
+        # With --tokens, a client's token in the operator's shell must not gain every role.
+        master = "" if tokens else os.environ.get(TOKEN_VARIABLE, "").strip()
+        known = Tokens(tokens, checked_token(master, TOKEN_VARIABLE))
+        security = Security(known, tls_cert, tls_key, plaintext)
+        security.check(listen)
+        database = Database(db)
+        coordinator = Coordinator(database, installed_only=installed_only)
         server = stack.enter_context(closing(Server(coordinator, listen, security, True)))
         exporter = metrics and stack.enter_context(closing(MetricsServer(coordinator, metrics)))
         terminated = threading.Event()

@@ -1,5 +1,6 @@
 """`tilewright tune`."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import SHAPES_SHOWN, Display
 from tilewright._cli.output import conclude, print_json, say
+from tilewright._connect import chosen_server
 from tilewright._kernel_source import KernelSource
 from tilewright._request import layout_model, tuning_request
 from tilewright_core.answer import Found, Query
@@ -44,9 +46,7 @@ def tune(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try again the configs that failed before.")
     ] = False,
-    strategy: Annotated[
-        str, typer.Option(metavar="NAME", help="model, or the controls random and exhaustive.")
-    ] = "model",
+    strategy: options.Strategy = "model",
     model: Annotated[
         Path | None,
         typer.Option(
@@ -55,10 +55,10 @@ def tune(
             help="For XLA layouts: a model from `graph train` that steers the search.",
         ),
     ] = None,
-    device: options.Device = "",
+    device: options.DeviceToTune = "",
     priority: options.Priority = 0,
     detach: Annotated[
-        bool, typer.Option("--detach", help="With --server: print the job's number and return.")
+        bool, typer.Option("--detach", help="On a server: print the job's number and return.")
     ] = False,
     as_json: options.Json = False,
     db: options.Db = None,
@@ -69,6 +69,7 @@ def tune(
     builders: options.Builders = None,
 ) -> None:
     """Search for a kernel's fastest correct config. Run it again to resume or extend."""
+    where, server = place(db, server), chosen_server(db, server)
     source = KernelSource.of(kernel)
     trained = layout_model(model)
     request = tuning_request(
@@ -96,11 +97,18 @@ def tune(
         submitted = session.remote.submit(request, source.bundle, trained)
         if detach:
             print_json({"job": submitted.job}) if as_json else print(submitted.job)
-            say(f"Follow it with: tilewright jobs watch {submitted.job} --server {server}")
+            say(f"Follow it with: tilewright jobs watch {submitted.job}{where}")
             return
         status = run_job(session, submitted, as_json)
         found = session.answers(submitted.job)
-    report(status, found, as_json)
+    conclude_job(status, found, as_json, where)
+
+
+def place(db: str | None, server: str | None) -> str:
+    """The option that takes a suggested command to the same store. A URL may hold a password."""
+    if server:
+        return f" --server {shlex.quote(server)}"
+    return f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
 
 
 def run_job(session: "Session", submitted: Submitted, as_json: bool) -> JobStatus:
@@ -113,7 +121,7 @@ def run_job(session: "Session", submitted: Submitted, as_json: bool) -> JobStatu
     raise typer.Exit(130)
 
 
-def report(status: JobStatus, found: Found, as_json: bool) -> None:
+def conclude_job(status: JobStatus, found: Found, as_json: bool, where: str) -> None:
     """Prints a finished job's answers, and exits with its status."""
     if status.state is JobState.FAILED:
         if answers := tuple(answer for answer in found.answers if answer.config):
@@ -122,3 +130,5 @@ def report(status: JobStatus, found: Found, as_json: bool) -> None:
     if status.state is not JobState.DONE:
         found = Found(found.answers, (*found.notes, f"Job {status.id} was {status.state}."), False)
     conclude(found, as_json)
+    if not as_json:
+        say(f"See why: tilewright report --job {status.id} --out report.html{where}", "dim")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import signal
 import time
 from contextlib import closing
@@ -11,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import print_json, say, show, table
+from tilewright._cli.output import logging_as, print_json, say, show_rows
+from tilewright._connect import SERVER_VARIABLE
 from tilewright._durations import seconds
-from tilewright_core.errors import InputError, TilewrightError, UnreachableError
+from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.fleet import WorkerStatus
-from tilewright_core.logs import log_to_stderr
 from tilewright_worker.secrecy import hide_this_process
 
 if TYPE_CHECKING:
@@ -29,8 +30,14 @@ _RAY_PORT = 6379
 
 def workers(
     server: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="The coordinator, as the workers can reach it.")
-    ] = options.DEFAULT_ADDRESS,
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help=f"The coordinator, as the workers can reach it. By default ${SERVER_VARIABLE}, or "
+            f"{options.DEFAULT_ADDRESS}.",
+            show_default=False,
+        ),
+    ] = "",
     ray_address: Annotated[
         str,
         typer.Option(
@@ -67,6 +74,7 @@ def workers(
     builders: options.Builders = None,
 ) -> None:
     """Run one worker for each accelerator and core until stopped."""
+    server = server or os.environ.get(SERVER_VARIABLE, "").strip() or options.DEFAULT_ADDRESS
     if list_only:
         _list_workers(server, as_json)
         return
@@ -74,14 +82,13 @@ def workers(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     hide_this_process()
-    log_to_stderr(log_format)
     logging.captureWarnings(True)
 
     from tilewright._session import LocalFleet
     from tilewright_proto.credentials import Credentials
     from tilewright_proto.remote import split_address
 
-    try:
+    with logging_as(log_format):
         if ray_address and no_ray:
             raise InputError("Give --ray-address or --no-ray, not both.")
         if autoscale and not ray_address:
@@ -96,11 +103,6 @@ def workers(
             spec, log_format=log_format, drain_s=drain_s, autoscale=autoscale, idle_s=idle_s
         )
         _run(spec, signals)
-    except TilewrightError as error:
-        if log_format == "text":
-            raise
-        log.error("%s", error)
-        raise typer.Exit(error.exit_status) from None
 
 
 def _run(spec: "FleetSpec", signals: list[int]) -> None:
@@ -145,8 +147,8 @@ def _list_workers(server: str, as_json: bool) -> None:
     elif not found:
         say("No worker is connected.")
     else:
-        headers = ["worker", "device", "toolchain", ">trials", ">busy", ">last seen", "state"]
-        show(table(headers, list(map(_row, found))))
+        headers = ["worker", ">trials", ">busy", ">last seen", "state", "device and toolchain"]
+        show_rows(headers, list(map(_row, found)))
 
 
 def _as_data(worker: WorkerStatus) -> dict[str, object]:
@@ -157,12 +159,12 @@ def _as_data(worker: WorkerStatus) -> dict[str, object]:
 
 def _row(worker: WorkerStatus) -> list[str]:
     state = f"job {worker.job}" if worker.job else "idle"
+    trouble = f"; {worker.trouble}" if worker.trouble else ""
     return [
         worker.name,
-        worker.target.device,
-        worker.target.toolchain,
         str(worker.trials),
         f"{worker.busy_share:.0%}",
         f"{worker.silent_s:.0f} s",
-        f"out of service: {worker.trouble}" if worker.trouble else state,
+        "out of service" if worker.trouble else state,
+        f"{worker.target.device}, {worker.target.toolchain}{trouble}",
     ]

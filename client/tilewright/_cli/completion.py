@@ -1,0 +1,105 @@
+"""What Tab offers. Where it offers nothing, the shell falls back on its own list of files."""
+
+import os
+import re
+import shlex
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import typer
+
+from tilewright._connect import chosen_server, connect
+from tilewright._kernel_source import HLO_SUFFIXES, declared_in
+from tilewright_db.location import path_or_url
+from tilewright_worker.kernels import BUILT_IN
+
+_PATIENCE_S = 2.0
+_RECENT_JOBS = 200
+_MOST_FILES = 200
+_PLAIN = re.compile(r"[\w./][\w.+/:-]*")
+"""Names come from stores that others write to, and zsh evaluates what it is offered."""
+
+
+def one_of(choices: Iterable[str]) -> Callable[[], list[str]]:
+    return lambda: list(choices)
+
+
+def import_formats() -> list[str]:
+    from tilewright._importing.run import FORMATS
+
+    return list(FORMATS)
+
+
+def runnable_kernels(incomplete: str) -> list[str]:
+    return _with_files(BUILT_IN, incomplete)
+
+
+def stored_kernels(context: typer.Context, incomplete: str) -> list[str]:
+    return _with_files(stored_names(context) or BUILT_IN, incomplete)
+
+
+def finish_in_bash() -> bool:
+    """Completes `file.py:fun`, which bash cuts into three words and Typer then misreads."""
+    if os.environ.get("_TILEWRIGHT_COMPLETE") != "complete_bash":
+        return False
+    with suppress(KeyError, ValueError):
+        words = [*shlex.split(os.environ["COMP_WORDS"]), ""][: int(os.environ["COMP_CWORD"]) + 1]
+        match words:
+            case [*_, file, ":"]:
+                start = ""
+            case [*_, file, ":", start]:
+                pass
+            case _:
+                return False
+        names = declared_in(Path(file).expanduser())
+        print(*(name for name in names if name.startswith(start)), sep="\n")
+    return True
+
+
+def _with_files(names: Iterable[str], incomplete: str) -> list[str]:
+    """The names and the kernels in files that begin so, and then the folders that do."""
+    folder, start = os.path.split(incomplete.partition(":")[0])
+    paths: list[str] = []
+    with suppress(OSError):
+        entries = sorted(os.listdir(folder or "."))
+        hidden = ("__pycache__",) if start else ("__pycache__", ".")
+        shown = [name for name in entries if name.startswith(start) and not name.startswith(hidden)]
+        paths = [os.path.join(folder, name) for name in shown]
+    sources = [path for path in paths if path.endswith(".py")][:_MOST_FILES]
+    kernels = [*names, *(f"{path}:{name}" for path in sources for name in declared_in(Path(path)))]
+    kernels += [path for path in paths if path.endswith(HLO_SUFFIXES) and ":" not in incomplete]
+    found = [name for name in kernels if name.startswith(incomplete) and _PLAIN.fullmatch(name)]
+    # Beside a name, so that `s` does not become `smm` when `src/` was meant.
+    folders = [f"{path}/" for path in paths if os.path.isdir(path) and _PLAIN.fullmatch(path)]
+    return found + folders if found else []
+
+
+def stored_names(context: typer.Context) -> list[str]:
+    """All those of a SQLite file. A shared store is asked only for those of its recent jobs."""
+    db, server = context.params.get("db"), context.params.get("server")
+    names: list[str] = []
+
+    def ask() -> None:
+        # Whatever is wrong with the store, the command itself will say so.
+        with suppress(Exception):
+            if chosen_server(db, server) or "://" in path_or_url(db):
+                with closing(connect(db, server)) as store:
+                    names.extend(job.kernel for job in store.jobs(_RECENT_JOBS) if job.tried)
+            else:
+                names.extend(_names_in_file(Path(path_or_url(db))))
+
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_PATIENCE_S)
+    return sorted(set(names))
+
+
+def _names_in_file(path: Path) -> list[str]:
+    import sqlite3
+
+    # This mode creates no file. Read-only would too, but leaves the write-ahead log's behind.
+    uri = f"{path.expanduser().absolute().as_uri()}?mode=rw"
+    with closing(sqlite3.connect(uri, uri=True, timeout=0.2)) as connection:
+        return [name for (name,) in connection.execute("SELECT DISTINCT kernel FROM best_configs")]

@@ -1,0 +1,66 @@
+"""What all commands do alike: choosing the store, errors, and naming the files written."""
+
+import json
+import os
+import sys
+
+import pytest
+
+import tilewright as tw
+from tilewright._cli import output
+from tilewright._cli.tune import place
+from tilewright._connect import chosen_server
+
+
+def test_an_option_overrides_both_variables_and_two_variables_are_refused(monkeypatch):
+    monkeypatch.delenv("TILEWRIGHT_DB", raising=False)
+    assert chosen_server(None, None) is None
+    monkeypatch.setenv("TILEWRIGHT_SERVER", "team:1")
+    assert chosen_server(None, None) == "team:1"
+    monkeypatch.setenv("TILEWRIGHT_DB", "mine.db")
+    assert (chosen_server("a.db", None), chosen_server(None, "other:2")) == (None, "other:2")
+    with pytest.raises(tw.InputError, match="Both TILEWRIGHT_DB and TILEWRIGHT_SERVER"):
+        tw.best("smm")
+
+
+def test_the_variable_takes_every_command_to_the_server(cli, cluster):
+    del cli.env["TILEWRIGHT_DB"]
+    cli.env |= {"TILEWRIGHT_SERVER": cluster.address, "XDG_DATA_HOME": str(cli.folder)}
+    said = cli("tune", "smm", "--shape", "4x4x4", "--trials", "1").stderr
+    assert said.endswith("See why: tilewright report --job 1 --out report.html\n")
+    assert len(cli.json("workers", "--list")) == 1
+    done = cli("export", "smm", "--format", "csv", "--out", "a.csv", "--json")
+    assert (json.loads(done.stdout), done.stderr) == ({"files": ["a.csv"]}, "Wrote a.csv.\n")
+    done = cli("db", "dump", "a.gz", "--db", cluster.db, "--json")
+    assert json.loads(done.stdout)["files"] == ["a.gz"] and done.stderr.startswith("Wrote a.gz")
+    assert sorted(os.listdir(cli.folder)) == ["a.csv", "a.gz"]
+    tab = {"_TILEWRIGHT_COMPLETE": "complete_bash", "COMP_WORDS": "tilewright best"}
+    assert cli(env=tab | {"COMP_CWORD": "2"}).stdout.split() == ["smm"]
+
+
+def test_a_suggested_command_names_the_store_but_no_password():
+    assert place("my results.db", None) == " --db 'my results.db'"
+    assert place("postgresql://me:secret@host/name", None) == " --db URL"
+
+
+def test_bad_usage_reads_like_any_other_error(cli):
+    done = cli("jobs", "list", "--limit", "x", "--json", status=2)
+    error, advice = done.stderr.splitlines()
+    assert error.startswith("Error: ") and "--limit" in error and not done.stdout
+    assert advice == "See `tilewright jobs list --help`."
+
+
+def test_a_server_that_cannot_start_says_so_in_its_log_format(cli):
+    done = cli("serve", "--log-format", "json", "--drain", "soon", status=2)
+    entry = json.loads(done.stderr)
+    assert entry["level"] == "error" and "'soon'" in entry["message"]
+
+
+def test_a_narrow_terminal_gets_the_last_column_under_each_row(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "dumb")
+    output.show_rows(["job", "message"], [["1", "word " * 30], ["2", ""]])
+    lines = [line.rstrip() for line in capsys.readouterr().out.splitlines()]
+    assert (lines[0], lines[2], lines[-1]) == ("job", "1", "2")
+    assert " ".join(lines).count("word") == 30

@@ -13,7 +13,7 @@ from tilewright_core.values import Config, Value, canonical, spell, storable
 from tilewright_db.tables import measurements, now, problems
 from tilewright_db.tasks import Context
 
-_MAX_MESSAGE_LENGTH = 4000
+MAX_MESSAGE_LENGTH = 4000
 _INSERT = sa.insert(measurements).values(measured_at=now())
 
 
@@ -49,7 +49,7 @@ def append(connection: sa.Connection, context: Context, entries: Sequence[Entry]
             "config": one.config,
             "phase": one.phase,
             "status": one.status,
-            "message": storable(one.message[:_MAX_MESSAGE_LENGTH]),
+            "message": storable(one.message[:MAX_MESSAGE_LENGTH]),
             "median_ns": one.median_ns,
             "paired_ns": paired_ns if one.phase is Phase.SEARCH else None,
             "samples_ns": [float(f"{sample:.6g}") for sample in one.samples_ns],

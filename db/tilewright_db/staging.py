@@ -14,10 +14,10 @@ from tilewright_core import imported
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.values import canonical, storable
+from tilewright_db.results import MAX_MESSAGE_LENGTH
 
 _CHUNK = 10_000
 _CACHED = 50_000
-_MAX_MESSAGE_LENGTH = 4000
 _SCHEMA = """
 PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;
 CREATE TABLE shapes (id INTEGER PRIMARY KEY, origin, shape, details, UNIQUE (origin, shape));
@@ -81,7 +81,7 @@ class Staging:
         if not row.config:
             return None
         samples = json.dumps(row.samples_ns) if row.samples_ns else "[]"
-        message = row.message and storable(row.message[:_MAX_MESSAGE_LENGTH])
+        message = row.message and storable(row.message[:MAX_MESSAGE_LENGTH])
         outcome = str(row.role), str(row.status), row.time_ns or 0.0
         return shape, row.config, *outcome, message, row.build_s, samples
 

@@ -98,10 +98,10 @@ def memory(options):
     with tempfile.TemporaryDirectory() as name:
         model, copies = Path(name, "model"), Path(name, "copies")
         copies.mkdir()
-        for count in (10, 100):
+        for count in (100, 200, 400):
             for number in range(count):
                 shutil.copyfile(options.data / UNET, copies / f"{number}.npz")
-            peak, _ = _run("train", copies, "--out", model, "--steps", 100)
+            peak, _ = _run("train", copies, "--out", model, "--steps", 40)
             print(f"train on {count} copies of unet3d: {peak / 1e6:.0f} MB", flush=True)
         peak, spent = _run("rank", options.data / LARGE, "--model", model, "--json")
     print(f"rank 1,001 configs of 21,918 nodes: {peak / 1e6:.0f} MB, {spent:.1f} s on the core")

@@ -195,7 +195,7 @@ def test_bad_requests_name_their_cause_and_leave_nothing(model, tree, tmp_path):
 
 def test_a_network_that_does_not_fit_is_refused(model):
     part = model_file.read(model).part("tile")
-    for change, why in [({"revision": 0}, "Train the model again"), ({"width": 8}, "do not fit")]:
+    for change, why in [({"revision": 99}, "Upgrade Tilewright"), ({"width": 8}, "do not fit")]:
         changed = model_file.Part({**part.settings, **change}, part.arrays)
         with pytest.raises(InputError, match=why):
             Ranker.load(model_file.to_bytes({"tile": changed}), "tile")

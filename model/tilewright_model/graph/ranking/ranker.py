@@ -14,7 +14,7 @@ from tilewright_model.graph.ranking.network import INPUTS, Network, Placed
 from tilewright_model.graph.ranking.seen import Seen
 
 REVISION = 1
-"""Of the network and its inputs. Weights mean nothing under another."""
+"""Of the network and its inputs. A change to either is a new one, and the old must still run."""
 MAX_WIDTH = 1024
 
 
@@ -31,14 +31,14 @@ class Ranker:
     ) -> "Ranker":
         model = model_file.read(source)
         part = model.part(kind)
-        if part.settings.get("revision") != REVISION:
+        revision, width = part.settings.get("revision"), part.settings.get("width")
+        if type(revision) is int and revision > REVISION:
             raise InputError(
-                f"{model.name} has a {kind} network of revision {part.settings.get('revision')}, "
-                f"and this Tilewright runs revision {REVISION}. Train the model again."
+                f"{model.name} has a {kind} network of revision {revision}, and this Tilewright "
+                f"runs up to {REVISION}. Upgrade Tilewright."
             )
-        width = part.settings.get("width")
-        if type(width) is not int or not 0 < width <= MAX_WIDTH:
-            raise InputError(f"{model.name} is damaged: its {kind} network has no valid width.")
+        if revision != REVISION or type(width) is not int or not 0 < width <= MAX_WIDTH:
+            raise InputError(f"{model.name} is damaged: its {kind} settings fit no network.")
         network = Network(kind, width)
         sage.restore(network, part.arrays, model.name)
         return cls(network.to(device).eval(), Seen.of(part, model.name), part)

@@ -19,7 +19,7 @@ from tilewright_model.graph.ranking.ranker import REVISION
 
 KINDS: tuple[Kind, ...] = ("tile", "layout")
 _FIRST_STEPS, _STEPS_A_GRAPH = 800, {"tile": 40, "layout": 200}
-_CONFIGS_FOR_WIDE = 50_000
+_NARROW, _WIDE, _CONFIGS_FOR_WIDE = 32, 96, 50_000
 
 Progress = Callable[[Kind, float, State], None]
 
@@ -68,7 +68,7 @@ def _part(
 ) -> Part:
     kind, learned = examples[0].kind, [example for example in examples if not example.validates]
     configs = sum(example.configs for example in learned)
-    width = 96 if configs > _CONFIGS_FOR_WIDE else 32
+    width = _WIDE if configs > _CONFIGS_FOR_WIDE else _NARROW
     usual = min(_FIRST_STEPS + _STEPS_A_GRAPH[kind] * len(learned), 100 + 4 * configs)
     fit, checkpoint = Fit(examples, width, settings.seed), folder / f"{kind}.checkpoint"
     if checkpoint.exists():

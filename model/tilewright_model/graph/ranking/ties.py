@@ -90,4 +90,5 @@ def _likeness(some: NDArray[np.uint32], others: NDArray[np.uint32]) -> NDArray[n
     differing = np.zeros((len(some), len(others)), np.int32)
     for own, other in zip(some.T, others.T, strict=True):
         differing += own[:, None] != other
-    return np.exp(-_FALL_OFF * differing / some.shape[1])
+    likeness: NDArray[np.float64] = np.exp(-_FALL_OFF * differing / some.shape[1])
+    return likeness

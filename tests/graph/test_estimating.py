@@ -33,12 +33,13 @@ def estimate(trained, text, kind="network", top=100):
 
 def test_both_beat_a_fit_to_flops_and_bytes_on_longer_programs_than_they_saw(trained):
     def totals(graphs):
-        return np.array([from_graph(g).totals() for g in graphs]), np.array(
-            [g.time_ns for g in graphs]
-        )
+        """All of the arithmetic is one column."""
+        by_class = np.array([from_graph(graph).totals() for graph in graphs])
+        return np.column_stack([by_class[:, :6], by_class[:, 6:].sum(1)])
 
-    asked, times_ns = totals(LONGER)
-    fitted = asked @ rates.fit(*totals([timed(*program) for program in LEARNT]))
+    learnt = [timed(*program) for program in LEARNT]
+    known_ns, times_ns = (np.array([one.time_ns for one in some]) for some in (learnt, LONGER))
+    fitted = totals(LONGER) @ rates.fit(totals(learnt), known_ns, (*rates.TOTALS[:6], "plain"))
     errors = trained.report["median_error"]["held_out"]
     assert max(errors.values()) < 0.15 < np.median(np.abs(fitted / times_ns - 1))
     assert (trained.report["programs"], trained.report["held_out"]) == (48, 12)

@@ -18,11 +18,13 @@ def time_ns(shape, config):
     return 100 * shape["m"] * shape["n"] * slow * (1.1 if config["order"] == "rows" else 1)
 
 
-def tune(db, device="Test CPU", scale=1, shapes=((8, 4), (8, 8), (16, 4)), **request):
+def tune(
+    db, device="Test CPU", scale=1, shapes=((8, 4), (8, 8), (16, 4)), toolchain="cc 1", **request
+):
     def scaled(shape, config):
         return (found := time_ns(shape, config)) and found * scale
 
-    worker = Simulated(scaled, PARAMETERS, target=Target("cpu", device, "cc 1"))
+    worker = Simulated(scaled, PARAMETERS, target=Target("cpu", device, toolchain))
     wanted = tuple({"m": m, "n": n, "k": 4} for m, n in shapes)
     with closing(Coordinator(Database(db))) as coordinator:
         return worker.run(coordinator, JobRequest("fake", wanted, **request))

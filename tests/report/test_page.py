@@ -148,7 +148,7 @@ PLOTS = {
     "one time": [],
     "only failures": [],
     "no times": [],
-    "equal times": ["heat-map-time", "parameters", "run-times"],
+    "equal times": ["parameters", "run-times"],
     "ragged": ["importance", "parameters", "run-times"],
     "scattered": ["heat-map-time", "run-times"],
 }
@@ -171,3 +171,16 @@ def test_a_long_table_is_cut_and_says_so(tmp_path, monkeypatch):
     text = page.html("odd", sections, 0, [])
     left_out = int(re.search(r"no room for (\d+) further rows", text)[1])
     assert left_out and text.count('<td class="code">a=1') == 100 - left_out
+
+
+def test_toolchains_of_one_device_are_told_apart(tmp_path, tuner):
+    for toolchain in ("gcc 12, numpy 2", "gcc 13, numpy 2"):
+        tuner(tmp_path / "a.db", toolchain=toolchain, trials=3, strategy="random", shapes=[(8, 4)])
+    sections = page.sections(setups(tmp_path / "a.db"), ("gcc 12", "gcc 13"), [])
+    subjects = [
+        "fake, A: gcc 12, B: gcc 13",
+        "fake on Test CPU (gcc 12)",
+        "fake on Test CPU (gcc 13)",
+    ]
+    assert [section.subject for section in sections[:3]] == subjects
+    assert {"progress-12.png", "progress-13.png"} <= page.pictures(sections).keys()

@@ -29,7 +29,7 @@ _COLUMNS = (
     Column("time", "number"),
     Column("speed-up (95%)", "number"),
     Column("GFlop/s", "number"),
-    Column("configs", "number"),
+    Column("trials", "number"),
 )
 
 
@@ -48,7 +48,7 @@ def _headlines(setup: Setup) -> Headlines:
     items = [(f"{shapes:,}", "shape" if shapes == 1 else "shapes")]
     if gains := [gain for record in setup.records if (gain := speed_up(record.answer))]:
         mean = ", geometric mean" * (len(gains) > 1)
-        items.append((factor(statistics.geometric_mean(gains)), f"the default's speed{mean}"))
+        items.append((factor(statistics.geometric_mean(gains)), f"speed-up over the default{mean}"))
     if speeds := [speed for record in setup.records if (speed := gflops(record))]:
         items.append((figure_text(max(speeds)), "GFlop/s" + " at most" * (len(speeds) > 1)))
     tried = [
@@ -102,7 +102,7 @@ def _speed_ups(setup: Setup) -> Plot | None:
         for label, a in zip(setup.labels, (r.answer for r in setup.records), strict=True)
         if (gain := speed_up(a))
     ]
-    if len(found) < 2:
+    if len(found) < 2 or all(gain == 1 for _, gain, _, _ in found):
         return None
     if len(found) <= _MAX_NAMED:
         figure, [axes] = drawing.panels(1, 1, 0.75 + 0.21 * len(found))

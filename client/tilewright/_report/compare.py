@@ -75,19 +75,12 @@ def _describe(setup: Setup) -> str:
 
 
 def _names(a: Setup, b: Setup) -> tuple[str, str]:
-    """The first thing that they differ in; of toolchains, only the parts that do."""
     x, y = a.records[0].answer, b.records[0].answer
+    if x.kernel != y.kernel:
+        return a.subject, b.subject
     if x.device != y.device:
         return x.device, y.device
-    if x.toolchain != y.toolchain:
-        ours, theirs = x.toolchain.split(", "), y.toolchain.split(", ")
-        return (
-            ", ".join(part for part in ours if part not in theirs) or x.toolchain,
-            ", ".join(part for part in theirs if part not in ours) or y.toolchain,
-        )
-    if x.kernel_version != y.kernel_version:
-        return f"source {x.kernel_version[:8]}", f"source {y.kernel_version[:8]}"
-    return x.timing, y.timing
+    return a.variant or "tuned here", b.variant or "tuned here"
 
 
 def _common(a: Setup, b: Setup) -> list[tuple[int, int]]:

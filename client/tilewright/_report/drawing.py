@@ -78,7 +78,9 @@ def panels(count: int, across: int, height: float, **options: Any) -> tuple[Figu
 
 def finish(figure: Figure, name: str, title: str, subject: str, caption: str) -> Plot:
     """The picture names its kernel and device, since it is going to be pasted somewhere else."""
-    heading = f"{title}: {short(subject, 112 - len(title))}"
+    room = 112 - len(title)  # The end is kept, since it names the device and the toolchain.
+    subject = subject if len(subject) <= room else f"{subject[:24]}…{subject[25 - room :]}"
+    heading = f"{title}: {short(subject, room)}"
     figure.suptitle(heading, x=0.005, ha="left", fontsize=10.5)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()  # type: ignore[no-untyped-call]
@@ -135,7 +137,13 @@ def log_times(axis: Axis) -> None:
 
 
 def log_ratios(axis: Axis) -> None:
-    _logarithmic(axis, lambda ratio: f"{ratio:g}\N{MULTIPLICATION SIGN}")
+    _logarithmic(
+        axis,
+        lambda ratio: (
+            np.format_float_positional(ratio, 5, fractional=False, trim="-")
+            + "\N{MULTIPLICATION SIGN}"
+        ),
+    )
 
 
 def _logarithmic(axis: Axis, spelt: Callable[[float], str]) -> None:

@@ -40,9 +40,11 @@ def plots(setup: Setup) -> Iterator[Plot]:
         _SPEED: [gflops(record) for record in setup.records],
         _TIME: [record.answer.median_ns for record in setup.records],
     }
-    known = {q: np.array(v, dtype=float) for q, v in figures.items() if sum(map(bool, v)) > 1}
+    known = {
+        q: np.array(v, dtype=float) for q, v in figures.items() if len(set(filter(None, v))) > 1
+    }
     if _SPEED in known:
-        del known[_TIME]
+        known.pop(_TIME, None)
     sizes = _sizes(setup)
     for quantity, values in known.items() if sizes else ():
         kept = np.isfinite(values) & np.all([size.codes >= 0 for size in sizes], axis=0)

@@ -38,7 +38,8 @@ def sections(
     room = _ANSWER_CHARACTERS // len(setups)
     with drawing.house_style():
         found = [_section("Answers", s, answers.blocks(s, room, s in detailed)) for s in setups]
-        found += [compare.section(a, b) for a, b in pairs]
+        beside = [compare.section(a, b) for a, b in pairs]
+        found = beside + found if compared else found + beside
         for setup in detailed:
             found += _details(setup)
     return [section for section in found if section.blocks]
@@ -89,11 +90,19 @@ def _printable(value: object) -> object:
 
 
 def pictures(found: Sequence[Section]) -> dict[str, bytes]:
-    """By file name. A plot that comes again, for another device, gets a number."""
+    """By file name. A plot that comes several times is also named for what it is of."""
+    plots = [(s.subject, block) for s in found for block in s.blocks if isinstance(block, Plot)]
     files: dict[str, bytes] = {}
-    for plot in (block for section in found for block in section.blocks if isinstance(block, Plot)):
-        name, number = f"{plot.name}.png", 1
+    for subject, plot in plots:
+        alike = [_words(other) for other, one in plots if one.name == plot.name]
+        own = [word for word in _words(subject) if not all(word in words for words in alike)]
+        stem = "-".join([plot.name, *own])[:80]
+        name, number = f"{stem}.png", 1
         while name in files:
-            name = f"{plot.name}-{(number := number + 1)}.png"
+            name = f"{stem}-{(number := number + 1)}.png"
         files[name] = plot.png
     return files
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.lower())

@@ -37,7 +37,7 @@ def blocks(setup: Setup) -> Iterator[Block]:
         yield from _pruning(setup, searches)
         if predictions := _predictions(setup, searches):
             yield predictions
-    if not setup.is_imported and (spent := _time_spent(setup)):
+    if any(searches) and (spent := _time_spent(setup)):
         yield spent
 
 
@@ -61,6 +61,8 @@ def _progress(setup: Setup, searches: list[list[Result]]) -> Plot:
     by_time.set_xlabel("the shape's time in trials")
     by_time.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: duration(seconds)))
     drawing.log_ratios(by_trials.yaxis)
+    worst = max(1.05, *map(np.nanmax, ratios))
+    by_trials.set_ylim(worst**-0.04, worst**1.06)
     # Left to itself, Matplotlib drops a label that begins with an underscore.
     by_time.legend(
         by_time.lines, [f" {line.get_label()}" for line in by_time.lines], loc="upper right"

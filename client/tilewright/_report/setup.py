@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -42,12 +43,15 @@ class Setup:
     """Records that differ only in shape. Times compare only within one record."""
 
     records: tuple[Record, ...]
+    variant: str = ""
+    """What sets it apart from others of its kernel and device."""
 
     @property
     def subject(self) -> str:
         answer = self.records[0].answer
         device = f"on {answer.device}" * (answer.device != UNKNOWN_DEVICE)
-        return " ".join(filter(None, [answer.kernel, spell(self.shared), device]))
+        variant = self.variant and f"({self.variant})"
+        return " ".join(filter(None, [answer.kernel, spell(self.shared), device, variant]))
 
     @property
     def detail(self) -> str:
@@ -159,11 +163,28 @@ def arrange(records: Iterable[Record]) -> list[Setup]:
         if a.config is not None or record.results:
             key = a.kernel, a.kernel_version, a.device, a.toolchain, a.timing
             groups.setdefault(key, []).append(record)
+    rivals: dict[tuple[str, str], list[tuple[str, ...]]] = {}
+    for key in groups:
+        rivals.setdefault((key[0], key[2]), []).append(key)
     setups = [
-        Setup(tuple(sorted(group, key=lambda record: shape_order(record.answer.shape))))
-        for group in groups.values()
+        Setup(
+            tuple(sorted(group, key=lambda record: shape_order(record.answer.shape))),
+            _variant(key, rivals[key[0], key[2]]),
+        )
+        for key, group in groups.items()
     ]
     return sorted(setups, key=lambda setup: setup.newest)[::-1]
+
+
+def _variant(key: tuple[str, ...], rivals: list[tuple[str, ...]]) -> str:
+    if key[4] == imported.TIMING:
+        return f"from {key[3]}" * (len(rivals) > 1)
+    tuned = [rival for rival in rivals if rival[4] != imported.TIMING]
+    parts = [f"source {key[1][:8]}"] * any(rival[1] != key[1] for rival in tuned)
+    tools = [re.split(r", | (?=\[)", rival[3]) for rival in (key, *tuned)]
+    parts += [tool for tool in tools[0] if not all(tool in others for others in tools)]
+    parts += [key[4]] * any(rival[4] != key[4] for rival in tuned)
+    return ", ".join(filter(None, parts))
 
 
 def columns(mappings: list[dict[str, Value]]) -> list[Parameter]:

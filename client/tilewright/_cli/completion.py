@@ -33,7 +33,7 @@ def import_formats() -> list[str]:
 
 
 def runnable_kernels(incomplete: str) -> list[str]:
-    return _with_files(BUILT_IN, incomplete)
+    return _with_files(BUILT_IN, incomplete, HLO_SUFFIXES)
 
 
 def stored_kernels(context: typer.Context, incomplete: str) -> list[str]:
@@ -58,7 +58,7 @@ def finish_in_bash() -> bool:
     return True
 
 
-def _with_files(names: Iterable[str], incomplete: str) -> list[str]:
+def _with_files(names: Iterable[str], incomplete: str, suffixes: tuple[str, ...] = ()) -> list[str]:
     """The names and the kernels in files that begin so, and then the folders that do."""
     folder, start = os.path.split(incomplete.partition(":")[0])
     paths: list[str] = []
@@ -69,7 +69,7 @@ def _with_files(names: Iterable[str], incomplete: str) -> list[str]:
         paths = [os.path.join(folder, name) for name in shown]
     sources = [path for path in paths if path.endswith(".py")][:_MOST_FILES]
     kernels = [*names, *(f"{path}:{name}" for path in sources for name in declared_in(Path(path)))]
-    kernels += [path for path in paths if path.endswith(HLO_SUFFIXES) and ":" not in incomplete]
+    kernels += [path for path in paths if path.endswith(suffixes)]
     found = [name for name in kernels if name.startswith(incomplete) and _PLAIN.fullmatch(name)]
     # Beside a name, so that `s` does not become `smm` when `src/` was meant.
     folders = [f"{path}/" for path in paths if os.path.isdir(path) and _PLAIN.fullmatch(path)]

@@ -12,7 +12,8 @@ from typing import Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import errors, print_json, wrote
+from tilewright._cli.output import print_json, wrote
+from tilewright._cli.progress import progress
 from tilewright_core.errors import InputError
 
 app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True)
@@ -48,17 +49,17 @@ def dump(
 
     if file == "-" and as_json:
         raise InputError("With --json the dump needs a file, since both would go to the output.")
-    with closing(Database(db, create=False)) as database, _progress("Dumping") as progress:
+    with closing(Database(db, create=False)) as database, _progress("Dumping") as counted:
         if file == "-":
             try:
-                write(database, sys.stdout.buffer, progress)
+                write(database, sys.stdout.buffer, counted)
                 sys.stdout.buffer.flush()
             except OSError as error:
                 # Or Python would try again as it exits, and complain.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 raise InputError(f"The dump cannot be written: {error.strerror}.") from None
             return
-        rows = save(database, Path(file), progress)
+        rows = save(database, Path(file), counted)
     files = wrote([file], f"{_counted(rows)} of {database.name}")
     if as_json:
         print_json(files | {"rows": rows})
@@ -80,8 +81,8 @@ def load(
 
     with _opened(file) as source:
         reader = Reader(source, "Standard input" if file == "-" else file)
-        with closing(Database(db)) as database, _progress("Reading", "Merging") as progress:
-            loaded = load(database, reader, progress)
+        with closing(Database(db)) as database, _progress("Reading", "Merging") as counted:
+            loaded = load(database, reader, counted)
     if as_json:
         print_json(asdict(loaded))
         return
@@ -114,21 +115,5 @@ def _counted(rows: dict[str, int]) -> str:
 
 @contextmanager
 def _progress(doing: str, after: str = "Finishing") -> Iterator[Callable[[int, int], None]]:
-    from rich.progress import Progress, SpinnerColumn
-
-    with Progress(
-        SpinnerColumn(),
-        *Progress.get_default_columns(),
-        console=errors,
-        transient=True,
-        redirect_stdout=False,
-        disable=not errors.is_terminal,
-    ) as bar:
-        task = bar.add_task(doing, total=None)
-
-        def show(done: int, total: int) -> None:
-            # One step is held back, so that the spinner turns until the work is over.
-            text = doing if done < total else after
-            bar.update(task, completed=done, total=total + 1, description=text)
-
-        yield show
+    with progress() as update:
+        yield lambda done, total: update(done / max(1, total), doing if done < total else after)

@@ -13,7 +13,7 @@ from tilewright._connect import connect
 from tilewright._exporting import Export, NothingToExport, write
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import check_choice
 from tilewright_core.job import MAX_SHAPES
 
 FORMATS = {
@@ -71,11 +71,7 @@ def export(
     server: options.Server = None,
 ) -> None:
     """Write a kernel's results as files that need no Tilewright."""
-    if format_name not in FORMATS:
-        raise InputError(
-            f"There is no format {format_name!r}; choose from {', '.join(FORMATS)}."
-            + suggestion(format_name, FORMATS)
-        )
+    check_choice("format", format_name, FORMATS)
     module, _, function = FORMATS[format_name].partition(":")
     render = getattr(importlib.import_module(f"tilewright._formats.{module}"), function)
     query = KernelSource.of(kernel).query(shapes_from([*(shape or ()), *(shapes or ())]), device)

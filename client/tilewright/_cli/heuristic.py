@@ -10,7 +10,7 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
 from tilewright._connect import connect
-from tilewright_core.errors import InputError, suggestion
+from tilewright_core.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from tilewright_model.heuristic.evaluation import Evaluation
@@ -56,12 +56,8 @@ def heuristic(
     server: options.Server = None,
 ) -> None:
     """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
-    for what, given, known in (("model", model, MODELS), ("format", format_name, FORMATS)):
-        if given not in known:
-            raise InputError(
-                f"There is no {what} {given!r}; choose from {', '.join(known)}."
-                + suggestion(given, known)
-            )
+    check_choice("model", model, MODELS)
+    check_choice("format", format_name, FORMATS)
     if not 0 <= seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():

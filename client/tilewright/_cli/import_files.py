@@ -1,6 +1,5 @@
 """`tilewright import`."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tilewright._cli import completion, options
-from tilewright._cli.output import errors, literal, print_json, say, show
+from tilewright._cli.output import literal, print_json, say, show
+from tilewright._cli.progress import progress
 from tilewright._connect import connect
 from tilewright._kernel_source import KernelSource
 from tilewright._shape_text import shapes_from
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _FILING = "How rows are filed"
 _TABLE = "A table of your own"
-_LINE_EVERY_S = 5.0
 
 
 def _text(metavar: str, text: str, panel: str) -> typer.models.OptionInfo:
@@ -167,19 +166,7 @@ def _speller(tuned: list[Answer]) -> Callable[[str, dict[str, Value]], dict[str,
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    said_at = time.monotonic()
-    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("", total=total)
-
-        def update(name: str, done: int) -> None:
-            nonlocal said_at
-            doing = "Storing the rows" if done >= total else f"Reading {literal(name).plain}"
-            bar.update(task, completed=done, description=doing)
-            if not errors.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
-                say(f"{done / max(1, total):.0%}: {doing}")
-                said_at = time.monotonic()
-
-        yield update
+    with progress() as update:
+        yield lambda name, done: update(
+            done / max(1, total), "Storing the rows" if done >= total else f"Reading {name}"
+        )

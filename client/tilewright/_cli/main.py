@@ -103,8 +103,7 @@ def _advice(error: Any) -> str:
     lacks_kernel = getattr(getattr(error, "param", None), "name", "") == "kernel"
     is_query = error.ctx.command.name not in ("tune", "compile")
     if lacks_kernel and is_query and (names := completion.stored_names(error.ctx)):
-        more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-        return f"The store has: {', '.join(names[:20])}{more}. {advice}"
+        return f"Stored kernels include {', '.join(names[:20])}. {advice}"
     return advice
 
 

@@ -1,0 +1,40 @@
+"""The progress of work that is no job: a bar on a terminal, and otherwise a line now and then."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tilewright._cli.output import errors, literal, say
+
+_LINE_EVERY_S = 5.0
+
+Update = Callable[[float, str], None]
+"""Takes the share that is done, and what is going on."""
+
+
+@contextmanager
+def progress() -> Iterator[Update]:
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+
+    said_at = time.monotonic()
+    with Progress(
+        SpinnerColumn(),
+        BarColumn(20),
+        TaskProgressColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=1)
+
+        def update(share: float, doing: str) -> None:
+            nonlocal said_at
+            # The end is held back, so that the spinner turns until the work is over.
+            bar.update(task, completed=min(share, 0.99), description=literal(doing).plain)
+            if not errors.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
+                say(f"{share:.0%}: {doing}")
+                said_at = time.monotonic()
+
+        yield update

@@ -115,6 +115,15 @@ def test_an_input_keeps_its_layout():
     assert workload.bind(lambda x: x.format.layout.major_to_minor, 0)() == (1, 0)
 
 
+def test_a_list_of_one_result_is_checked_like_the_references():
+    declared = replace(jax_cases.rounding, inputs=lambda _, rng: rng.random(4, np.float32))
+    declared = replace(declared, reference=lambda x: [2 * x])
+    workload = Workload(declared, {}, open_backend(declared, CPU))
+    workload.check(workload.bind(lambda x: [x + x], 0), 0)
+    with pytest.raises(Fault):
+        workload.check(workload.bind(lambda x: [x], 0), 0)
+
+
 def test_output_arguments_are_refused():
     with pytest.raises(tw.InputError, match="returns its results"):
         check(replace(jax_cases.rounding, inplace=(0,)), "exact")

@@ -161,7 +161,7 @@ def arrange(records: Iterable[Record]) -> list[Setup]:
     for record in records:
         a = record.answer
         if a.config is not None or record.results:
-            key = a.kernel, a.kernel_version, a.device, a.toolchain, a.timing
+            key: tuple[str, ...] = a.kernel, a.kernel_version, a.device, a.toolchain, a.timing
             groups.setdefault(key, []).append(record)
     rivals: dict[tuple[str, str], list[tuple[str, ...]]] = {}
     for key in groups:

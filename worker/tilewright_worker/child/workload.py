@@ -34,6 +34,8 @@ class _Case:
     results: tuple[Any, ...]
     """Its leaves."""
     expected: tuple[NDArray[Any], ...]
+    bare: bool
+    """Whether the reference returned one value, and not a tuple or a list of results."""
 
 
 class Workload:
@@ -81,7 +83,8 @@ class Workload:
                 )
         given = [copy.deepcopy(v) for i, v in enumerate(inputs) if i not in self._kernel.outputs]
         with on_the_kernel("The kernel's reference()"):
-            tree = _as_tuple(self._kernel.reference(*given))
+            returned = self._kernel.reference(*given)
+            tree = _as_tuple(returned)
             results = tree if self._written else tuple(trees.leaves(tree))
             expected = tuple(map(arrays.to_numpy, results))
         if not expected or any(result.dtype.kind in "OSU" for result in expected):
@@ -95,7 +98,7 @@ class Workload:
             )
         if any(r.size and r.dtype.kind in "fc" and not np.isfinite(r).any() for r in expected):
             raise InputError("reference() returns only NaN or infinity, so nothing can be checked.")
-        return _Case(inputs, tree, results, expected)
+        return _Case(inputs, tree, results, expected, tree[0] is returned)
 
     def bind(self, function: Callable[..., Any], case: int) -> Call:
         arguments = self._arguments[case]
@@ -135,9 +138,9 @@ class Workload:
         if (position := arguments.overrun()) is not None:
             raise Fault(Status.WRONG_RESULT, f"Wrote outside the bounds of argument {position}.")
         written = [arguments.given[i] for i in self._written]
-        tree = self._cases[case].tree
-        results = trees.named(written) or trees.matched(_returned(returned, len(tree)), tree)
-        self._compare(results, self._cases[case].expected)
+        drawn = self._cases[case]
+        results = trees.named(written) or trees.matched(_returned(returned, drawn), drawn.tree)
+        self._compare(results, drawn.expected)
         changes = arguments.changed()
         arguments.restore(changes)
         self._loaded = case
@@ -152,14 +155,14 @@ class Workload:
                 raise Fault(Status.WRONG_RESULT, f"{name} {wrong}.")
 
 
-def _returned(returned: Any, wanted: int) -> list[Any]:
+def _returned(returned: Any, case: _Case) -> list[Any]:
     if returned is None:
         raise Fault(
             Status.WRONG_RESULT,
             "Returned nothing. A kernel that writes into an argument declares it with "
             "outputs=[...] or inplace=[...].",
         )
-    single = wanted == 1 and not isinstance(returned, tuple)
+    single, wanted = case.bare and not isinstance(returned, tuple), len(case.tree)
     got = [returned] if single else list(_as_tuple(returned))
     if len(got) != wanted:
         raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {wanted}.")

@@ -64,3 +64,6 @@ def test_a_narrow_terminal_gets_the_last_column_under_each_row(capsys, monkeypat
     lines = [line.rstrip() for line in capsys.readouterr().out.splitlines()]
     assert (lines[0], lines[2], lines[-1]) == ("job", "1", "2")
     assert " ".join(lines).count("word") == 30
+    output.show_rows(["shape", "time", "config"], [["key=1," * 30, "12.5 us", "tile=2"]])
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    assert lines[2:] == ["key=1," * 30, "12.5 us", "tile=2"]

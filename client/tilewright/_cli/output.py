@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
 
 import typer
 from rich import box
@@ -134,19 +133,24 @@ def show_with_configs(
 
 
 def show_rows(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
-    """Where the last column does not fit the terminal, it makes a line under each row."""
-    wide = table(headers, rows)
-    if not sys.stdout.isatty() or fits(wide, Console()):
+    """On a narrow terminal the last column goes under each row, and then the first above it."""
+    console, wide = Console(highlight=False), table(headers, rows)
+    if not sys.stdout.isatty() or fits(wide, console):
         show(wide)
         return
-    console = Console(highlight=False)
+    for start in (0, 1):
+        narrow = table(headers[start:-1], [row[start:-1] for row in rows])
+        if fits(narrow, console):
+            break
     with console.capture() as captured:
-        console.print(table(headers[:-1], [row[:-1] for row in rows]))
+        console.print(narrow)
     lines = captured.get().splitlines()
     print(*lines[:2], sep="\n")
-    for line, last in zip_longest(lines[2:], [str(row[-1]) for row in rows], fillvalue=""):
+    for line, row in zip(lines[2:], rows, strict=False):
+        if start:
+            console.print(literal(str(row[0])), soft_wrap=True)
         print(line)
-        if last:
+        if last := str(row[-1]):
             console.print(Padding(literal(last, "dim"), (0, 0, 0, 2), expand=False))
 
 

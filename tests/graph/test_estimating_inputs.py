@@ -146,7 +146,7 @@ def manifest(tmp_path):
     def read(text, unit="", encoding="utf-8"):
         path = tmp_path / ("m.json" if text.startswith("[") else "m.csv")
         path.write_bytes(text.encode(encoding))
-        return list(graph_manifest.read(path, unit, 2.0))
+        return [entry.graph(2.0) for entry in graph_manifest.entries(path, unit)]
 
     return read
 

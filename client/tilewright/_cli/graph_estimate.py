@@ -50,7 +50,8 @@ def estimate(
 ) -> None:
     """Estimate a module's run time, and list its costliest instructions."""
     check_request(estimator, top)
-    file = file.expanduser()
+    if (file := file.expanduser()).is_dir():
+        raise InputError(f"{file} is a folder; give one HLO module.")
     found = (
         _ask(server, file, model, estimator, top) if server else _here(file, model, estimator, top)
     )

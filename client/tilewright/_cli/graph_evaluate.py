@@ -31,9 +31,15 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model's order of measured configs, beside boosted trees and random order."""
+    from tilewright._formats.graph_manifest import is_manifest
     from tilewright_model.graph import model_file
 
     files, loaded = graph_files.listed(paths, split), model_file.read(model)
+    for file in filter(is_manifest, files):
+        raise InputError(
+            f"{file} lists no configs to order. To score run-time estimates, give the manifest "
+            "to `graph train` with --hold-out 0.3."
+        )
     with graph_files.progress() as update:
         read = graph_files.graphs(files, paths, update, max_configs)
         scored = scores((graph for _, graph in read), loaded, max_configs)

@@ -55,7 +55,8 @@ def train(
     hold_out: Annotated[
         float,
         typer.Option(
-            metavar="SHARE", help="Keep this share of each graph's distinct configs for scoring."
+            metavar="SHARE",
+            help="Keep this share of each graph's configs, or a manifest's groups, for scoring.",
         ),
     ] = 0.0,
     max_configs: Annotated[
@@ -113,10 +114,12 @@ def train(
         data = _data(files, paths, place, settings, max_configs, update)
         kinds, estimates = training.kinds(data.examples), bool(manifests or data.timed)
         if not kinds and not estimates:
-            raise InputError(
-                "There is nothing to learn from: that takes a graph with two distinct configs "
-                "whose times differ, or a timed program. Files in folders named valid or test "
-                "are never learned from, and TpuGraphs withholds its test times."
+            raise InputError(f"There is nothing to learn from. {_why_nothing(given)}")
+        if manifests and data.timed:
+            say(
+                f"Run times are learned from the manifests alone: {data.timed[0].name} "
+                "does not say which device it was timed on.",
+                "yellow",
             )
         for kind in {example.kind for example in data.examples} - set(kinds):
             say(f"No {kind} part: only validation graphs have {kind} configs to order.", "yellow")
@@ -128,8 +131,10 @@ def train(
 
                 def programs() -> "Iterator[Graph]":
                     for manifest in manifests:
-                        yield from graph_manifest.read(manifest, unit, clock_ghz)
-                    read = graph_files.graphs(data.timed, paths, update, max_configs, seed)
+                        for entry in graph_manifest.entries(manifest, unit):
+                            yield entry.sided(hold_out, seed).graph(clock_ghz)
+                    others = [] if manifests else data.timed
+                    read = graph_files.graphs(others, paths, update, max_configs, seed)
                     yield from (graph for _, graph in read if _is_timed(graph))
 
                 trained = estimating.train(
@@ -160,6 +165,23 @@ def train(
         if summaries:
             print()
             graph_evaluate.print_summaries(summaries)
+
+
+def _why_nothing(given: Sequence[Path]) -> str:
+    from tilewright_model.graph import reading
+
+    measured = [file for file in given if reading.may_hold_runs(file)]
+    if not measured:
+        return "HLO files hold no times: give a manifest, a CSV with the columns file and time_ms."
+    kept_out = "Files in folders named valid or test are never learned from"
+    learned = [file for file in measured if graph_files.split_of(file) in ("", "train")]
+    if not learned:
+        return f"{kept_out}; to train on one, copy it elsewhere."
+    where = str(learned[0]) if len(learned) == 1 else "any graph"
+    return (
+        f"Training needs two configs of one graph that differ in features and in time, and none "
+        f"are left in {where}. Configs with equal features are one, and a time of 0 is withheld."
+    ) + f" {kept_out}." * (len(learned) < len(measured))
 
 
 def _is_timed(graph: "Graph") -> bool:

@@ -15,7 +15,6 @@ from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:
     from tilewright_model.graph.manifest import Entry
-    from tilewright_model.graph.program import Graph
 
 MAX_BYTES = 64 * 2**20
 _SUFFIXES = (".csv", ".tsv", ".json")
@@ -38,12 +37,8 @@ def is_manifest(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and not path.is_dir()
 
 
-def read(path: Path, unit: str = "", clock_ghz: float | None = None) -> Iterator["Graph"]:
-    """Every row is checked at once. The modules are read one at a time, as they are asked for."""
-    return (entry.graph(clock_ghz) for entry in entries(path, unit))
-
-
 def entries(path: Path, unit: str = "") -> list["Entry"]:
+    """Every row is checked at once. No module is read."""
     if unit and not units.nanoseconds_in(unit):
         raise InputError(f"--unit is ns, us, ms or s, not {unit!r:.40}.")
     found = files.find([path], files.Meter(limit=MAX_BYTES))

@@ -1,5 +1,6 @@
 """A manifest's rows: HLO files with their measured step times."""
 
+import random
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,11 @@ class Entry:
     profile: Path | None = None
     group: str = ""
     split: str = ""
+
+    def sided(self, hold_out: float, seed: int) -> "Entry":
+        """Holds out that share of the rows that name no split. A group stays on one side."""
+        draw = random.Random(f"{seed} {self.group or self.file.name}").random()
+        return replace(self, split="test") if not self.split and draw < hold_out else self
 
     def graph(self, clock_ghz: float | None = None) -> Graph:
         try:

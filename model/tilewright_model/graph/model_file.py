@@ -25,6 +25,10 @@ FORMAT = "tilewright-graph-model"
 VERSION = 1
 MAX_BYTES = 256 << 20
 _INDEX = "model.json"
+_LEARNS_FROM = {
+    "tile": "TpuGraphs tile files or a TuningData",
+    "layout": "TpuGraphs layout files or a ModuleTuningData",
+}
 _DAMAGE = (
     zipfile.BadZipFile,
     EOFError,
@@ -56,7 +60,7 @@ class Model:
         if name not in self.parts:
             raise InputError(
                 f"{self.name} has no {name} part, only: {', '.join(self.parts) or 'none'}. "
-                "Train one with `tilewright graph train`, on data of that kind."
+                f"Train one with `tilewright graph train`, on {_LEARNS_FROM.get(name, 'its data')}."
             )
         return self.parts[name]
 

@@ -11,6 +11,7 @@ from tilewright_model.graph.estimating.work import EITHER, OPTIMIZED, UNOPTIMIZE
 
 REVISION = 1
 """Of the rows that the estimators read. A change to them must keep the old ones for old models."""
+FEW_PROGRAMS = 30
 _FAR = 4.0
 _WORTH_SAYING = 0.02
 _OTHER_FORM = {
@@ -49,6 +50,10 @@ class Experience:
             notes.append(
                 f"The module does not say how often {_listed(schedule.unknown_loops)} will loop, "
                 "so one trip is counted."
+            )
+        if self.programs < FEW_PROGRAMS:
+            notes.append(
+                f"The model learnt from too few programs ({self.programs}) to be trusted on others."
             )
         return notes
 

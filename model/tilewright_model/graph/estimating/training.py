@@ -17,14 +17,13 @@ from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
 from tilewright_model.graph import sage
 from tilewright_model.graph.estimating import fitting, network, rates, table
-from tilewright_model.graph.estimating.experience import REVISION, Experience
+from tilewright_model.graph.estimating.experience import FEW_PROGRAMS, REVISION, Experience
 from tilewright_model.graph.estimating.spool import Spool
 from tilewright_model.graph.estimating.work import TRAITS, Work, from_graph
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph
 
 HELD_OUT = ("valid", "test")
-_FEW_PROGRAMS = 30
 
 Progress = Callable[[int, int, str], None]
 
@@ -71,8 +70,11 @@ def train(
             "resumed_at_epoch": fitted.resumed_at,
             "median_error": scored,
         }
-    lines = [f"Run times: {report['programs']:,} programs, {profiled:,} with a profile."]
-    for where, errors in zip(("them", f"{len(held):,} held out"), scored.values(), strict=True):
+    count = len(learnt)
+    lines = [f"Run times: {count:,} program{'s' * (count != 1)}, {profiled:,} with a profile."]
+    for where, errors in zip(
+        ("the training data", f"{len(held):,} held out"), scored.values(), strict=True
+    ):
         if errors:
             lines.append(
                 f"Median error on {where}: network {errors['network']:.1%}, "
@@ -157,10 +159,10 @@ def _errors(fitted: Fitted, works: Spool) -> dict[str, float] | None:
 def _notes(report: dict[str, Any], mixed: list[str]) -> Iterable[str]:
     if report["resumed_at_epoch"]:
         yield f"The estimator went on from its checkpoint at epoch {report['resumed_at_epoch']:,}."
-    if report["programs"] < _FEW_PROGRAMS:
+    if report["programs"] < FEW_PROGRAMS:
         yield "With so few timed programs, trust the estimates only for programs much like them."
     if not report["held_out"]:
-        yield "To see the error on new programs, mark some as `test` in a manifest's split column."
+        yield "To see the error on new programs, train on a manifest with --hold-out 0.3."
     if mixed:
         yield (
             f"The group {mixed[0]!r:.60} is both trained on and held out, so the held-out error "

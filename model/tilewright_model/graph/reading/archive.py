@@ -18,6 +18,10 @@ from tilewright_model.graph.reading import limits
 _CHUNK_BYTES = 2**22
 _MAX_WHOLE_BYTES = 2**30
 _MAX_HEADER_BYTES = 10_000
+_STAND_INS = {
+    "config_runtime": " For configs that were never timed, save zeros.",
+    "config_runtime_normalizers": " For times that need no normalizing, save ones.",
+}
 # zipfile raises RuntimeError for encryption, and NumPy lets out what Python's parser raises.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
@@ -53,6 +57,7 @@ class Member:
         except KeyError:
             raise ForeignFileError(
                 f"It has no `{name}`, which TpuGraphs files of its kind have."
+                + _STAND_INS.get(name, "")
             ) from None
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             # zipfile unpacks the other methods with no bound on memory.

@@ -69,7 +69,8 @@ def _walk(folder: Path) -> list[Path]:
 
 
 def _may_hold_graphs(path: Path) -> bool:
-    if path.suffix not in SUFFIXES or not path.is_file():
+    is_profile = path.name.endswith(".xplane.pb")
+    if path.suffix not in SUFFIXES or is_profile or not path.is_file():
         return False
     if path.suffix != ".txt":
         return True

@@ -75,7 +75,7 @@ def tiles(options):
             one = evaluation.score(left_out, Ranker.load(model, "tile"))
             assert one.data == evaluation.NEW
             scored.append(one)
-            ours, default, random = (one.methods[key] for key in ("network", "default", "random"))
+            ours, default, random = (one.methods[key] for key in ("model", "default", "random"))
             print(
                 f"{seed:4}  {one.name:32.32}{one.configs:7}{ours.top_1:7.1%}{ours.top_5:7.1%}"
                 f"{default.top_1:9.1%}{random.top_1:10.1%}",
@@ -91,7 +91,7 @@ def tiles(options):
                 "" if figures.tau is None else f", top 5 {figures.top_5:.1%}, tau {figures.tau:.2f}"
             )
             print(f"  {name:8} top 1 {figures.top_1:.1%}{rest}")
-    return summary.methods["network"].top_1 < summary.methods["random"].top_1
+    return summary.methods["model"].top_1 < summary.methods["random"].top_1
 
 
 def memory(options):

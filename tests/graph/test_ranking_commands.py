@@ -58,7 +58,7 @@ def test_what_is_learned_carries_over_to_new_graphs(trained, tree):
     layout, tile = report["groups"]
     assert (layout["collection"], layout["data"]) == ("layout:xla:random", "new graphs")
     for group in (layout, tile):
-        ours, theirs = group["methods"]["network"], group["methods"]["trees"]
+        ours, theirs = group["methods"]["model"], group["methods"]["trees"]
         assert ours["tau"] > max(0.7, theirs["tau"] + 0.1)
         assert ours["top_1"] < group["methods"]["random"]["top_1"] / 4
     again = run_json("evaluate", tree, "--model", model, "--split", "valid")

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from tilewright_model.graph.ranking.evaluation import Figures, Scored, Summary
 
 MAX_CONFIGS = 20_000
-_NAMES = {"trees": "boosted trees", "default": "compiler's default", "random": "random order"}
+_NAMES = {
+    "model": "the model",
+    "trees": "boosted trees",
+    "default": "compiler's default",
+    "random": "random order",
+}
 
 
 def evaluate(

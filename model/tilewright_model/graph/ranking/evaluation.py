@@ -11,7 +11,7 @@ from tilewright_model.graph.ranking import metrics, noise, seen, trees
 from tilewright_model.graph.ranking.ranker import Ranker
 
 NEW, HELD_OUT, TRAINED = "new graphs", "held-out configs", "trained on"
-METHODS = ("network", "trees", "default", "random")
+METHODS = ("model", "trees", "default", "random")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def score(graph: Graph, ranker: Ranker) -> Scored:
     chosen = graph if len(lines) == len(configs.features) else seen.only(graph, lines)
     times, gap = configs.times_ns[lines], noise.repeats_differ_by(configs)
 
-    methods = {"network": _figures(times, ranker.scores(chosen), gap)}
+    methods = {"model": _figures(times, ranker.scores(chosen), gap)}
     if data != TRAINED:
         methods["trees"] = _figures(times, trees.scores(ranker.part, chosen), gap)
     if configs.default is not None and np.isfinite(default := configs.times_ns[configs.default]):

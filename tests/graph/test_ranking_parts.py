@@ -52,6 +52,12 @@ def test_a_model_reads_back_from_a_path_and_from_bytes(tmp_path):
         model_file.read(tmp_path / "m").part("layout")
 
 
+def test_a_private_model_stays_private_when_it_is_trained_again(tmp_path):
+    (tmp_path / "m").touch(0o600)
+    model_file.write(tmp_path / "m", PARTS)
+    assert model_file.is_model(tmp_path / "m") and (tmp_path / "m").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_changed_or_cut_file_is_refused_or_reads_the_same():
     whole = model_file.to_bytes(PARTS)
     for place in range(len(whole)):

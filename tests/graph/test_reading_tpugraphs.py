@@ -36,7 +36,6 @@ def test_names_lie_where_the_data_set_documents_them():
     assert {name: names.NODE_COLUMNS[name] for name in columns} == columns
     assert len(names.NODE_COLUMNS) == 140
     assert names.TILE_FEATURE_NAMES[15] == "output_bounds_product"
-    assert names.LAYOUT_FEATURE_NAMES[6] == "input_layout_0"
 
 
 def test_tile_times_are_normalized_and_repeats_merged(tmp_path):

@@ -8,7 +8,6 @@ import io
 import json
 import math
 import os
-import uuid
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
+from tilewright_core.files import replacing
 
 FORMAT = "tilewright-graph-model"
 VERSION = 1
@@ -118,19 +118,12 @@ def to_bytes(parts: Mapping[str, Part]) -> bytes:
 
 def write(path: Path, parts: Mapping[str, Part]) -> None:
     """A reader sees the old file or the new one, never a part."""
-    data, target = to_bytes(parts), Path(os.path.realpath(path.expanduser()))
+    data, target = to_bytes(parts), path.expanduser()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} cannot be written: it is not a plain file.")
-    draft = target.with_name(f".tilewright-{uuid.uuid4().hex}")
     try:
-        with draft.open("xb") as file:
-            try:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-                os.replace(draft, target)
-            finally:
-                draft.unlink(missing_ok=True)
+        with replacing(target) as file:
+            file.write(data)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 

@@ -76,6 +76,5 @@ NODE_FEATURE_NAMES = (
     *_each("layout_minor_to_major"),
 )
 TILE_FEATURE_NAMES = tuple(_summed(*BOUNDS))
-LAYOUT_FEATURE_NAMES = tuple(name for tensor in TENSORS for name in _each(tensor))
 
 NODE_COLUMNS = {name: column for column, name in enumerate(NODE_FEATURE_NAMES)}

@@ -52,12 +52,12 @@ class Neighbours:
 class NodeEncoder(nn.Module):
     """A node's first state, from its opcode and its `scaled` features."""
 
-    def __init__(self, width: int, features: int = NODE_FEATURES) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.opcode = nn.Embedding(OPCODES, width)
         # An opcode that training never saw then adds nothing, where it would add noise.
         nn.init.zeros_(self.opcode.weight)
-        self.first = nn.Linear(features, width)
+        self.first = nn.Linear(NODE_FEATURES, width)
         self.second = nn.Linear(width, width)
 
     def forward(self, opcodes: Tensor, features: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.estimating.network import Network
 from tilewright_model.graph.estimating.spool import Spool
 from tilewright_model.graph.estimating.work import Work
-from tilewright_model.graph.ranking.optimizer import Optimizer
+from tilewright_model.graph.optimizer import Optimizer
 
 _BATCH_PROGRAMS, _BATCH_ROWS = 16, 20_000
 _STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 600, 10, 300

@@ -15,10 +15,10 @@ import torch
 from tilewright_core.errors import TilewrightError
 from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.model_file import Part
+from tilewright_model.graph.optimizer import Optimizer
 from tilewright_model.graph.ranking import metrics, noise
 from tilewright_model.graph.ranking.examples import Example
 from tilewright_model.graph.ranking.network import Network, Placed
-from tilewright_model.graph.ranking.optimizer import Optimizer
 
 CHECKPOINT_EVERY_S = 10.0
 _RATE, _WARM_UP = 3e-3, 0.03

@@ -99,10 +99,9 @@ def may_hold_runs(path: Path) -> bool:
     return False
 
 
-def from_hlo(data: bytes, name: str = "") -> Graph:
-    """From an HloProto, an HloModuleProto or text. With no `name` it has the module's."""
-    graph = hlo.graph(_module(data))
-    return replace(graph, name=name or graph.name)
+def from_hlo(data: bytes) -> Graph:
+    """From an HloProto, an HloModuleProto or text."""
+    return hlo.graph(_module(data))
 
 
 def from_jax(function: Callable[..., Any], *args: Any, optimized: bool = False) -> Graph:

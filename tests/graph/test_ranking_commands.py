@@ -182,7 +182,7 @@ def test_bad_requests_name_their_cause_and_leave_nothing(model, tree, tmp_path):
         (["train", data, "--out", data], "would be lost"),
         (["train", data, "--out", tmp_path / "no/m"], "a folder that exists"),
         (["train", data, "--out", out, "--hold-out", 30], "such as 0.3"),
-        (["train", test, tree / "tile/xla/valid", "--out", out], "nothing to learn.*copy it"),
+        (["train", test, "--out", out], "nothing to learn.*copy it"),
         (["train", shutil.copy(test / "l5.npz", tree.parent), "--out", out], "left in .*l5.npz"),
         (["estimate", tmp_path, "--model", model], "is a folder"),
         (["evaluate", test, "--model", model], "withheld"),
@@ -210,3 +210,8 @@ def test_real_files_are_ranked(model):
     assert len(orders) == 15 and all(sorted(o) == list(range(len(o))) for o in orders)
     unet = DATA / "tpugraphs/npz/layout/xla/default/train/unet3d.npz"
     assert sorted(run_json("rank", unet, "--model", model)["order"]) == list(range(1159))
+
+
+def test_validation_graphs_alone_are_trained_on_and_scored_as_such(tree, tmp_path):
+    done = run("train", tree / "tile/xla/valid", "--out", tmp_path / "m", "--steps", 5)
+    assert "trained on" in done.stdout and "nothing validates" in done.stderr

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -112,7 +112,8 @@ def train(
         graph_files.progress() as update,
     ):
         data = _data(files, paths, place, settings, max_configs, update)
-        kinds, estimates = training.kinds(data.examples), bool(manifests or data.timed)
+        examples = _with_something_to_learn(data.examples)
+        kinds, estimates = training.kinds(examples), bool(manifests or data.timed)
         if not kinds and not estimates:
             raise InputError(f"There is nothing to learn from. {_why_nothing(given)}")
         if manifests and data.timed:
@@ -121,8 +122,6 @@ def train(
                 "does not say which device it was timed on.",
                 "yellow",
             )
-        for kind in {example.kind for example in data.examples} - set(kinds):
-            say(f"No {kind} part: only validation graphs have {kind} configs to order.", "yellow")
         each_s = time_s / (len(kinds) + estimates)
         try:
             # The estimators go first, so that a slip in a manifest is told at once.
@@ -149,7 +148,7 @@ def train(
                 for note in trained.notes:
                     say(note, "yellow")
             for kind in kinds:
-                part = _ranker(data.examples, kind, place, settings, each_s, update)
+                part = _ranker(examples, kind, place, settings, each_s, update)
                 parts[kind], report[kind] = part, dict(part.settings)
                 lines.append(_line(kind, part))
             model_file.write(out, parts)
@@ -167,14 +166,25 @@ def train(
             graph_evaluate.print_summaries(summaries)
 
 
+def _with_something_to_learn(examples: "list[Example]") -> "list[Example]":
+    lacking = {one.kind for one in examples} - {one.kind for one in examples if not one.validates}
+    for kind in sorted(lacking):
+        say(
+            f"Only validation graphs have {kind} configs to order, so they are learned from, "
+            "and nothing validates that network.",
+            "yellow",
+        )
+    return [replace(one, validates=False) if one.kind in lacking else one for one in examples]
+
+
 def _why_nothing(given: Sequence[Path]) -> str:
     from tilewright_model.graph import reading
 
     measured = [file for file in given if reading.may_hold_runs(file)]
     if not measured:
         return "HLO files hold no times: give a manifest, a CSV with the columns file and time_ms."
-    kept_out = "Files in folders named valid or test are never learned from"
-    learned = [file for file in measured if graph_files.split_of(file) in ("", "train")]
+    kept_out = "Files in folders named test are never learned from"
+    learned = [file for file in measured if graph_files.split_of(file) != "test"]
     if not learned:
         return f"{kept_out}; to train on one, copy it elsewhere."
     where = str(learned[0]) if len(learned) == 1 else "any graph"
@@ -226,8 +236,6 @@ def _ranker(
     time_s: float,
     update: graph_files.Update,
 ) -> "Part":
-    from dataclasses import replace
-
     from tilewright_model.graph.ranking import training
 
     started = False

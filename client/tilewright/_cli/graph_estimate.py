@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tilewright._cli import options
+from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._spelling import nanoseconds
 from tilewright_core import blob
@@ -21,6 +21,7 @@ from tilewright_core.estimate import (
     Estimate,
     check_request,
 )
+from tilewright_core.files import read_past
 
 _SHAPE_WIDTH = 28
 
@@ -38,7 +39,12 @@ def estimate(
         ),
     ],
     estimator: Annotated[
-        str, typer.Option(metavar="NAME", help="network, or table for times by opcode and shape.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="network, or table for times by opcode and shape.",
+            autocompletion=completion.one_of(ESTIMATORS),
+        ),
     ] = ESTIMATORS[0],
     top: Annotated[
         int, typer.Option(metavar="N", min=0, max=MAX_TOP, help="How many instructions to list.")
@@ -76,11 +82,7 @@ def _here(file: Path, model: str, estimator: str, top: int) -> Estimate:
 def _ask(server: str, file: Path, model: str, estimator: str, top: int) -> Estimate:
     from tilewright_proto.remote import Remote
 
-    try:
-        with file.open("rb") as stream:
-            module = stream.read(MAX_MODULE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    module = read_past(file, MAX_MODULE_BYTES)
     if len(module) > MAX_MODULE_BYTES:
         raise InputError(
             f"{file} is over the {MAX_MODULE_BYTES >> 20} MiB that a server takes; "

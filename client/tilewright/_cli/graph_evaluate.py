@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli import graph_files, options
+from tilewright._cli import completion, graph_files, options
 from tilewright._cli.output import literal, print_json, say, show, table
+from tilewright._cli.progress import progress
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,12 @@ def evaluate(
     paths: graph_files.Paths,
     model: graph_files.ModelPath,
     split: Annotated[
-        str, typer.Option(metavar="NAME", help="Only files in train, valid or test folders.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Only files in train, valid or test folders.",
+            autocompletion=completion.one_of(graph_files.SPLITS),
+        ),
     ] = "",
     max_configs: Annotated[
         int, typer.Option(metavar="N", min=2, help="Of a graph with more runs, score a sample.")
@@ -45,7 +51,7 @@ def evaluate(
             f"{file} lists no configs to order. To score run-time estimates, give the manifest "
             "to `graph train` with --hold-out 0.3."
         )
-    with graph_files.progress() as update:
+    with progress() as update:
         read = graph_files.graphs(files, paths, update, max_configs)
         scored = scores((graph for _, graph in read), loaded, max_configs)
     if not scored:

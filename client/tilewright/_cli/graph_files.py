@@ -1,16 +1,15 @@
-"""What the `graph` commands share: their files, their model and their progress."""
+"""What the `graph` commands share: their files and their model."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli.output import errors, literal, say
-from tilewright_core.errors import InputError
+from tilewright._cli.output import say
+from tilewright._cli.progress import Update
+from tilewright_core.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from tilewright_model.graph.model_file import Model
@@ -18,16 +17,14 @@ if TYPE_CHECKING:
     from tilewright_model.graph.ranking.ranker import Ranker
 
 SPLITS = ("train", "valid", "test")
-_LINE_EVERY_S = 10
 
 Paths = Annotated[
     list[Path],
-    typer.Argument(metavar="PATH...", help="TpuGraphs files (.npz, .pb), or folders of them."),
+    typer.Argument(metavar="PATH", help="TpuGraphs files (.npz, .pb), or folders of them."),
 ]
 ModelPath = Annotated[
     Path, typer.Option("--model", metavar="MODEL", help="A file that `graph train` wrote.")
 ]
-Update = Callable[[float, str], None]
 
 
 def split_of(file: Path) -> str:
@@ -38,8 +35,8 @@ def split_of(file: Path) -> str:
 def listed(paths: Sequence[Path], split: str = "") -> list[Path]:
     from tilewright_model.graph import reading
 
-    if split and split not in SPLITS:
-        raise InputError(f"There is no split {split!r}; choose from {', '.join(SPLITS)}.")
+    if split:
+        check_choice("split", split, SPLITS)
     found = reading.files(path.expanduser() for path in paths)
     found = [file for file in found if split in ("", split_of(file))]
     if split and not found:
@@ -104,29 +101,3 @@ def rankers(model: "Model") -> Callable[["Kind"], "Ranker"]:
         return Ranker.load(model, kind, sage.device())
 
     return load
-
-
-@contextmanager
-def progress() -> Iterator[Update]:
-    """A bar on a terminal, and otherwise a line now and then."""
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    said_at = time.monotonic()
-    columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(
-        *columns,
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task("", total=1)
-
-        def update(share: float, doing: str) -> None:
-            nonlocal said_at
-            bar.update(task, completed=share, description=literal(doing).plain)
-            if not errors.is_terminal and time.monotonic() - said_at > _LINE_EVERY_S:
-                say(f"{share:.0%}: {doing}")
-                said_at = time.monotonic()
-
-        yield update

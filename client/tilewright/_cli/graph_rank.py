@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli import graph_files, options
-from tilewright._cli.output import literal, print_json, say, show, table
+from tilewright._cli import completion, graph_files, options
+from tilewright._cli.output import literal, print_json, say, show, table, wrote
+from tilewright._cli.progress import progress
 from tilewright._spelling import nanoseconds
 from tilewright_core.errors import InputError
 
@@ -25,7 +26,12 @@ def rank(
         str, typer.Option(metavar="NAME", help="Only this graph, of a file that holds several.")
     ] = "",
     split: Annotated[
-        str, typer.Option(metavar="NAME", help="Only files in train, valid or test folders.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Only files in train, valid or test folders.",
+            autocompletion=completion.one_of(graph_files.SPLITS),
+        ),
     ] = "",
     csv: Annotated[
         Path | None,
@@ -68,7 +74,7 @@ def rank(
         if not found:
             raise InputError(f"There are no configs to rank in {', '.join(map(str, paths))}.")
 
-    with graph_files.progress() as update:
+    with progress() as update:
         graphs: Iterable[Graph] = (one for _, one in graph_files.graphs(files, paths, update))
         if graph:
             graphs = [reading.read_one(files[0], graph)]
@@ -81,10 +87,9 @@ def rank(
             from tilewright._formats.kaggle import submission
 
             write(csv, submission(orders, collection))
+    written = wrote([csv], f"{len(found):,} graph{'s' * (len(found) != 1)}") if csv else {}
     if as_json:
-        print_json(found[0] if len(found) == 1 else {"graphs": found})
-    if csv is not None:
-        say(f"Wrote {csv} with {len(found):,} graph{'s' * (len(found) != 1)}.")
+        print_json((found[0] if len(found) == 1 else {"graphs": found}) | written)
 
 
 def _orders(graphs: "Iterable[Graph]", model: "Model") -> "Iterator[tuple[Graph, list[int]]]":

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tilewright._cli import graph_evaluate, graph_files, options
-from tilewright._cli.output import clock, literal, print_json, say, show
+from tilewright._cli import completion, graph_evaluate, graph_files, options
+from tilewright._cli.output import clock, literal, print_json, say, show, wrote
+from tilewright._cli.progress import Update, progress
 from tilewright._durations import seconds
 from tilewright_core.errors import InputError
 
@@ -38,7 +39,7 @@ def train(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", help="TpuGraphs files, folders of them, or manifests of timed HLO."
+            metavar="PATH", help="TpuGraphs files, folders of them, or manifests of timed HLO."
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")],
@@ -71,6 +72,7 @@ def train(
             "--unit",
             metavar="UNIT",
             help="The unit of a manifest's times, where its header names none.",
+            autocompletion=completion.one_of(["ns", "us", "ms", "s"]),
             rich_help_panel=_MANIFESTS,
         ),
     ] = "",
@@ -105,11 +107,11 @@ def train(
     graph_files.one_thread()
     settings = training.Settings(steps, time_s, seed, hold_out)
     parts: dict[str, Part] = {}
-    report: dict[str, Any] = {"file": str(out)}
+    report: dict[str, Any] = {}
     lines: list[str] = []
     with (
         workspace.opened(out, given, [seed, hold_out, max_configs]) as place,
-        graph_files.progress() as update,
+        progress() as update,
     ):
         data = _data(files, paths, place, settings, max_configs, update)
         examples = _with_something_to_learn(data.examples)
@@ -155,7 +157,7 @@ def train(
         except KeyboardInterrupt:
             say(f"Stopped. Run the same command to go on; its progress is in {place.folder}.")
             raise
-    say(f"Wrote {out} ({out.stat().st_size / 1000:,.0f} kB).")
+    report |= wrote([out], f"{out.stat().st_size / 1000:,.0f} kB")
     summaries = _scores(data.scored, parts)
     if as_json:
         print_json(report | {"groups": [*map(asdict, summaries)]})
@@ -204,7 +206,7 @@ def _data(
     place: "Workspace",
     settings: "Settings",
     max_configs: int,
-    update: graph_files.Update,
+    update: Update,
 ) -> _Data:
     from tilewright_model.graph.ranking import training
 
@@ -234,13 +236,13 @@ def _ranker(
     place: "Workspace",
     settings: "Settings",
     time_s: float,
-    update: graph_files.Update,
+    update: Update,
 ) -> "Part":
     from tilewright_model.graph.ranking import training
 
     started = False
 
-    def progress(_: str, done: float, state: "State") -> None:
+    def tell(_: str, done: float, state: "State") -> None:
         nonlocal started
         if not started and state.step:
             say(f"Resuming the {kind} network at step {state.step:,}.")
@@ -250,7 +252,7 @@ def _ranker(
         update(done, f"{kind}: step {state.step:,}, {spent}, loss {state.loss:.3f}{valid}")
 
     own = [example for example in examples if example.kind == kind]
-    return training.train(own, place.folder, replace(settings, time_s=time_s), progress)[kind]
+    return training.train(own, place.folder, replace(settings, time_s=time_s), tell)[kind]
 
 
 def _line(kind: str, part: "Part") -> str:
@@ -267,7 +269,7 @@ def _scores(files: Sequence[Path], parts: "dict[str, Part]") -> "list[Summary]":
     from tilewright_model.graph.ranking import evaluation
 
     most = graph_evaluate.MAX_CONFIGS
-    with graph_files.progress() as update:
+    with progress() as update:
         read = (graph for _, graph in graph_files.graphs(files, files, update, most))
         known = (graph for graph in read if graph.configs and graph.configs.kind in parts)
         return evaluation.summarise(graph_evaluate.scores(known, Model(parts), most))

@@ -25,6 +25,11 @@ _PARENTS = 4
 _MAX_SOURCES = 24
 
 
+def outlasts_opening(trials: int | None) -> bool:
+    """Whether a search of this many trials comes to fit a model to its own results."""
+    return trials is None or trials > _OPENING
+
+
 def preload() -> None:
     """Imports torch, which takes seconds, ahead of the first round that needs it."""
     importlib.import_module("tilewright_model.guided")

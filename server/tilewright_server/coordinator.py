@@ -151,8 +151,8 @@ class Coordinator(Store):
             )
         else:
             self._dispatcher.offer()  # Its priority may have risen.
-        searches = request.retune or not request.recheck
-        if searches and request.strategy == "model" and len(self._threads) == 2:
+        long = not request.recheck and policy.outlasts_opening(request.trial_limit)
+        if (long or request.retune) and request.strategy == "model" and len(self._threads) == 2:
             # Torch takes seconds to import; the first trials run meanwhile.
             self._threads.append(threading.Thread(target=self._preload, daemon=True))
             self._threads[-1].start()

@@ -49,7 +49,7 @@ def tune(db, build_s, trials, **options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=400)
     trials = parser.parse_args().trials
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -19,6 +19,7 @@ from tilewright_core.trial import Lease, Phase, Report, TrialKind, WorkerInfo
 from tilewright_core.values import canonical, storable
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
+from tilewright_worker.binaries import Binary
 from tilewright_worker.builder import LocalBuilder, MakeBuilder
 from tilewright_worker.faults import MAX_MESSAGE_LENGTH, Abandoned, DeviceFault, Fault
 from tilewright_worker.lane import Lane
@@ -26,6 +27,7 @@ from tilewright_worker.notices import Absence, WorkerLog
 from tilewright_worker.runner import Runner
 from tilewright_worker.slot import Slot
 from tilewright_worker.turnstile import Turnstile
+from tilewright_worker.twins import Twins
 
 T = TypeVar("T")
 
@@ -54,6 +56,7 @@ class Worker:
         environment = dict(os.environ) if environment is None else environment
         fetch = self._fetch = lru_cache(8)(lambda key: self._patiently(self._remote.bundle, key))
         self._runner = Runner(slot, environment, fetch)
+        self._twins = Twins()
         self._turnstile = Turnstile(slot, self._runner.close)
         # The first lane takes any trial. The others only make sense for a kernel that compiles.
         names = [name, *(f"{name}+{i + 1}" for i in range(len(slot.builder_cores)))]
@@ -172,10 +175,14 @@ class Worker:
                 self._report(Report(lease.trial, lease.attempt, (failure,)))
                 return
             shape = canonical([lease.bundle, lease.entry, lease.shapes[:1]])
-            with self._turnstile.turn(shape, lane.abandoned):
-                match = partial(self._patiently, self._remote.match_binary, lease)
-                # Reported within the turn, so that the next trial can find this one's binary.
-                if report := self._runner.run(lease, lane.abandoned, built, match):
+            ask = partial(self._patiently, self._remote.match_binary, lease)
+            asked = own.hash if isinstance(own, Binary) and lease.kind is TrialKind.SEARCH else ""
+            if asked and ask(asked):
+                return
+            with self._twins.trial(ask, asked) as match:
+                with self._turnstile.turn(shape, lane.abandoned):
+                    report = self._runner.run(lease, lane.abandoned, built, match)
+                if report:
                     self._report(report)
         except DeviceFault as fault:
             about = {"job": lease.job, "trial": lease.trial}

@@ -116,12 +116,11 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     if 0 < sum(map(len, keys)) <= 1000:
         statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
     rows = connection.execute(statement).all()
-    devices = sorted({row.device for row in rows})
-    chosen = matching(((row.kind, row.device) for row in rows), query.device)
+    chosen, no_match = _devices(rows, query.device)
     newest = {(row.shape_key, row.device): row for row in rows if row.device in chosen}
     notes = []
-    if rows and not chosen:
-        notes.append(f"No device matches {query.device!r}; there are: {', '.join(devices)}.")
+    if no_match:
+        notes.append(no_match)
     elif not rows and not query.shapes:
         notes.append(f"{name} has no answers yet.")
     if not query.shapes:
@@ -155,10 +154,9 @@ def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple
         found = connection.execute(statement).all()
     if query.job is not None and query.kernel:
         found = [row for row in found if row.kernel == query.kernel]
-    devices = sorted({row.device for row in found})
-    chosen = matching(((row.kind, row.device) for row in found), query.device)
-    if found and not chosen:
-        return [], (f"No device matches {query.device!r}; there are: {', '.join(devices)}.",)
+    chosen, no_match = _devices(found, query.device)
+    if no_match:
+        return [], (no_match,)
     found = [row for row in found if row.device in chosen]
     if query.shapes and found:
         examples = {row.kernel_id: row.shape for row in found}
@@ -172,6 +170,15 @@ def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple
                 notes += (f"There are no results for {spell(shape)}.",)
         found = [row for row in found if (row.kernel_id, row.shape_key) in wanted]
     return sorted(found, key=lambda row: row.problem_id), notes
+
+
+def _devices(found: Sequence[Any], wanted: str) -> tuple[list[str], str]:
+    """The models that `--device` names among these rows, and a note if it names none."""
+    chosen = matching(((row.kind, row.device) for row in found), wanted)
+    if chosen or not found:
+        return chosen, ""
+    devices = ", ".join(sorted({row.device for row in found}))
+    return chosen, f"No device matches {wanted!r}; there are: {devices}."
 
 
 def _keys(shape: Shape, version: Any, example: Shape) -> list[str]:

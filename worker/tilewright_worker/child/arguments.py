@@ -85,6 +85,11 @@ class Arguments:
     def changed(self) -> set[int]:
         return {i for i in self._inputs() if self.buffers[i].differs(self._sources[i])}
 
+    def undeclared(self, changed: set[int], written: Sequence[int]) -> set[int]:
+        """The positions of those buffers that are neither `written` nor donated."""
+        kept = (i for i, s in enumerate(self._sources) if i in changed and not arrays.is_jax(s))
+        return {self._positions[i] for i in kept} - set(written)
+
     def overrun(self) -> int | None:
         """The position of an argument that was written just outside of."""
         return next(

@@ -146,6 +146,14 @@ class Workload:
         self._loaded = case
         return duration_s, changes
 
+    def undeclared(self, changes: set[int]) -> set[int]:
+        """The positions of the arguments among `changes` that the kernel does not say it writes."""
+        return {
+            position
+            for arguments in self._arguments
+            for position in arguments.undeclared(changes, self._written)
+        }
+
     def _compare(self, results: trees.Named, expected: tuple[NDArray[Any], ...]) -> None:
         for i, (name, result) in enumerate(results):
             wrong = compare.mismatch(

@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --quiet
+UV := .venv-uv/bin/uv --quiet --no-python-downloads
 SERVICES := tilewright_proto/coordinator.proto
 MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto tilewright_proto/xplane.proto
 STUBS_OUT ?= proto
 
-.PHONY: demo test test-device lint stubs check-stubs install install-dev
+.PHONY: demo test test-device lint stubs check-stubs check-pins check-floors install install-dev install-tpu
 
 demo: install
 	rm -f build/demo.db*
@@ -31,12 +33,34 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Tilewright needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(INSTALL) -c constraints.txt -e .
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,triton,cuda,jax,tpu]'
+	$(INSTALL) -c constraints.txt -e '.[dev,triton,cuda,jax]'
 	touch $@
+
+# Apart, since libtpu is large and cannot be had everywhere. Its tests skip without it.
+install-tpu: install-dev
+	$(INSTALL) -c constraints.txt -e '.[tpu]'
+
+.venv-uv/bin/uv:
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet -c constraints.txt uv
+
+# Resolves the pins as on a user's Linux machine and in the image, from metadata alone. There torch
+# is the CUDA build, which pins NVIDIA's libraries; a CPU build that is at hand would hide a clash.
+check-pins: .venv-uv/bin/uv
+	mkdir -p build
+	for machine in x86_64 aarch64; do \
+		$(UV) pip compile pyproject.toml -c constraints.txt --python $(PYTHON) \
+			--extra dev --extra triton --extra cuda --extra jax --only-binary :all: \
+			--python-platform $$machine-manylinux_2_28 > build/pins.txt || exit; \
+		grep -q '^nvidia-cublas' build/pins.txt || { echo 'That was no CUDA torch.'; exit 1; }; \
+	done
+
+check-floors: .venv-uv/bin/uv install
+	UV='$(UV)' bash .ci/floors $(BIN)/python
 
 # Stubs need a runtime as new as their generator, so an old one writes them. It needs an old
 # protobuf, hence a virtual environment of its own.

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from support import ROOT
-from tilewright._importing import files, run
+from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import files
 
 DATA = ROOT.parent / "shared" / "data"
 real = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")

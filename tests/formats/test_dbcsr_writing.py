@@ -12,8 +12,9 @@ import pytest
 from simulated import Simulated
 from tilewright._exporting import Export
 from tilewright._formats.dbcsr import fill, gpus, launch, parameters, training
-from tilewright._importing import files, run
+from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import files
 from tilewright._shape_text import shapes_from
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError

@@ -15,8 +15,9 @@ from markdown_it import MarkdownIt
 from tilewright._exporting import Export, FreelyNamed, NothingToExport, write
 from tilewright._formats import listings, smm_source, t4_writer
 from tilewright._formats.moe import writer
-from tilewright._importing import files, run
+from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import files
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, spelt

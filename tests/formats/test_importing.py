@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from simulated import Simulated
 from support import query
-from tilewright._importing import files
+from tilewright._io import files
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, spelt

@@ -64,8 +64,18 @@ def test_tiles_with_commas_stay_text(read, time):
 
 def test_a_tile_is_no_evidence_of_decimal_commas(read):
     assert brief(read('m,rows,time\n"1,024","16,16",1.5\n')[0])[0][0] == {"m": 1024}
-    with pytest.raises(InputError, match="line 2: m is '1,024'"):
-        read('m,rows,time\n"1,024","16,16",2\n')
+    assert brief(read('m,rows,time\n"1,024","16,16",2\n')[0]) == [
+        ({"m": 1024}, {"rows": "16,16"}, 2e6)
+    ]
+
+
+@pytest.mark.parametrize("cell", ["64,128", "64 128", "64_128"])
+def test_a_cell_that_may_be_two_numbers_is_text_in_a_config_and_refused_in_a_shape(read, cell):
+    assert brief(read(f'm,rows,time\n8,"{cell}",1.5\n')[0])[0][1] == {"rows": cell}
+    with pytest.raises(InputError, match=f"line 2: m is '{cell}', which is ambiguous"):
+        read(f'm,rows,time\n"{cell}",8,1.5\n')
+    rows, _ = read(f'm,rows,time\n"{cell}","{cell}",1.5\n8,8,1.5\n')
+    assert brief(rows)[0][:2] == ({"m": 64128}, {"rows": 64128})
 
 
 def test_a_point_that_may_group_thousands_is_refused(read):
@@ -159,3 +169,69 @@ def test_a_moe_table_may_have_comments_and_a_last_comma(tmp_path):
 def test_a_t4_failure_keeps_its_message(tmp_path):
     result = {"configuration": {"x": 1}, "invalidity": "compile", "message": "no registers"}
     assert rows_of(saved(tmp_path, {"results": [result]}))[0][0].message == "no registers"
+
+
+def t4_result(name, value, unit, runtimes=(250.0,), build=900_000.0):
+    return {
+        "configuration": {"x": 1},
+        "objectives": [name],
+        "times": {"compilation_time": build, "runtimes": list(runtimes)},
+        "invalidity": "correct",
+        "measurements": [
+            {"name": "CompilationOverhead", "value": 7, "unit": "s"},
+            {"name": name, "value": value, "unit": unit},
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    ("result", "metadata"),
+    [
+        (t4_result("TotalDuration", 250.0, "Microseconds"), {}),
+        (t4_result("kernel_time_us", 250.0, ""), {}),
+        (t4_result("time", 0.00025, "s"), {}),
+        (t4_result("Latency", 250_000, "Nanoseconds", [0.25], 900), {}),
+        (t4_result("TotalDuration", 250.0, ""), {"TimeUnit": "Microseconds"}),
+        (t4_result("GFLOPs", 3.0, "GFLOP/s"), {"time_unit": "\xb5s"}),
+    ],
+)
+def test_t4_times_are_in_the_unit_that_the_file_gives(tmp_path, result, metadata):
+    failed = {"configuration": {"x": 2}, "invalidity": "compile", "times": result["times"]}
+    document = {"results": [failed, result], "metadata": metadata}
+    (first, row), reading = rows_of(saved(tmp_path, document))
+    assert (row.time_ns, *row.samples_ns) == pytest.approx((250_000, 250_000))
+    assert (first.build_s, row.build_s) == pytest.approx((0.9, 0.9))
+    assert not any("milliseconds" in note for note in reading.notes)
+
+
+def test_values_that_are_not_finite_are_kept_as_text(tmp_path):
+    values = [1.0, float("inf"), float("-inf"), float("nan")]
+    entries = {str(x): {"x": x, "time": 2.0, "times": [2.0, float("nan")]} for x in values}
+    entries["slow"] = {"x": 2.0, "time": float("inf")}
+    results = [t4_result("time", 1, "ms") | {"configuration": {"x": x}} for x in values]
+    for document in (
+        CACHE | {"tune_params": {"x": values}, "cache": entries},
+        {"results": results},
+    ):
+        rows, _ = rows_of(saved(tmp_path, document))
+        assert [config["x"] for _, config, _ in brief(rows)] == [1, "Infinity", "-Infinity", "NaN"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("N=64,K=32,device_name=A,dtype=fp8_w8a8,block_shape=[128,128]", "a dense block-fp8"),
+        ("N=64,K=32,device_name=A,dtype=int8_w8a8,block_shape=[128, 128]", "a dense block-int8"),
+        ("gfx942-GEMM-N=64-K=32", "a dense GEMM"),
+        ("E=8,N=64,device_name=A,backend=other", "a table for a kernel with backend="),
+        ("N=64,device_name=A", "a table for a kernel with no experts"),
+    ],
+)
+def test_another_kernels_table_is_not_taken_for_a_moe_table(tmp_path, name, words):
+    path = saved(tmp_path, {"1": {"BLOCK_SIZE_M": 16}}, f"{name}.json")
+    for options in ({}, {"shape": {"experts": 8, "n": 64}, "device": "A", "format": "moe"}):
+        with pytest.raises(InputError, match=f"is {words}"):
+            rows_of(path, **options)
+    saved(tmp_path, {"1": {"BLOCK_SIZE_M": 32}}, "E=8,N=64,device_name=A.json")
+    rows, reading = rows_of(tmp_path)
+    assert len(rows) == 1 and reading.skipped == {"files in no known format": 1}

@@ -14,8 +14,9 @@ from simulated import Simulated
 from support import ROOT
 from tilewright._exporting import Export, write
 from tilewright._formats.moe import coverage, writer
-from tilewright._importing import files, run
+from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import files
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
@@ -238,7 +239,7 @@ def test_tables_as_people_save_them_read_like_clean_ones(tmp_path):
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        ('{\n"1": {"BLOCK_SIZE_M": 16},\n', "line 3: not JSON"),
+        ('{\n"1": {"BLOCK_SIZE_M": 16},\n', "cut off, at line 3"),
         ("[]", "not a JSON object"),
         ('{"1": {}, "1": {}}', "'1' twice"),
         ({"1": CONFIG, "01": CONFIG}, "batch size 1 twice"),

@@ -65,7 +65,7 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_joined_logs_keep_their_own_kernels_and_cut_lines_are_counted(tmp_path):
     other = LOG.replace('"mm"', '"pad"').replace("[8, 0]", "[9, 0]")
     bad = "".join(f"4,0.5,True,x,{word}\n" for word in ("inf", "None", "nan", "0", "-1", ""))
-    text = LOG + bad + "4,0.5,Tr" + other + "4,0.5,True,extern_mm,14"
+    text = LOG + bad + "4,0.5,Tr" + other + "4,0.5,True,exte"
     rows, reading = rows_of(saved(tmp_path, text))
     assert [(row.origin.kernel, row.origin.device[7:12]) for row in rows] == (
         [("mm", "sm_80")] * 2 + [("pad", "sm_90")] * 2
@@ -115,6 +115,7 @@ def test_any_table_comes_back_as_it_was_written(
         text = format(number, ("," if "grouped" in habits else "") + form)
         return text.translate(str.maketrans(".,", ",.")) if "comma" in habits else text
 
+    data = [*data, (8, "x", 1)]  # Or 64,128 could be two sizes.
     header = [name.upper() if "upper" in habits else name for name in ("m", "tile", "time")]
     lines = [["Sweep of 3 May"], []] * ("title" in habits) + [header]
     lines += [[spell(m, "d"), tile, spell(time / 100, ".2f")] for m, tile, time in data]
@@ -153,6 +154,28 @@ def test_an_ambiguous_number_is_settled_by_other_rows_or_refused(tmp_path, body,
     else:
         with pytest.raises(InputError, match=r"line 2: time .* a whole number or a fraction"):
             rows_of(path, **OWN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m,tile,time\n8,16,148.87712012\n8,64,14.5",
+        "m,tile,time\r\n8,16,148.87712012\r\n8,64,14.5\x1a",
+        'm,tile,time\n8,16,148.87712012\n"8","64","14.5"',
+        "m,tile,time,note\n8,16,148.87712012\n8,64,14.5",
+        "m,tile,time,gflops,note\n8,16,148.87712012,1,a\n8,64,14.5,2",
+    ],
+)
+def test_a_last_row_needs_no_line_end(tmp_path, text):
+    rows, reading = rows_of(saved(tmp_path, text), **OWN)
+    assert brief(rows)[1] == ({"m": 8}, {"tile": 64}, 14_500) and not reading.skipped
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_is_not_judged_by_the_first_lines_alone(tmp_path, encoding):
+    text = "m,tile,time\n" + f"8,{'x' * 900},1\n" * 300 + "8,caf\xe9,2\n"
+    rows, _ = rows_of(saved(tmp_path, text.encode(encoding)), **OWN)
+    assert brief(rows)[-1][1] == {"tile": "caf\xe9"}
 
 
 def test_a_row_that_did_not_pass_never_gives_a_time(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from readers import DATA, brief, opened, real, rows_of, saved
 from simulated import Simulated
 from tilewright._formats import t1_values
-from tilewright._importing import json_stream
+from tilewright._io import json_stream
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest

@@ -83,8 +83,9 @@ def import_files(
     server: options.Server = None,
 ) -> None:
     """Read other tools' measurements into the store. Importing twice adds nothing."""
-    from tilewright._importing import files, filing, run
+    from tilewright._importing import filing, run
     from tilewright._importing.reading import Options, Reading
+    from tilewright._io import files
 
     given = Options(
         format=format_name,

@@ -8,10 +8,10 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from tilewright._importing.files import File
-from tilewright._importing.headers import folded, header_in
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.table import Table, records
+from tilewright._io.files import File
+from tilewright._io.headers import folded, header_in
+from tilewright._io.table import Table, records
 from tilewright._shape_text import scalar
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, checked_details
@@ -40,7 +40,7 @@ def config_of(choice: str) -> dict[str, Value]:
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:
     header = None
-    for table in records(file, _is_header, reading):
+    for table in records(file, _is_header, reading.skip):
         header = _header(table) or header
         if header is None:
             raise InputError(

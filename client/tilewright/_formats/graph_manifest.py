@@ -1,16 +1,16 @@
 """Reads a manifest of HLO files and their step times, as CSV or JSON."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright._importing import files, numbers, units
-from tilewright._importing.headers import header_in, likely_header, listed
 from tilewright._importing.reading import Options, Reading
-from tilewright._importing.table import Table, records
+from tilewright._io import files, json_stream, numbers, units
+from tilewright._io.headers import header_in, likely_header, listed
+from tilewright._io.rows import Skip
+from tilewright._io.table import Table, records
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
         names = likely_header(file)
         raise InputError(f"{file.name}: {_NEEDED}" + f" It has: {listed(names)}." * bool(names))
     reading, listed_at = Reading(Options()), set()
-    for table in records(file, _is_header, reading):
+    for table in records(file, _is_header, reading.skip):
         columns = _columns(table.names, table.where(table.line))
         table.expect(columns["time"], [columns["file"]], list(columns.values()))
         for line, cells in table:
@@ -92,9 +92,8 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
             time, own = _time(table, row["time"], columns["time"], line)
             row["unit"] = own or row.get("unit", "")
             yield _entry(row, time, table.names[columns["time"]], unit, folder, table.where(line))
-    for reason, where in reading.first_skipped.items():
-        if "cut short" in reason:
-            raise InputError(f"{where}: the row is cut short.")
+    if where := reading.first_skipped.get(Skip.CUT_SHORT):
+        raise InputError(f"{where}: the row is cut short.")
     # To the table's reader, a row with nothing but a file's name is a title.
     for line, text in enumerate(file.again().lines() if reading.skipped else (), 1):
         if line not in listed_at and os.path.isfile(folder / text.strip(' \t\n,;|"')):
@@ -107,20 +106,14 @@ def _time(table: Table, cell: str, column: int, line: int) -> tuple[float | None
 
 
 def _json_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
-    with file.text() as text:
-        try:
-            rows = json.load(text, parse_int=float)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{file.name}, line {error.lineno}: {error.msg}.") from None
-        except RecursionError:
-            raise InputError(f"{file.name} is nested too deeply.") from None
+    rows = json_stream.load(file)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise InputError(f'{file.name} must be a list such as [{{"file": "a.hlo", "time_ms": 2}}].')
     for number, given in enumerate(rows, 1):
         where, names = f"{file.name}, entry {number}", list(given)
         columns = _columns(names, where)
         values = {role: given[names[column]] for role, column in columns.items()}
-        time = values["time"] if isinstance(values["time"], float) else None
+        time = float(str(values["time"])) if type(values["time"]) in (int, float) else None
         if isinstance(text := values["time"], str) and "." in numbers.marks(text):
             if "," in text:
                 raise InputError(f"{where}: write the time as a number, with no quotes or commas.")

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tilewright._importing import files, json_stream, recorded
-from tilewright._importing.files import File
+from tilewright._importing import recorded
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import files, json_stream
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
@@ -73,10 +74,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
     origin = Origin(cache.kernel or file.path.stem, device, TOOL, kind)
     shape = recorded.filed_shape(cache.shape, file, reading)
     listed = {name: list(map(recorded.flat, values)) for name, values in cache.parameters.items()}
-    try:
-        details = canonical({"space": {"parameters": listed, "conditions": []}})
-    except ValueError:
-        raise _not_a_cache(file, "the numbers in `tune_params` must be finite.") from None
+    details = canonical({"space": {"parameters": listed, "conditions": []}})
     for where, entry, fields in _entries(file, cache, reading):
         try:
             config = recorded.config(entry.config)

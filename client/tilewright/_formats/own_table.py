@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 
-from tilewright._importing import units
-from tilewright._importing.files import File
-from tilewright._importing.headers import IsHeader, folded, header_in, likely_header, listed
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.table import Table, records
-from tilewright._importing.units import nanoseconds_in, parted
 from tilewright._importing.verdicts import Verdicts, status_of
+from tilewright._io import units
+from tilewright._io.files import File
+from tilewright._io.headers import IsHeader, folded, header_in, likely_header, listed
+from tilewright._io.table import Table, records
+from tilewright._io.units import nanoseconds_in, parted
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
 from tilewright_core.trial import Status
@@ -49,7 +49,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
     if not options.kernel:
         reading.notes.append("A table's kernel is named after its file; --kernel gives another.")
     origin = Origin(file.path.stem, UNKNOWN_DEVICE, TOOL)
-    for table in records(file, _has_all(options), reading):
+    for table in records(file, _has_all(options), reading.skip):
         yield from _rows(table, origin, unit_ns, reading)
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._formats import t1_values
-from tilewright._importing import files, json_stream, recorded
-from tilewright._importing.files import File
+from tilewright._importing import recorded
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._io import files, json_stream
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.values import Value, canonical, plain
@@ -54,8 +55,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
 
 
 def read(file: File) -> Problem:
-    with json_stream.walk(file) as cursor:
-        document = cursor.value()
+    document = json_stream.load(file)
     try:
         return _problem(document, file.path.stem)
     except InputError as error:

@@ -1,14 +1,16 @@
 """Reads T4 results, the format that several autotuners share."""
 
 import re
+import statistics
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from tilewright._formats import t1
-from tilewright._importing import json_stream, recorded
-from tilewright._importing.files import File
+from tilewright._importing import recorded
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.units import nanoseconds_in
+from tilewright._io import json_stream, units
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.trial import Status
@@ -23,6 +25,10 @@ _STATUSES = {
     "constraints": Status.INVALID,
 }
 _MILLISECOND_NS = 1e6
+_UNITS_NS = (1.0, 1e3, 1e6, 1e9)
+_RESULTS_FOR_UNIT = 10_000
+_TIME_WORDS = {"time", "runtime", "duration", "latency"}
+_COST_WORDS = {"compile", "compilation", "build", "overhead", "framework", "search", "validation"}
 _ASSUMED = "T4 times with no unit were read as milliseconds."
 
 
@@ -34,7 +40,8 @@ def recognises(file: File, options: Options) -> bool:
 def rows(file: File, reading: Reading) -> Iterator[Row]:
     metadata = json_stream.beside(file, "results", ["metadata"]).get("metadata")
     metadata = metadata if isinstance(metadata, dict) else {}
-    unit_ns = _unit_ns(metadata.get("timeunit"), f"{file.name} has")
+    named = (v for key, v in metadata.items() if key.lower().replace("_", "") == "timeunit")
+    unit_ns = _unit_ns(next(named, None), f"{file.name} has") or _implied_unit_ns(file)
     filed = None
     for where, result in _results(file):
         filed = filed or _filed(file, metadata, set(result["configuration"]), reading)
@@ -86,20 +93,52 @@ def _filed(file: File, metadata: dict[str, Any], names: set[str], reading: Readi
 
 
 def _unit_ns(unit: object, subject: str) -> float | None:
-    found = nanoseconds_in(unit) if isinstance(unit, str) else None
+    found = units.nanoseconds_in(unit) if isinstance(unit, str) else None
     if unit and not found:
         raise InputError(f"{subject} the unit {unit!r:.40}, which is not one of time.")
     return found
+
+
+def _time(result: dict[str, Any]) -> dict[str, Any]:
+    """The measurement of the run's time. Each tuner has its own name for it."""
+    listed, objectives = result.get("measurements"), result.get("objectives")
+    found = []
+    for one in listed if isinstance(listed, list) else ():
+        if not isinstance(one, dict):
+            continue
+        name, unit = str(one.get("name")), one.get("unit")
+        words = set(units.words_of(name))
+        is_time = units.nanoseconds_in(str(unit)) if unit else words & _TIME_WORDS
+        aim = isinstance(objectives, list) and name in objectives
+        if name.lower() == "time" or (is_time and not words & _COST_WORDS):
+            found.append(
+                ((name.lower() == "time", aim), one | {"unit": unit or units.named_in(name)})
+            )
+    return max(found, key=lambda pair: pair[0])[1] if found else {}
+
+
+def _runs(result: dict[str, Any], unit_ns: float) -> tuple[float, ...]:
+    times = result.get("times")
+    return recorded.samples(times.get("runtimes"), unit_ns) if isinstance(times, dict) else ()
+
+
+def _implied_unit_ns(file: File) -> float | None:
+    """That of `times`, which has none of its own: the one in which runs agree with their time."""
+    for _, result in islice(_results(file.again()), _RESULTS_FOR_UNIT):
+        time = _time(result)
+        own_ns, value = units.nanoseconds_in(str(time.get("unit"))), time.get("value")
+        if own_ns and (time_ns := recorded.duration(value) * own_ns):
+            mean = statistics.fmean(_runs(result, 1.0) or [time_ns / own_ns])
+            return next((unit for unit in _UNITS_NS if 0.5 < mean * unit / time_ns < 2), own_ns)
+    return None
 
 
 def _row(filed: Row, result: dict[str, Any], unit_ns: float | None, reading: Reading) -> Row | None:
     said = result.get("invalidity")
     if not (status := _STATUSES.get(str(said).strip().lower())):
         raise InputError(f"has the `invalidity` {said!r:.40}, not one of {', '.join(_STATUSES)}.")
-    times, listed = result.get("times"), result.get("measurements")
+    times, time = result.get("times"), _time(result)
     times = times if isinstance(times, dict) else {}
-    measured = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    time = next((one for one in measured if str(one.get("name")).lower() == "time"), {})
     own_ns = _unit_ns(time.get("unit"), "has") or unit_ns
     if not own_ns and _ASSUMED not in reading.notes:
         reading.notes.append(_ASSUMED)
@@ -111,7 +150,7 @@ def _row(filed: Row, result: dict[str, Any], unit_ns: float | None, reading: Rea
         message = result.get("message")
         message = message if isinstance(message, str) else ""
         return row._replace(status=status, message=message or str(said))
-    samples = recorded.samples(times.get("runtimes"), unit_ns)
+    samples = _runs(result, unit_ns)
     if time:
         time_ns = (recorded.time(time.get("value")) or 0) * (own_ns or unit_ns)
     else:

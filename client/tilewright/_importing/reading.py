@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tilewright._importing.files import File
+from tilewright._io.files import File
 from tilewright_core.values import Value
 
 UNKNOWN_DEVICE = "unknown"

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tilewright._importing.files import File
 from tilewright._importing.reading import Reading
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import spelt
 from tilewright_core.trial import MAX_SAMPLES
@@ -49,8 +49,9 @@ def samples(recorded: object, unit_ns: float) -> tuple[float, ...]:
 
 
 def flat(value: Any) -> Any:
-    """A config holds plain values, so a list, an object or null is kept as its JSON."""
-    return value if isinstance(value, int | float | str) else json.dumps(value, sort_keys=True)
+    """A config holds plain, finite values, so any other is kept as its JSON: `[4, 8]`, `NaN`."""
+    is_plain = math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str)
+    return value if is_plain else json.dumps(value, sort_keys=True)
 
 
 def config(values: Mapping[str, Any]) -> str:

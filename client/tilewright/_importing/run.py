@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import islice
 from typing import Protocol, cast
 
-from tilewright._importing.files import File, Meter
-from tilewright._importing.headers import likely_header, listed
 from tilewright._importing.reading import Options, Reading
+from tilewright._io.files import File, Meter
+from tilewright._io.headers import likely_header, listed
 from tilewright_core.errors import InputError, check_choice, suggestion
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.values import Value

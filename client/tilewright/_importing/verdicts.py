@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from tilewright._importing.headers import folded
-from tilewright._importing.table import Table
+from tilewright._io.headers import folded
+from tilewright._io.table import Table
 from tilewright_core.trial import Status
 
 _WORDS = {

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import Unreadable
-from tilewright._importing.files import File
 from tilewright._importing.reading import Options, Reading
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, spelt
 from tilewright_core.trial import Status

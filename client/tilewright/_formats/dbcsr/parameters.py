@@ -10,9 +10,9 @@ from tilewright._exporting import Export, FreelyNamed
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, Sizes, Unreadable
 from tilewright._formats.dbcsr.results import Results
-from tilewright._importing import json_stream
-from tilewright._importing.files import File
 from tilewright._importing.reading import Options, Reading
+from tilewright._io import json_stream
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, spelt
 from tilewright_core.sweep import Sweep

@@ -6,10 +6,10 @@ from operator import itemgetter
 
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, Unreadable
-from tilewright._importing.files import File
-from tilewright._importing.headers import header_in
 from tilewright._importing.reading import Options, Reading
-from tilewright._importing.table import Table, records
+from tilewright._io.files import File
+from tilewright._io.headers import header_in
+from tilewright._io.table import Table, records
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, spelt
 
@@ -49,7 +49,7 @@ def recognises(file: File, options: Options) -> bool:
 def rows(file: File, reading: Reading) -> Iterator[Row]:
     origin = gpus.origin_of(file, reading)
     named = _ALGORITHM.findall(file.path.name) or _ALGORITHM.findall(file.path.parent.name)
-    for table in records(file, _is_header, reading):
+    for table in records(file, _is_header, reading.skip):
         yield from _rows(table, origin, named[-1] if named else "", reading)
 
 
@@ -62,6 +62,7 @@ def _rows(table: Table, origin: Origin, named: str, reading: Reading) -> Iterato
         )
     shape = {name: table.column(name) for name in "mnk"}
     launch = _launch_columns(table)
+    table.expect(perf, [], range(len(table.names)))
     shape_cells = itemgetter(*shape.values())
     config_cells = itemgetter(*launch.values(), *([] if stated is None else [stated]))
     configs: dict[tuple[str, ...], str] = {}

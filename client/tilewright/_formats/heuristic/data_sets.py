@@ -58,8 +58,9 @@ def _exists(path: Path) -> bool:
 
 
 def _read(path: Path, kernel: str) -> list[Sweep]:
-    from tilewright._importing import files, run
+    from tilewright._importing import run
     from tilewright._importing.reading import Options, Reading
+    from tilewright._io import files
 
     meter, reading = files.Meter(), Reading(Options())
     try:

@@ -25,6 +25,7 @@ _NAME = re.compile(
     r"( ?\(\d+\)|( -)? copy)?\.json",
     re.IGNORECASE,
 )
+_KEY = re.compile(r"(\w*_)?E|N|device_name|dtype|block_shape|per_channel_quant", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ SGLANG = Loader("SGLang", ("float32", "fp8_w8a8", "int8_w8a8", "int8_w8a16", "in
 def dtype_of(shape: dict[str, Value]) -> str:
     dtype = str(shape.get("dtype", ""))
     return "" if dtype in ("float16", "bfloat16") else dtype
+
+
+def other_kind(name: str) -> str:
+    """What a table is for, if its name has keys that no fused-MoE table's has."""
+    keys = re.findall(r"([A-Za-z_]+)=", unquote(name))
+    foreign = [key for key in keys if not _KEY.fullmatch(key)]
+    has_experts = any(key.rpartition("_")[2].upper() == "E" for key in keys)
+    if "K" in map(str.upper, foreign) and not has_experts:
+        kind = re.search(r"dtype=(fp8|int8)", unquote(name))
+        return f"a dense {f'block-{kind[1]} ' if kind else ''}GEMM's table"
+    if foreign:
+        return f"a table for a kernel with {foreign[0]}="
+    return "a table for a kernel with no experts" if keys and not has_experts else ""
 
 
 def parse(name: str) -> tuple[dict[str, Value], str] | None:

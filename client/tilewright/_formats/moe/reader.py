@@ -1,20 +1,18 @@
 """Reads a fused-MoE table as winners with no time, for a search to try first."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from tilewright._formats.moe import names
-from tilewright._importing import json_stream
-from tilewright._importing.files import File
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._io import json_stream
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, spelt
 from tilewright_core.values import Value, plain
 
-MAX_LENGTH = 2**24
+_MAX_KEYS = 100_000
 _ENTRY = re.compile(r'"\s*\d+\s*"\s*:\s*\{[^{}]*"\s*BLOCK_SIZE_M\s*"', re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.ASCII)
 _SPELLING = {name.casefold(): name for name in names.PARAMETERS}
@@ -26,59 +24,64 @@ def recognises(file: File, options: Options) -> bool:
 
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:
-    table = _load(file)
     shape, device = names.parse(file.path.name) or _unnamed(file, reading)
-    origin = Origin(names.KERNEL, device, _tool(file, table.pop("triton_version", "")))
-    if not table:
+    configs, version = read(file)
+    origin = Origin(names.KERNEL, device, _tool(file, version))
+    if not configs:
         reading.skip("tables with no batch size", file.name)
-    seen = set()
-    for key, entry in table.items():
-        if not (size := _WHOLE.fullmatch(key)) or not (tokens := int(size[1])):
-            raise InputError(f"{file.name}: the key {key!r:.60} is not a number of tokens.")
-        if tokens in seen:
-            raise InputError(f"{file.name} gives the batch size {tokens} twice.")
-        seen.add(tokens)
-        config = _config(entry, f"{file.name}, batch size {tokens}")
+    for tokens, config in configs.items():
         yield Row(origin, spelt(shape | {"tokens": tokens}), spelt(config), role=Role.WINNER)
 
 
-def _load(file: File) -> dict[str, Any]:
-    def respelt(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        keys = [_SPELLING.get(key.strip().casefold(), key.strip()) for key, _ in pairs]
-        for key, count in Counter(keys).items():
-            if count > 1:
-                raise InputError(f"{file.name} gives the key {key!r:.60} twice.")
-        return {key: value for key, (_, value) in zip(keys, pairs, strict=True)}
+def read(file: File) -> tuple[dict[int, dict[str, Value]], str]:
+    """The config of each batch size, and the table's `triton_version` if it has one."""
+    with json_stream.walk(file) as cursor:
+        if cursor.peek() != "{":
+            raise InputError(f"{file.name} is not a JSON object with a config for each batch size.")
+        table = _object(file, cursor, nested=True)
+    version = str(table.pop("triton_version", "") or "")
+    if version and not re.fullmatch(r"\d[\w.+-]{0,60}", version):
+        raise InputError(f"{file.name}: triton_version is {version!r:.60}, not a version.")
+    configs = {}
+    for key, entry in table.items():
+        if not (size := _WHOLE.fullmatch(key)) or not (tokens := int(size[1])):
+            raise InputError(f"{file.name}: the key {key!r:.60} is not a number of tokens.")
+        if tokens in configs:
+            raise InputError(f"{file.name} gives the batch size {tokens} twice.")
+        configs[tokens] = _config(entry, f"{file.name}, batch size {tokens}")
+    return configs, version
 
-    with file.text() as stream:
-        text = stream.read(MAX_LENGTH + 1)
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"{file.name} is over {MAX_LENGTH >> 20} MiB, too long for an MoE table.")
-    try:
-        table = json.loads(json_stream.strict(text), object_pairs_hook=respelt)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file.name}, line {error.lineno}: not JSON ({error.msg}).") from None
-    except (ValueError, RecursionError):
-        table = None
-    if not isinstance(table, dict):
-        raise InputError(f"{file.name} is not a JSON object with a config for each batch size.")
-    return table
+
+def _object(file: File, cursor: json_stream.Cursor, nested: bool) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for given in cursor.members():
+        if (key := _SPELLING.get(given.strip().casefold(), given.strip())) in members:
+            raise InputError(f"{file.name} gives the key {key!r:.60} twice.")
+        if len(members) > _MAX_KEYS:
+            raise InputError(f"{file.name} has over {_MAX_KEYS:,} keys, too many for an MoE table.")
+        is_entry = nested and cursor.peek() == "{"
+        members[key] = _object(file, cursor, nested=False) if is_entry else cursor.value()
+    return members
 
 
 def _unnamed(file: File, reading: Reading) -> tuple[dict[str, Value], str]:
+    if kind := names.other_kind(file.path.name):
+        raise InputError(
+            f"{file.name} is {kind}, not a fused-MoE table. Its configs are for another kernel, "
+            "and Tilewright neither imports nor exports such tables."
+        )
     if not {"experts", "n"} <= reading.options.shape.keys():
         raise InputError(
             f"{file.name} is not named E=...,N=...,device_name=....json, so the layer that this "
-            "MoE table is for is unknown. Rename it, or give --shape experts=E,n=N and --device."
+            "table is for is unknown. If it is a fused-MoE table, and not another kernel's, give "
+            "it its name back, or give --shape experts=E,n=N and --device."
         )
     return {}, UNKNOWN_DEVICE
 
 
-def _tool(file: File, version: object) -> str:
+def _tool(file: File, version: str) -> str:
     """vLLM keeps the Triton version in the file, and SGLang in the folder's name."""
     if version:
-        if not re.fullmatch(r"\d[\w.+-]{0,60}", str(version)):
-            raise InputError(f"{file.name}: triton_version is {version!r:.60}, not a version.")
         return f"{names.VLLM.tool}, triton {version}"
     if folder := re.fullmatch(r"triton_(\d+(_\d+)+)", file.path.parent.name):
         return f"{names.SGLANG.tool}, triton {folder[1].replace('_', '.')}"

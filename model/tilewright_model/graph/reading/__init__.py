@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright_core.errors import InputError
+from tilewright_core.text import decode
 from tilewright_model.graph.program import Graph
 from tilewright_model.graph.reading import hlo, limits, lowering, npz, text, tree, tuning, wire
 from tilewright_model.graph.reading.archive import ForeignFileError
@@ -142,7 +143,7 @@ def _mapped(path: Path) -> Iterator[wire.Buffer]:
 def _module(data: wire.Buffer) -> HloModuleProto:
     limits.at_most(len(data), limits.MAX_MODULE_BYTES, "bytes of HLO")
     if _is_text(data):
-        source = data[:].decode("utf-16" if data[:2] in _UTF16 else "utf-8-sig", errors="replace")
+        source = decode(data[:])
         return (
             _module(lowering.stablehlo_proto(source)) if _MLIR.match(source) else text.parse(source)
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 from tilewright_core.errors import CompileError, InputError, InvalidConfig
 from tilewright_core.limits import Limits, limits
 from tilewright_core.target import Target
+from tilewright_core.text import decode
 from tilewright_core.values import Value, plain
 from tilewright_worker.backends.cuda import nvrtc, signature
 from tilewright_worker.backends.cuda.binary import Binary, Extent, dimensions
@@ -95,7 +96,7 @@ def _read(source: str | os.PathLike[str]) -> tuple[str, str, list[Path]]:
     path = Path(source).resolve()
     if not path.is_file():
         raise InputError(f"The CUDA file {path.name} is not beside the kernel file.")
-    return path.read_text("utf-8-sig", errors="replace"), path.name, [path.parent]
+    return decode(path.read_bytes()), path.name, [path.parent]
 
 
 def _macros(defines: Mapping[str, Value]) -> str:

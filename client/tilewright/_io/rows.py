@@ -1,13 +1,16 @@
 """Tells a table's rows from the titles, comments, totals and further headers among them."""
 
 import csv
-import re
-from collections.abc import Collection, Iterator
+import enum
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tilewright._importing import numbers
-from tilewright._importing.files import File
-from tilewright._importing.headers import (
+from tilewright._io import numbers, summaries
+from tilewright._io.files import File
+from tilewright._io.headers import (
+    COMMENT,
+    FILLER,
     MAX_TITLE_LINES,
     IsHeader,
     folded,
@@ -15,13 +18,25 @@ from tilewright._importing.headers import (
     listed,
     split,
 )
-from tilewright._importing.reading import Reading
-from tilewright._text_files import COMMENT
 from tilewright_core.errors import InputError, suggestion
 
 _MAX_LINES_IN_A_ROW = 100
-_FILLER = " \t\n,;|\"':-=+\x1a\ufeff\N{NO-BREAK SPACE}"
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.I)
+
+OnSkip = Callable[[str, str], None]
+"""Is given a `Skip`, and the file and line."""
+
+
+class Skip(enum.StrEnum):
+    """Why a line was left out. The text reads on from a count."""
+
+    NO_ROW = "lines that are not rows of the table"
+    CUT_SHORT = "rows that are cut short"
+
+
+class Header(NamedTuple):
+    line: int
+    names: list[str]
+    separator: str
 
 
 @dataclass(frozen=True)
@@ -29,21 +44,22 @@ class Source:
     file: File
     lines: Iterator[tuple[int, str]]
     is_header: IsHeader
-    reading: Reading
+    skip: OnSkip
 
 
 class Rows:
     """Yields (line number, cells), with a stripped cell for each of `names`."""
 
-    def __init__(self, source: Source, line: int, names: list[str], separator: str) -> None:
+    def __init__(self, source: Source, header: Header) -> None:
+        line, names, separator = header
         while not names[-1]:
             names.pop()
         self.names, self.line, self.separator = names, line, separator
         self.above: list[tuple[int, str]] = []
         """The lines between the last table's rows and this header, as they stand."""
         self.below: list[tuple[int, str]] = []
-        self.next_header: tuple[int, list[str], str] | None = None
-        """Once the rows are read: the line, names and separator of a table that follows."""
+        self.next_header: Header | None = None
+        """Once the rows are read: that of a table that follows."""
         self._time: int | None = None
         self._keys: Collection[int] = ()
         self._needed = len(names)
@@ -52,9 +68,10 @@ class Rows:
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         return self._rows
 
-    def expect(self, time: int, keys: Collection[int], others: Collection[int] = ()) -> None:
+    def expect(self, time: int | None, keys: Collection[int], others: Collection[int] = ()) -> None:
         """Before the rows are read, names the columns in use, which settles doubtful rows."""
-        self._time, self._keys, self._needed = time, keys, max(time, *keys, *others) + 1
+        self._time, self._keys = time, keys
+        self._needed = max((time or 0, *keys, *others)) + 1
 
     def where(self, line: int) -> str:
         return f"{self._source.file.name}, line {line}"
@@ -77,29 +94,33 @@ class Rows:
 
     def _read(self, source: Source) -> Iterator[tuple[int, list[str]]]:
         width, separator, others = len(self.names), self.separator, self.below
-        numeric, before = 0, [""]
+        numeric, before, ragged = 0, [""] * width, 0
         for line, text in source.lines:
             cells = text.split(separator)
             # Most rows are like the last: as wide, and with a number in the same place.
             usual = len(cells) == width and cells[numeric][:1].isdecimal()
+            usual = usual and text[-1] == "\n" and self._time is not None
             if usual and text[0].isdecimal() and '"' not in text and separator != " ":
                 cells = list(map(str.strip, cells))
-            elif not text.strip(_FILLER):
+            elif not text.strip(FILLER):
                 continue
             else:
-                cells = self._cells(line, text)
+                cells = self._cells(line, text := text.rstrip("\x1a"))
                 place = next((i for i, cell in enumerate(cells) if numbers.marks(cell)), None)
                 comment = COMMENT.match(text)
                 if (place is None or comment) and (found := header_of(text, source.is_header)):
                     if found == (self.names, separator) and not others:
                         continue
-                    self.next_header = line, *found
+                    self.next_header = Header(line, *found)
                     break
-                if self._lacks_only_unused(cells, text):
+                if self._lacks_only_unused(cells, text, ragged):
+                    ragged = len(cells)
                     cells += [""] * (width - len(cells))
                 fits = len(cells) >= width and not any(cells[width:])
-                titled = sum(map(bool, cells)) < 2 or "{" in cells[0]
-                titled = titled or (fits and self._is_total(cells, before))
+                titled = sum(map(bool, cells)) < min(2, width) or "{" in cells[0]
+                if not comment and not any(cells[width:]) and self._is_summary(cells, before):
+                    source.skip(Skip.NO_ROW, self.where(line))
+                    continue
                 if comment or titled or not fits:
                     if len(others) >= MAX_TITLE_LINES:
                         self._leave_out(others)
@@ -108,26 +129,29 @@ class Rows:
                 cells, numeric = cells[:width], place or 0
             if others:
                 self._leave_out(others)
-            if text[-1] != "\n" and _is_cut(cells[-1], before[-1]):
-                source.reading.skip("rows that are cut short", self.where(line))
-                continue
             before = cells
             yield line, cells
         self._leave_out([one for one in others if not self.next_header or self._is_row(*one)])
 
-    def _lacks_only_unused(self, cells: list[str], text: str) -> bool:
-        """With no line end it may be cut off, and between spaces any cell may be the one gone."""
-        if self._time is None or not self._needed <= len(cells) < len(self.names):
+    def _lacks_only_unused(self, cells: list[str], text: str, ragged: int) -> bool:
+        """Between spaces any cell may be the one gone. `ragged` is an earlier such row's width."""
+        if self.separator == " " or not self._needed <= len(cells) < len(self.names):
             return False
-        return text[-1] == "\n" and self.separator != " " and bool(numbers.marks(cells[self._time]))
+        # With no line end, the file may have been cut off inside the last cell that is needed.
+        ended = text[-1] == "\n" or len(cells) > self._needed or len(cells) == ragged
+        return ended and (self._time is None or bool(numbers.marks(cells[self._time])))
 
-    def _is_total(self, cells: list[str], above: list[str]) -> bool:
+    def _is_summary(self, cells: list[str], above: list[str]) -> bool:
         """In a sweep of reductions, `sum` and `mean` are values like any other."""
-        if not _TOTAL.fullmatch(cells[0]):
+        worded = next((i for i, cell in enumerate(cells) if cell and not numbers.marks(cell)), 0)
+        if not cells[worded : worded + 1] or not summaries.is_label(cells[worded]):
             return False
-        if "total" in cells[0].lower() or not self._keys or numbers.marks(above[0]):
+        leads = not any(cells[:worded])
+        if summaries.is_total(cells[worded]):
+            return leads or worded not in self._keys
+        if leads and summaries.is_aggregate(cells[worded]) and numbers.marks(above[worded]):
             return True
-        rest = [cells[i] for i in self._keys if i]
+        rest = [cell for i, cell in enumerate(cells) if i in self._keys and i != worded]
         return bool(rest) and not any(rest)
 
     def _cells(self, line: int, text: str) -> list[str]:
@@ -147,29 +171,22 @@ class Rows:
 
     def _is_row(self, line: int, text: str) -> bool:
         cells = text.partition("{")[0].split(self.separator)
-        return len(cells) > 1 and any(numbers.marks(cell.strip(_FILLER)) for cell in cells)
+        figures = len(cells) > 1 and any(numbers.marks(cell.strip(FILLER)) for cell in cells)
+        return figures or text.lstrip(FILLER)[:1].isdecimal()
 
     def _leave_out(self, others: list[tuple[int, str]]) -> None:
         for line, text in others:
             if COMMENT.match(text):
                 continue
             cells, width = text.partition("{")[0].split(self.separator), len(self.names)
-            total = len(cells) <= width and _TOTAL.fullmatch(cells[0].strip(_FILLER))
-            if total or not self._is_row(line, text):
-                reason = "lines that are not rows of the table"
-            elif "".join(cells[width:]).strip(_FILLER):
+            if not self._is_row(line, text):
+                reason = Skip.NO_ROW
+            elif "".join(cells[width:]).strip(FILLER):
                 raise InputError(
                     f"{self.where(line)}: there are more cells than the header's {width}. "
                     f"Put quotes around a cell that holds {self.separator!r}."
                 )
             else:
-                reason = "rows that are cut short"
-            self._source.reading.skip(reason, self.where(line))
+                reason = Skip.CUT_SHORT
+            self._source.skip(reason, self.where(line))
         others.clear()
-
-
-def _is_cut(cell: str, above: str) -> bool:
-    """A last line with no line end may be whole, but not with 14 where others have 148.877120."""
-    return (
-        len(cell) <= 5 and len(above) >= 12 and bool(numbers.marks(cell) and numbers.marks(above))
-    )

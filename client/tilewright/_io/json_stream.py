@@ -6,7 +6,8 @@
                 for line, item in cursor.items():
                     ...
 
-Comments and a last comma are not JSON, but hand-edited files have them, so they are allowed.
+Comments and a last comma are not JSON, but hand-edited files have them, so they are allowed. So
+are Infinity and NaN, which Python writes.
 """
 
 import json
@@ -15,7 +16,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from tilewright._importing.files import File
+from tilewright._io.files import File
 from tilewright_core.errors import InputError
 
 MAX_VALUE_LENGTH = 16 * 2**20
@@ -24,9 +25,6 @@ _AHEAD = 2**20
 """The text kept ready, and so the longest string or comment."""
 _BLANK = re.compile(r"(?:[\s\x1a\ufeff]+|//[^\n]*|/\*.*?\*/)*+", re.S)
 _LAST_TOKEN = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[\w.+-]*+)[\s\x1a]*')
-_EXTRAS = re.compile(
-    rf'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)|,(?={_BLANK.pattern}[]}}])', re.S
-)
 _DECODE = json.JSONDecoder().raw_decode
 
 
@@ -113,6 +111,14 @@ class Cursor:
         for _ in self._parts("[]"):
             yield self.line, self.value()
 
+    def documents(self) -> Iterator[Any]:
+        """Values up to the end of the file, as in JSON Lines."""
+        while following := self.peek():
+            if following == ",":
+                self._at += 1
+            else:
+                yield self.value()
+
     def skip(self) -> None:
         """Passes over the next value, which may be a long array or object."""
         if (first := self.peek()) == "{":
@@ -159,9 +165,10 @@ class Cursor:
         )
 
 
-def strict(text: str) -> str:
-    """For `json.loads`: without comments and last commas, and with every line in its place."""
-    return _EXTRAS.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+def load(file: File) -> Any:
+    """A small document, whole."""
+    with walk(file) as cursor:
+        return cursor.value()
 
 
 def beside(file: File, long: str, wanted: Collection[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The files behind the paths given: in folders, gzipped or zipped, each read as a stream."""
 
-import codecs
+import copy
 import gzip
 import io
 import os
@@ -11,13 +11,14 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from tilewright._text_files import encoding_of
 from tilewright_core.errors import InputError
+from tilewright_core.files import read_past
+from tilewright_core.text import encoding_of
 
 MAX_BYTES = 16 * 2**30
 """All of one import's files together, after decompression."""
@@ -26,6 +27,8 @@ MAX_RATIO = 500
 MAX_FILES = 100_000
 MAX_LINE_LENGTH = 2**20
 HEAD_BYTES = 2**16
+_ENCODING_BYTES = 8 * 2**20
+"""How much of a file its encoding is judged by."""
 _RATIO_FROM_BYTES = 16 * 2**20
 _GZIP = b"\x1f\x8b"
 _FIRST_IS_ARRAY = re.compile(rb"PK.{28}(node|edge|config)_[a-z_]+\.npy", re.DOTALL)
@@ -65,20 +68,20 @@ class File:
 
     @cached_property
     def _encoding(self) -> str:
-        return encoding_of(self.start)
+        with self._bytes(Meter()) as stream:
+            return encoding_of(stream.read(_ENCODING_BYTES + 4), _ENCODING_BYTES)
 
     @cached_property
     def head(self) -> str:
         """Its first text, to tell the format by; empty when it is not text."""
-        try:
-            text = codecs.getincrementaldecoder(self._encoding)(_FALLBACK).decode(self.start)
-        except UnicodeError:
-            return ""
+        text = self.start.decode(self._encoding, "replace")
         return "" if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
 
     def again(self) -> "File":
         """For a look ahead, which counts towards neither progress nor the import's limit."""
-        return replace(self, _meter=Meter(limit=self._meter.limit))
+        other = copy.copy(self)
+        other._meter = Meter(limit=self._meter.limit)
+        return other
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
@@ -90,10 +93,10 @@ class File:
                 yield self._location
                 return
         with tempfile.TemporaryDirectory(prefix="tilewright-") as folder:
-            copy = Path(folder, self.path.name)
-            with self._bytes(self._meter) as stream, copy.open("wb") as target:
+            unpacked = Path(folder, self.path.name)
+            with self._bytes(self._meter) as stream, unpacked.open("wb") as target:
                 shutil.copyfileobj(stream, target)
-            yield copy
+            yield unpacked
 
     def show_progress(self, share: float) -> None:
         """For such a reader, whose bytes are not counted."""
@@ -101,12 +104,14 @@ class File:
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
-        """With any line ends made `\\n`. Bytes that are not UTF-8 are read as Windows-1252."""
+        """With any line ends made `\\n`."""
         with self._bytes(self._meter) as stream:
             try:
-                yield io.TextIOWrapper(stream, self._encoding, _FALLBACK)
+                yield io.TextIOWrapper(stream, self._encoding)
             except UnicodeError:
-                raise InputError(f"{self.name} is not text, or is cut off.") from None
+                raise InputError(
+                    f"{self.name} is not text in one encoding, or is cut off. Save it as UTF-8."
+                ) from None
 
     def lines(self) -> Iterator[str]:
         with self.text() as text:
@@ -129,18 +134,6 @@ class File:
             raise InputError(f"{self.name} is {kind} that is cut off or damaged.") from None
         except OSError as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror}.") from None
-
-
-_FALLBACK = "tilewright-cp1252"
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-        raise error
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_FALLBACK, _as_windows_text)
 
 
 class _Metered(io.RawIOBase):
@@ -168,6 +161,28 @@ class _Metered(io.RawIOBase):
 def _too_much(name: str, limit: int) -> InputError:
     size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
     return InputError(f"{name} takes what has been read past the limit of {size}.")
+
+
+def whole(path: Path, max_bytes: int) -> File:
+    """One small file, read at once, so that it may be a pipe."""
+    data = read_past(path.expanduser(), max_bytes)
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", _GZIP)):
+        raise InputError(f"{path} is a workbook or an archive; save it as CSV.")
+    return _in_memory(str(path), data)
+
+
+def of_text(name: str, text: str) -> File:
+    return _in_memory(name, text.encode("utf-8-sig"))
+
+
+def _in_memory(name: str, data: bytes) -> File:
+    def opened(stack: ExitStack) -> tuple[IO[bytes], Callable[[], int]]:
+        stream = io.BufferedReader(io.BytesIO(data))
+        return stream, stream.tell
+
+    return File(name, PurePosixPath(name), len(data), True, opened, Meter())
 
 
 def find(paths: Sequence[Path], meter: Meter) -> list[File]:

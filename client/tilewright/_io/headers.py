@@ -1,18 +1,26 @@
 """Finds a table's header row, and with it the separator of its cells."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 
-from tilewright._importing.files import File
-from tilewright._text_files import read_table
-from tilewright_core.errors import InputError
+from tilewright._io.files import File
 
 IsHeader = Callable[[list[str]], bool]
 """Is given a line's cells, each as `folded` spells it."""
 
 MAX_TITLE_LINES = 1000
+COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
+"""A spreadsheet's error, such as #N/A or #REF!, is no comment."""
+FILLER = " \t\n,;|\"':-=+\x1a\ufeff\N{NO-BREAK SPACE}"
+"""A line of only these is empty, or a rule."""
 _SEPARATORS = "\t;|, "
+_EXCELS_HINT = re.compile(r'\s*"?sep=."?\s*', re.I)
+_SNIFFED_LINES = 100
+_SNIFFED_LENGTH = 1000
 
 
 def folded(name: str) -> str:
@@ -54,16 +62,31 @@ def header_in(file: File, is_header: IsHeader) -> list[str] | None:
     return next((found[0] for line in lines if (found := header_of(line, is_header))), None)
 
 
+def first_rows(text: str) -> tuple[str, list[tuple[int, list[str]]]]:
+    """For a table whose names are not known: its separator, and its first lines' cells."""
+    from clevercsv import Sniffer
+
+    filled = (
+        (number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip(FILLER) and not (COMMENT.match(line) or _EXCELS_HINT.fullmatch(line))
+    )
+    lines = list(islice(filled, MAX_TITLE_LINES))
+    sample = "".join(f"{line[:_SNIFFED_LENGTH]}\n" for _, line in lines[:_SNIFFED_LINES])
+    dialect = Sniffer().sniff(sample, delimiters=list(_SEPARATORS)) if sample else None
+    separator, rows = (dialect and dialect.delimiter) or "\t", []
+    for number, line in lines:
+        with suppress(csv.Error):
+            rows.append((number, split(line, separator)))
+    return separator, rows
+
+
 def likely_header(file: File) -> list[str]:
     """A guess, for messages: the first row that is as wide as most are."""
-    try:
-        lines, _ = read_table("\n".join(file.head.split("\n")[:200]))
-    except InputError:
+    if file.head.lstrip().startswith(("{", "[")) or not (rows := first_rows(file.head)[1]):
         return []
-    if not lines or file.head.lstrip().startswith(("{", "[")):
-        return []
-    [(width, count)] = Counter(len(line.cells) for line in lines).most_common(1)
-    wide = (line.cells for line in lines if len(line.cells) == width)
+    [(width, count)] = Counter(len(cells) for _, cells in rows).most_common(1)
+    wide = (cells for _, cells in rows if len(cells) == width)
     return next((cells for cells in wide if sum(map(bool, cells)) > 1), []) if count > 1 else []
 
 

@@ -1,0 +1,1 @@
+"""Files as people save them: archives, tables, numbers, units and JSON."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from tilewright._connect import chosen_server, connect
+from tilewright._failures import located
 from tilewright._kernel_source import KernelSource
 from tilewright._request import layout_model, tuning_request
 from tilewright._shape_text import ShapeLike, shapes_from
@@ -100,7 +101,7 @@ def tune(
         found = session.answers(status.id)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
-    return list(found.answers)
+    return located(found.answers, db, server)
 
 
 def best(
@@ -121,7 +122,7 @@ def best(
     found = look_up(kernel, shapes or (), predict, device, db, server)
     for note in found.notes if predict and found.answers else ():
         warnings.warn(note, stacklevel=2)
-    return list(found.answers)
+    return located(found.answers, db, server)
 
 
 def look_up(

@@ -3,12 +3,15 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from tilewright import _overwriting
+from tilewright._io import files
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.files import drafting
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
     from tilewright_proto.remote import Remote
 
 _USERS = {"fill": "dbcsr", "gpu": "dbcsr, vllm and sglang", "partial": "vllm and sglang"}
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 Text = str | Iterable[str] | bytes
 Rendered = Text | Mapping[str, Text]
@@ -42,7 +48,11 @@ class Export:
     """The name that the other tool has for the device."""
     partial: bool = False
     """Write a table though its reader will stretch it over shapes that were never tuned."""
+    out: Path | None = None
+    """Where the files will go. A format that is a table adds to the one that is there."""
     notes: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """What becomes of existing tables, to be said once the files are written."""
     complete: bool = True
     """A format that leaves a shape out clears this, and says why in a note."""
 
@@ -68,6 +78,41 @@ class Export:
     def sweeps(self) -> tuple[Sweep, ...]:
         return self.store.sweeps(self.query).sweeps
 
+    def paths(self, names: Collection[str], freely_named: bool = False) -> dict[str, Path]:
+        """Where each of a format's files will go."""
+        if self.out is None:
+            return {}
+        with _writing(self.out):
+            return _places(self.out, names, freely_named)[1]
+
+    def existing(self, path: Path | None, read: Callable[[files.File], T]) -> T | None:
+        """What is in the table that an export will replace. One that cannot be read stops it."""
+        if path is None:
+            return None
+        _overwriting.check(path := Path(os.path.expanduser(path)))
+        if not (path.exists() and path.stat().st_size):
+            return None
+        try:
+            found = files.find([path], files.Meter())
+            if len(found) != 1 or not found[0].named:
+                raise InputError(f"{path} is an archive.")
+            return read(found[0])
+        except InputError as error:
+            raise InputError(
+                f"{error} Its entries would be lost, so nothing was written. Mend or move that "
+                "file, or choose another --out."
+            ) from None
+
+    def merged(self, path: Path | None, old: Mapping[K, T], new: Mapping[K, T]) -> dict[K, T]:
+        """The new entries with those of the existing table that they do not replace."""
+        if old:
+            kept, added = len(old.keys() - new.keys()), len(new.keys() - old.keys())
+            self.changes.append(
+                f"{path}: kept {kept:,} of its entries, replaced {len(old) - kept:,} and added "
+                f"{added:,}."
+            )
+        return {**old, **new}
+
 
 class NothingToExport(InputError):
     exit_status = 1
@@ -75,50 +120,55 @@ class NothingToExport(InputError):
 
 def write(out: Path, rendered: Rendered) -> list[Path]:
     """A reader sees each old file or the new one, never a part. All are drafted first."""
-    try:
-        folder, files = _places(Path(os.path.expanduser(out)), rendered)
-        for path in files:
-            check_place(path)
+    named = rendered if isinstance(rendered, Mapping) else FreelyNamed({"": rendered})
+    with _writing(out):
+        folder, paths = _places(out, named, isinstance(named, FreelyNamed))
+        for path in paths.values():
+            _overwriting.check(path)
         # Drafts lie on the files' own file system. No folder is made until all are ready.
         near = next(above for above in (folder, *folder.parents) if above.exists())
         with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:
-            for number, (path, text) in enumerate(files.items()):
-                _draft(Path(drafts, str(number)), text, path)
-            for path in files:
+            for number, (name, path) in enumerate(paths.items()):
+                _draft(Path(drafts, str(number)), named[name], path)
+            for path in paths.values():
                 path.parent.mkdir(parents=True, exist_ok=True)
-            for number, path in enumerate(files):
+            for number, path in enumerate(paths.values()):
                 os.replace(Path(drafts, str(number)), path)
+    return list(paths.values())
+
+
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
-    return list(files)
 
 
-def _places(out: Path, rendered: Rendered) -> tuple[Path, dict[Path, Text]]:
-    """The folder that holds them all, and each file's path."""
-    if isinstance(rendered, FreelyNamed) and len(rendered) == 1 and not out.is_dir():
-        [rendered] = rendered.values()
-    if not isinstance(rendered, Mapping):
+def _places(out: Path, names: Collection[str], freely_named: bool) -> tuple[Path, dict[str, Path]]:
+    """The folder that holds them all, and each file's path. A lone file may have no name."""
+    out = Path(os.path.expanduser(out))
+    if freely_named and len(names) == 1 and ("" in names or not out.is_dir()):
         path = Path(os.path.realpath(out)) if out.is_symlink() else out
         if not path.parent.is_dir():
             raise InputError(f"{out} cannot be written: there is no folder {path.parent}.")
-        return path.parent, {path: rendered}
-    if not rendered:
+        return path.parent, dict.fromkeys(names, path)
+    if not names:
         raise NothingToExport("There is nothing to write in this format.")
-    for name in rendered:
+    for name in names:
         parts = name.split("/")
         if any(p in ("", ".", "..") or "\0" in p or len(os.fsencode(p)) > 255 for p in parts):
             raise InputError(f"{name!r} cannot be a file's name.")
-    names = {PurePosixPath(name): text for name, text in rendered.items()}
-    if out.name in (name.name for name in names) and not out.is_dir():
+    if out.name in (PurePosixPath(name).name for name in names) and not out.is_dir():
         out = out.parent
     elif out.is_file() or (not out.exists() and out.suffix in (".json", ".csv")):
         why = (
             f"This makes {len(names)} files"
-            if isinstance(rendered, FreelyNamed)
+            if freely_named
             else f"This format's reader looks for {next(iter(names))}"
         )
         raise InputError(f"{why}, so give --out a folder.")
-    return out, {out / _below(out, name): text for name, text in names.items()}
+    return out, {name: out / _below(out, PurePosixPath(name)) for name in names}
 
 
 def _below(out: Path, name: PurePosixPath) -> PurePosixPath:
@@ -126,22 +176,6 @@ def _below(out: Path, name: PurePosixPath) -> PurePosixPath:
     given = re.sub(r"\d+", "0", Path(os.path.abspath(out)).name)
     folders = [re.sub(r"\d+", "0", part) for part in name.parts[:-1]]
     return PurePosixPath(*name.parts[folders.index(given) + 1 :]) if given in folders else name
-
-
-def check_place(path: Path) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give --out a file's path.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not an ordinary file, so it cannot be replaced.")
-    # SQLite's journals lie beside it, and may hold its newest rows.
-    for file in (path, Path(re.sub(r"-(wal|shm|journal)$", "", str(path)))):
-        if file.is_file() and _is_sqlite(file):
-            raise InputError(f"{path} is a database's file; choose another --out.")
-
-
-def _is_sqlite(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
 
 
 def _draft(draft: Path, text: Text, final: Path) -> None:

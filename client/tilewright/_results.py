@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright._connect import connect
 from tilewright._kernel_source import KernelSource
@@ -16,6 +16,10 @@ from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.kernel import Kernel
 from tilewright_core.record import Record, RecordQuery, Records, Result
 from tilewright_core.values import plain
+
+if TYPE_CHECKING:
+    from tilewright_db.store import Store
+    from tilewright_proto.remote import Remote
 
 _IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing")
 
@@ -67,19 +71,23 @@ def query_for(
 def gather(
     query: Query, db: str | os.PathLike[str] | None, server: str | None, samples: bool = False
 ) -> Records:
-    """All the pages, with each record whole."""
-    records: dict[int, tuple[Record, list[Result]]] = {}
     try:
         with closing(connect(db, server)) as store:
-            page = ""
-            while True:
-                found = store.records(RecordQuery(query, samples, page))
-                for record in found.records:
-                    records.setdefault(record.number, (record, []))[1].extend(record.results)
-                if not (page := found.next_page):
-                    break
+            return records_of(store, query, samples)
     except NoStoreError as error:
         return Records(notes=(str(error),))
+
+
+def records_of(store: "Store | Remote", query: Query, samples: bool = False) -> Records:
+    """All the pages, with each record whole."""
+    records: dict[int, tuple[Record, list[Result]]] = {}
+    page = ""
+    while True:
+        found = store.records(RecordQuery(query, samples, page))
+        for record in found.records:
+            records.setdefault(record.number, (record, []))[1].extend(record.results)
+        if not (page := found.next_page):
+            break
     whole = (replace(record, results=tuple(rows)) for record, rows in records.values())
     return Records(tuple(whole), found.notes)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from simulated import Simulated
-from tilewright._exporting import Export
+from tilewright._exporting import Export, write
 from tilewright._formats.dbcsr import fill, gpus, launch, parameters, training
 from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
@@ -219,3 +219,30 @@ def test_one_file_is_for_one_gpu(bench):
     with pytest.raises(InputError, match="Choose with --device: K40, Tesla V100"):
         bench.export()
     assert len(json.loads(bench.export(gpu="V100")["parameters_V100.json"])) == 1
+
+
+def test_an_existing_table_keeps_the_lines_that_are_not_replaced(bench, tmp_path):
+    tuned = TABLE.splitlines()[1].replace('"perf": 17', '"perf": 20.5')
+    guess = TABLE.splitlines()[2].replace('"m": 4, "n": 4, "k": 5', '"m": 10, "n": 9, "k": 8')
+    bench.load("parameters_V100.json", f"[\n{tuned}\n{guess[:-1]}\n]\n")
+    (out := tmp_path / "parameters_V100.json").write_text(old := TABLE.replace(": 0.9", ":  0.90"))
+    [text] = bench.export(out=tmp_path, fill="4x4x5").values()
+    assert text == old.replace('"perf": 17', '"perf": 20.5')
+    assert bench.job.changes == [f"{out}: kept 3 of its entries, replaced 1 and added 0."]
+    for name, content in [("parameters_K40.json", TABLE), ("a.json", TABLE[:-9]), ("b.json", "{}")]:
+        (tmp_path / name).write_text(content)
+        with pytest.raises(InputError, match="entries would be lost"):
+            bench.export(out=tmp_path / name)
+
+
+@pytest.mark.parametrize("render", [training.raw, training.derived, training.performance])
+def test_training_data_adds_up_over_exports(bench, tmp_path, render):
+    out, other = tmp_path / "out", LOG.replace("m 9 n 7", "m 8 n 7")
+    for kernel, log in [("first", LOG), ("second", other)]:
+        bench.load("a.log", log, kernel=kernel, device="V100")
+        bench.load("a.log", log, kernel="both", device="V100")
+        write(out, bench.export(render, kernel, out=out))
+    assert {p.name: p.read_text() for p in out.iterdir()} == bench.export(render, "both")
+    max(out.iterdir(), key=lambda path: path.name.startswith("raw")).write_text("mine, by hand")
+    with pytest.raises(InputError, match="entries would be lost"):
+        bench.export(render, "first", out=out)

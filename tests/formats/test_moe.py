@@ -21,6 +21,7 @@ from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
 from tilewright_core.kernel import space_for
+from tilewright_core.record import Record, Records
 from tilewright_core.target import Target
 from tilewright_db.database import Database
 from tilewright_server.coordinator import Coordinator
@@ -64,7 +65,8 @@ def tuned(sizes=SIZES, device=H100.device, config=CONFIG, **shape):
 
 def job_with(answers, **options):
     found = Found(tuple(answers))
-    return Export(SimpleNamespace(find=lambda _: found), Query("moe"), found, **options)
+    records = Records(tuple(Record(*pair) for pair in enumerate(answers)))
+    return Export(SimpleNamespace(records=lambda _: records), Query("moe"), found, **options)
 
 
 def tables(rendered):
@@ -168,11 +170,57 @@ def test_a_tuned_size_replaces_an_imported_one():
     assert [size for size in table if table[size] == CONFIG] == ["9"] and len(table) == len(SIZES)
 
 
-def test_the_last_table_imported_under_a_name_gives_its_entries(db, tmp_path):
-    for folder, warps in [("triton_3_4_0", 2), ("triton_3_2_0", 4), ("triton_3_2_0", 8)]:
-        table = dict.fromkeys(TABLE, CONFIG | {"num_warps": warps})
-        db.import_rows(read(saved(tmp_path / folder / NAME, table)))
-        assert tables(writer.sglang(job_of(db))) == {f"configs/{folder}/{NAME}": table}
+def test_sglang_gets_a_table_for_each_triton_version(db, tmp_path):
+    wanted = {}
+    for folder, warps, more in [("3_4_0", 2, "5"), ("3_2_0", 4, "7"), ("3_2_0", 8, "7")]:
+        name = f"configs/triton_{folder}/{NAME}"
+        wanted[name] = last = dict.fromkeys([*TABLE, more], CONFIG | {"num_warps": warps})
+        db.import_rows(read(saved(tmp_path / name, last)))
+        assert tables(writer.sglang(job_of(db))) == wanted
+    assert tables(writer.vllm(job_of(db))) == {NAME: last}
+    assert tables(writer.sglang(job_of(db, out=tmp_path / "triton_3_2_0"))) == {name: last}
+    with pytest.raises(InputError, match=r"Triton 3\.\d\.0 and 3\.\d\.0"):
+        writer.sglang(job_of(db, out=tmp_path / "triton_3_6_0"))
+
+
+def test_winners_of_two_triton_versions_are_not_blended():
+    older = [
+        replace(answer, toolchain="driver 580, triton 3.4.0", config=CONFIG | {"num_warps": 8})
+        for answer in tuned([*SIZES, 5])
+    ]
+    job = replace(job_with([*older, *tuned()]), found=Found((*tuned(), older[-1])))
+    assert tables(writer.sglang(job)) == {
+        f"configs/triton_3_4_0/{NAME}": dict.fromkeys([*TABLE, "5"], older[0].config),
+        f"configs/triton_3_5_1/{NAME}": dict.fromkeys(TABLE, CONFIG),
+    }
+    job = replace(job_with([older[0], *tuned()]), found=Found(tuple(tuned())))
+    assert list(tables(writer.sglang(job))) == [f"configs/triton_3_5_1/{NAME}"]
+    assert "left out" in job.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("render", "name", "head"),
+    [
+        (writer.vllm, NAME, {"triton_version": "3.4.0"}),
+        (writer.sglang, f"configs/triton_3_5_1/{NAME}", {}),
+    ],
+)
+def test_an_existing_table_keeps_the_sizes_that_were_not_tuned(tmp_path, render, name, head):
+    path = saved(tmp_path / name, head | TABLE)
+    shipped = [replace(a, source="imported", toolchain="vLLM") for a in tuned([27, 50], k=0)]
+    for sizes in ([9, 10], [11]):
+        job = job_with([*tuned(sizes), *shipped], out=tmp_path)
+        _, provenance = write(tmp_path, render(job := replace(job, found=Found(tuned(sizes)))))
+    assert json.loads(path.read_text()) == head | TABLE | dict.fromkeys(
+        ["9", "10", "11", "50"], CONFIG
+    )
+    assert job.changes == [f"{path}: kept 10 of its entries, replaced 0 and added 1."]
+    told = json.loads(provenance.read_text())["answers"]
+    assert [answer["shape"]["tokens"] for answer in told] == [9, 10, 11, 50]
+    for damaged in (path.read_text()[:-9], "[]", '{"1": {"other": 2}}'):
+        saved(path, damaged)
+        with pytest.raises(InputError, match="entries would be lost"):
+            render(job_with(tuned(), out=tmp_path))
 
 
 def test_of_tables_that_share_a_name_in_vllm_the_devices_own_is_kept(db, tmp_path):

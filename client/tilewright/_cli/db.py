@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from tilewright import _overwriting
 from tilewright._cli import options
 from tilewright._cli.output import print_json, wrote
 from tilewright._cli.progress import progress
@@ -59,6 +60,7 @@ def dump(
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 raise InputError(f"The dump cannot be written: {error.strerror}.") from None
             return
+        _overwriting.check(Path(file), is_dump=True)
         rows = save(database, Path(file), counted)
     files = wrote([file], f"{_counted(rows)} of {database.name}")
     if as_json:

@@ -82,9 +82,10 @@ def export(
         found = store.find(query)
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
-        job = Export(store, query, found, wanted, gpu, partial)
+        job = Export(store, query, found, wanted, gpu, partial, out)
         try:
             written = write(out, render(job))
+            job.notes += job.changes
         finally:
             for note in dict.fromkeys([*found.notes, *job.notes]):
                 say(note, "yellow")

@@ -62,9 +62,11 @@ def heuristic(
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
         raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
+    from tilewright import _overwriting
     from tilewright._exporting import write
     from tilewright._formats.heuristic import building, data_sets
 
+    _overwriting.check(out.expanduser())
     with closing(connect(db, server)) as store:
         sweeps = data_sets.stored(store, kernel, device)
         further = {name: data_sets.named(store, name, sweeps[0].answer) for name in also or ()}

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tilewright import _overwriting
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
 from tilewright._exporting import NothingToExport, write
@@ -43,6 +44,7 @@ def report(
     server: options.Server = None,
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
+    _overwriting.check(out.expanduser())
     gc.disable()  # It would walk the many rows over and over, and find nothing to free.
     query = query_for(kernel, [*(shape or ()), *(shapes or ())], job, device)
     with errors.status("Reading the results"):

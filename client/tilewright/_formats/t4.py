@@ -43,7 +43,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
     named = (v for key, v in metadata.items() if key.lower().replace("_", "") == "timeunit")
     unit_ns = _unit_ns(next(named, None), f"{file.name} has") or _implied_unit_ns(file)
     filed = None
-    for where, result in _results(file):
+    for where, result in results(file):
         filed = filed or _filed(file, metadata, set(result["configuration"]), reading)
         try:
             row = _row(filed, result, unit_ns, reading)
@@ -56,7 +56,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
             reading.skip("results with no time above zero", where)
 
 
-def _results(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
+def results(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
     found = False
     with json_stream.walk(file) as cursor:
         for key in cursor.members():
@@ -124,7 +124,7 @@ def _runs(result: dict[str, Any], unit_ns: float) -> tuple[float, ...]:
 
 def _implied_unit_ns(file: File) -> float | None:
     """That of `times`, which has none of its own: the one in which runs agree with their time."""
-    for _, result in islice(_results(file.again()), _RESULTS_FOR_UNIT):
+    for _, result in islice(results(file.again()), _RESULTS_FOR_UNIT):
         time = _time(result)
         own_ns, value = units.nanoseconds_in(str(time.get("unit"))), time.get("value")
         if own_ns and (time_ns := recorded.duration(value) * own_ns):

@@ -2,15 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from tilewright._exporting import Export, FreelyNamed, NothingToExport
+from tilewright._formats import t4
+from tilewright._io import json_stream
+from tilewright._io.files import File
 from tilewright_core.answer import Answer
-from tilewright_core.sweep import Sweep, Timed
+from tilewright_core.errors import InputError
+from tilewright_core.sweep import Timed
 from tilewright_core.trial import Status
 from tilewright_core.values import digest, spell
 
+_IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape")
 _INVALIDITY = {
     Status.OK: "correct",
     Status.INVALID: "constraints",
@@ -32,7 +38,30 @@ def export(job: Export) -> FreelyNamed:
     if left_out := len(job.sweeps) - len(sweeps):
         job.notes.append(f"Left out {left_out} of the shapes, which have no measurements.")
         job.complete = False
-    return FreelyNamed({_name(sweep.answer): _text(sweep) for sweep in sweeps})
+    named, texts = {_name(sweep.answer): sweep for sweep in sweeps}, FreelyNamed()
+    paths = job.paths(named, freely_named=True)
+    for name, sweep in named.items():
+        about = sweep.answer.to_dict()
+        metadata = {"timeunit": "milliseconds"} | {key: about[key] for key in _IDENTITY}
+        results: Iterable[dict[str, Any]] = map(_result, sweep.results)
+        if old := job.existing(paths.get(name), partial(_existing, job, metadata)):
+            new = {json.dumps(one["configuration"], sort_keys=True): one for one in results}
+            results = job.merged(paths[name], old, new).values()
+        texts[name] = _text(metadata, results)
+    return texts
+
+
+def _existing(job: Export, metadata: dict[str, Any], file: File) -> dict[str, dict[str, Any]]:
+    """Its results by config. Times from another source or toolchain are not comparable."""
+    theirs = json_stream.beside(file, "results", ["metadata"]).get("metadata")
+    theirs = theirs if isinstance(theirs, dict) else {}
+    differ = [key for key in metadata if theirs.get(key) != metadata[key]]
+    if foreign := [key for key in differ if key not in ("kernel_version", "toolchain", "timing")]:
+        raise InputError(f"{file.name} holds other results: its {foreign[0]} is not this export's.")
+    if differ:
+        job.changes.append(f"{file.name}: replaced all its results, of another {differ[0]}.")
+        return {}
+    return {json.dumps(one["configuration"], sort_keys=True): one for _, one in t4.results(file)}
 
 
 def _name(answer: Answer) -> str:
@@ -42,13 +71,10 @@ def _name(answer: Answer) -> str:
     return f"{safe:.150}_{digest([answer.shape, answer.device])[:8]}_T4.json"
 
 
-def _text(sweep: Sweep) -> Iterator[str]:
-    about = sweep.answer.to_dict()
-    keys = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape")
-    metadata = {"timeunit": "milliseconds"} | {key: about[key] for key in keys}
+def _text(metadata: dict[str, Any], results: Iterable[dict[str, Any]]) -> Iterator[str]:
     yield f'{{"schema_version": "1.0.0",\n "metadata": {json.dumps(metadata)},\n "results": ['
-    for i, timed in enumerate(sweep.results):
-        yield f"{',' if i else ''}\n  {json.dumps(_result(timed), allow_nan=False)}"
+    for i, result in enumerate(results):
+        yield f"{',' if i else ''}\n  {json.dumps(result)}"
     yield "\n]}\n"
 
 

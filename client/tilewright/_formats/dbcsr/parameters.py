@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tilewright._exporting import Export, FreelyNamed
@@ -72,10 +73,14 @@ def _row(origin: Origin, record: object, text: str) -> Row:
     return row._replace(time_ns=time_ns, role=role, details=details)
 
 
-def _read(record: object) -> tuple[Sizes, Config, float, str]:
+def _values(record: object) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise Unreadable(f"each entry should be an object, not {json.dumps(record):.40}")
-    values = {name.strip().lower(): value for name, value in record.items()}
+    return {name.strip().lower(): value for name, value in record.items()}
+
+
+def _read(record: object) -> tuple[Sizes, Config, float, str]:
+    values = _values(record)
     if "algorithm" not in values:
         raise Unreadable("algorithm is missing")
     config = kernels.config_of(kernels.algorithm_named(values["algorithm"]), values)
@@ -114,14 +119,47 @@ def export(job: Export) -> FreelyNamed:
     job.takes("fill", "gpu")
     results = Results(job)
     winners = results.with_winners()
-    lines = {sizes: _stored_line(sizes, sweep) for sizes, sweep in winners.items()}
-    if wanted := sorted({_fill_sizes(shape) for shape in job.fill} - lines.keys()):
+    name = f"parameters_{results.gpu_name}.json"
+    path = job.paths([name], freely_named=True).get(name)
+    ending = str(next(iter(winners.values())).details.get("ending", "\n"))
+    old, tuned, ending = job.existing(path, partial(_table, results.gpu_name)) or (
+        {},
+        set(),
+        ending,
+    )
+    lines = {
+        sizes: _stored_line(sizes, sweep)
+        for sizes, sweep in winners.items()
+        if not (sweep.answer.source == "predicted" and sizes in tuned)
+    }
+    if wanted := sorted({_fill_sizes(shape) for shape in job.fill} - lines.keys() - old.keys()):
         guesses = results.predicted(wanted)
         lines |= {sizes: _line(sizes, one, None, "predicted") for sizes, one in guesses.items()}
-    ending = str(next(iter(winners.values())).details.get("ending", "\n"))
+    lines = job.merged(path, old, lines)
     body = ",\n".join(lines[sizes] for sizes in sorted(lines))
-    text = f"[\n{body}\n]" + "\n" * ending.count("\n")
-    return FreelyNamed({f"parameters_{results.gpu_name}.json": text})
+    return FreelyNamed({name: f"[\n{body}\n]" + "\n" * ending.count("\n")})
+
+
+def _table(gpu: str, file: File) -> tuple[dict[Sizes, str], set[Sizes], str]:
+    """An existing file's lines as they stand, the shapes that are not predicted, and its ending."""
+    if gpu in gpus.GPUS and (its_own := gpus.named_in(file.path.name)) not in ("", gpu):
+        raise InputError(
+            f"{file.name} is the table of a {its_own}, and these are a {gpu}'s results."
+        )
+    spelling, tuned = _Spelling(file), set()
+    lines: dict[Sizes, str] = {}
+    with json_stream.walk(file) as cursor:
+        for line, record in cursor.items():
+            try:
+                values = _values(record)
+                sizes = kernels.sizes_of(values)
+            except Unreadable as cause:
+                raise InputError(f"{cursor.where(line)}: {cause}.") from None
+            text = spelling.odd_lines.get(line) or json.dumps(record)
+            lines[sizes] = f"{lines[sizes]},\n{text}" if sizes in lines else text
+            if values.get("source") != "predicted":
+                tuned.add(sizes)
+    return lines, tuned, spelling.ending
 
 
 def _stored_line(sizes: Sizes, sweep: Sweep) -> str:

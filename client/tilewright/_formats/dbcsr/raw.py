@@ -18,7 +18,7 @@ _NO_SPEED = {"", "-", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "none",
 _CACHED = 65_536
 
 
-def _is_header(names: list[str]) -> bool:
+def is_header(names: list[str]) -> bool:
     """A log's line has these names too, but with their values between them."""
     words = set(map(_letters, names))
     return {"grouping", "minblocks"} <= words and not any(map(str.isdecimal, words))
@@ -43,13 +43,13 @@ def _column(table: Table, *spellings: str) -> int:
 def recognises(file: File, options: Options) -> bool:
     head = file.head.lower()
     likely = "gflop" in head or file.path.name.startswith("raw_training_data")
-    return likely and "grouping" in head and header_in(file, _is_header) is not None
+    return likely and "grouping" in head and header_in(file, is_header) is not None
 
 
 def rows(file: File, reading: Reading) -> Iterator[Row]:
     origin = gpus.origin_of(file, reading)
     named = _ALGORITHM.findall(file.path.name) or _ALGORITHM.findall(file.path.parent.name)
-    for table in records(file, _is_header, reading.skip):
+    for table in records(file, is_header, reading.skip):
         yield from _rows(table, origin, named[-1] if named else "", reading)
 
 

@@ -1,17 +1,24 @@
 """Writes fused-MoE tables under the names that vLLM and SGLang look for."""
 
 import json
+import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from tilewright._exporting import Export
-from tilewright._formats.moe import coverage, names
+from tilewright._formats.moe import coverage, names, reader
 from tilewright._formats.moe.names import SGLANG, VLLM, Loader
 from tilewright._importing.reading import UNKNOWN_DEVICE
+from tilewright._io import json_stream
+from tilewright._io.files import File
+from tilewright._results import records_of
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
-from tilewright_core.values import Value, spell
+from tilewright_core.values import Value, canonical, spell
 
 _SIZES = ("tokens", "experts", "n")
 _WEIGHT_ONLY = ("int4_w4a16", "int8_w8a16")
@@ -22,36 +29,64 @@ _NO_VERSION = "0.0.0"
 @dataclass(frozen=True)
 class _Table:
     name: str
-    entries: dict[int, Answer]
-    """By batch size, rising."""
+    version: str
+    """For SGLang, the Triton version whose folder it goes in."""
+    own: dict[int, Answer]
+    """The winners that were asked for, by batch size."""
+    imported: dict[int, Answer]
+    """The one imported table that gives the sizes which neither they nor an existing file have."""
+    is_current: bool
+    """False when `best` gives none of its entries, since another Triton version's are newer."""
 
     @property
     def lead(self) -> Answer:
         """The entry that speaks for the table: the newest, measured before imported."""
-        return max(self.entries.values(), key=lambda a: (_is_measured(a), a.measured_at or ""))
+        return max(self.own.values(), key=_recency)
+
+    @property
+    def path(self) -> str:
+        folder = f"configs/triton_{self.version.replace('.', '_')}/" if self.version else ""
+        return folder + self.name
+
+    @property
+    def provenance(self) -> str:
+        return self.path.removesuffix(".json") + ".provenance"
 
 
 def vllm(job: Export) -> dict[str, str]:
-    files: dict[str, str] = {}
-    for table in _tables(job, VLLM):
-        # Only a table that came with this key gets it: a loader that does not know it fails.
-        version = table.lead.toolchain.partition(f"{VLLM.tool}, triton ")[2]
-        files |= _files(table, table.name, {"triton_version": version} if version else {}, VLLM)
-    return files
+    return _export(job, VLLM)
 
 
 def sglang(job: Export) -> dict[str, str]:
+    return _export(job, SGLANG)
+
+
+def _export(job: Export, loader: Loader) -> dict[str, str]:
+    job.takes("gpu", "partial")
+    tables = _tables(job, loader)
+    paths = job.paths([name for table in tables for name in (table.path, table.provenance)])
     files: dict[str, str] = {}
-    for table in _tables(job, SGLANG):
-        found = re.search(r"\btriton (\d+(\.\d+)+)", table.lead.toolchain)
-        if not found:
-            job.notes.append(
-                "A table of an unknown Triton version goes in triton_0_0_0, where SGLang looks "
-                "last, unless --out ends in a folder such as triton_3_6_0."
-            )
-        folder = f"configs/triton_{(found[1] if found else _NO_VERSION).replace('.', '_')}"
-        files |= _files(table, f"{folder}/{table.name}", {}, SGLANG)
+    for table in _one_for_each_path(tables, paths):
+        files |= _files(job, loader, table, paths)
     return files
+
+
+def _one_for_each_path(tables: list[_Table], paths: dict[str, Path]) -> list[_Table]:
+    """An --out that ends in a version's folder has room for that version's table alone."""
+    rivals: dict[object, list[_Table]] = {}
+    for table in tables:
+        rivals.setdefault(paths.get(table.path, table.path), []).append(table)
+    chosen = []
+    for path, group in rivals.items():
+        folder = Path(os.path.abspath(str(path))).parent.name
+        fitting = [table for table in group if f"/{folder}/" in table.path] or group
+        if len(fitting) > 1:
+            raise InputError(
+                f"There are tables for Triton {' and '.join(t.version for t in fitting)}, and "
+                f"{folder} is for neither. End --out in one's folder, or above `configs` for all."
+            )
+        chosen += fitting
+    return chosen
 
 
 def _config(answer: Answer, loader: Loader) -> dict[str, Value]:
@@ -64,53 +99,106 @@ def _config(answer: Answer, loader: Loader) -> dict[str, Value]:
     return {key: config[key] for key in (*names.PARAMETERS, *config) if key in config}
 
 
-def _files(table: _Table, path: str, head: dict[str, str], loader: Loader) -> dict[str, str]:
-    configs = {str(tokens): _config(answer, loader) for tokens, answer in table.entries.items()}
-    provenance = {"table": table.name, "answers": [a.to_dict() for a in table.entries.values()]}
+def _files(job: Export, loader: Loader, table: _Table, paths: dict[str, Path]) -> dict[str, str]:
+    path = paths.get(table.path)
+    old, old_version = job.existing(path, reader.read) or ({}, "")
+    answers = {size: one for size, one in table.imported.items() if size not in old} | table.own
+    if not _covers(job, loader, table, answers.keys() | old.keys()):
+        return {}
+    if 0 < (tuned := sum(map(_is_measured, answers.values()))) < len(answers):
+        kept = len(answers) - tuned
+        job.notes.append(f"{table.name} has {tuned} tuned batch sizes, and keeps {kept} imported.")
+    if table.version == _NO_VERSION:
+        job.notes.append(
+            "A table of an unknown Triton version goes in triton_0_0_0, where SGLang looks "
+            "last, unless --out ends in a folder such as triton_3_6_0."
+        )
+    configs = job.merged(path, old, {size: _config(one, loader) for size, one in answers.items()})
+    # Only a table that came with this key gets it: a loader that does not know it fails.
+    version = table.lead.toolchain.partition(f"{VLLM.tool}, triton ")[2] or old_version
+    head = {"triton_version": version} if version and loader is VLLM else {}
+    told = job.existing(paths.get(table.provenance), _provenance) or {}
+    told = {size: one for size, one in told.items() if size in old}
+    told |= {size: answer.to_dict() for size, answer in answers.items()}
+    content = {**head, **{str(size): configs[size] for size in sorted(configs)}}
+    provenance = {"table": table.name, "answers": [told[size] for size in sorted(told)]}
     return {
-        path: json.dumps({**head, **configs}, indent=4) + "\n",
-        path.removesuffix(".json") + ".provenance": json.dumps(provenance, indent=2) + "\n",
+        table.path: json.dumps(content, indent=4) + "\n",
+        table.provenance: json.dumps(provenance, indent=2) + "\n",
     }
 
 
+def _provenance(file: File) -> dict[int, dict[str, Any]]:
+    try:
+        return {one["shape"]["tokens"]: one for one in json_stream.load(file)["answers"]}
+    except (TypeError, KeyError):
+        raise InputError(f"{file.name} does not list the answers behind a table.") from None
+
+
 def _tables(job: Export, loader: Loader) -> list[_Table]:
-    job.takes("gpu", "partial")
-    groups: dict[str, list[Answer]] = {}
-    for answer in map(_folded, job.winners):
+    winners = list(map(_folded, job.winners))
+    for answer in winners:
         _check(job, loader, answer)
+    # `best` has one answer for a shape, where the store has one for each tool and Triton version.
+    records = records_of(job.store, Query(winners[0].kernel)).records
+    stored = [_folded(record.answer) for record in records if record.answer.config]
+    stored = sorted((answer for answer in stored if not _why_not_moe(answer)), key=_recency)
+    groups: dict[tuple[str, str], list[Answer]] = {}
+    for answer in [*(_superseded(winners, stored) if loader is SGLANG else ()), *winners]:
         name = loader.file_name(answer.shape, job.gpu or answer.device)
         if "/" in name:
             raise InputError(f"{name!r} cannot be a file's name; give --gpu a name without /.")
-        groups.setdefault(name, []).append(answer)
-    imported = _imported(job, loader)
-    tables = []
-    for name, answers in groups.items():
+        groups.setdefault((name, _version(answer) if loader is SGLANG else ""), []).append(answer)
+    imported: dict[str, list[Answer]] = {}
+    for answer in filter(_is_from_a_table, stored):
+        imported.setdefault(loader.file_name(answer.shape, answer.device), []).append(answer)
+    tables, current = [], set(map(id, winners))
+    for (name, version), answers in groups.items():
         _check_one_layer(job, loader, name, answers)
-        own = {_tokens(answer): answer for answer in sorted(answers, key=_is_measured)}
-        kept = sorted(imported.get(name, ()), key=partial(_likeness, answers[0]))
-        entries = {_tokens(answer): answer for answer in kept} | own
-        tables.append(table := _Table(name, dict(sorted(entries.items()))))
-        if 0 < (tuned := sum(map(_is_measured, entries.values()))) < len(entries):
-            job.notes.append(
-                f"{name} has {tuned} tuned batch sizes, and keeps {len(entries) - tuned} imported."
-            )
-        _check_coverage(job, loader, table)
+        lead, theirs = max(answers, key=_recency), list(filter(_is_from_a_table, answers))
+        base = max(theirs or imported.get(name) or [lead], key=partial(_likeness, loader, lead))
+        own = [a for a in answers if not _is_from_a_table(a) or a.toolchain == base.toolchain]
+        rest = [a for a in imported.get(name, ()) if _source(a) == _source(base)]
+        by_size = ({_tokens(a): a for a in sorted(some, key=_is_measured)} for some in (own, rest))
+        is_current = any(id(answer) in current for answer in answers)
+        tables.append(_Table(name, version, next(by_size), next(by_size), is_current))
     return tables
 
 
-def _imported(job: Export, loader: Loader) -> dict[str, list[Answer]]:
-    """Imported tables by name. A kernel's file or a --shape selects none of their entries."""
-    found: dict[str, list[Answer]] = {}
-    for answer in map(_folded, job.store.find(Query(job.winners[0].kernel)).answers):
-        if _is_from_a_table(answer) and not _why_not_moe(answer):
-            found.setdefault(loader.file_name(answer.shape, answer.device), []).append(answer)
-    return found
+def _superseded(winners: list[Answer], stored: list[Answer]) -> list[Answer]:
+    """The same shapes' winners under other Triton versions."""
+    newest = {(a.kernel_version, a.device, canonical(a.shape)): _version(a) for a in winners}
+    return [
+        a
+        for a in stored
+        if (a.confirmed or a.source == "imported")
+        and newest.get((a.kernel_version, a.device, canonical(a.shape))) not in (None, _version(a))
+    ]
 
 
-def _likeness(one: Answer, other: Answer) -> tuple[bool, bool]:
-    """Tables that SGLang keeps apart, such as those of two kinds of H200, share a name in vLLM."""
-    same = one.shape.get("per_channel_quant") == other.shape.get("per_channel_quant")
-    return same, one.device == other.device
+def _version(answer: Answer) -> str:
+    found = re.search(r"\btriton (\d+(\.\d+)+)", answer.toolchain)
+    return found[1] if found else _NO_VERSION
+
+
+def _source(answer: Answer) -> tuple[str, str, str]:
+    """What the entries of one imported table have in common."""
+    return answer.device, _layer(answer), answer.toolchain
+
+
+def _likeness(loader: Loader, lead: Answer, other: Answer) -> tuple[object, ...]:
+    """Tables that SGLang keeps apart, such as those of two kinds of H200, share a name in vLLM.
+
+    With none for its own Triton version, SGLang would fall back on the newest version's.
+    """
+    same = lead.shape.get("per_channel_quant") == other.shape.get("per_channel_quant")
+    version = [int(part) for part in _version(other).split(".")]
+    fitting = (_version(lead) == _version(other), version) if loader is SGLANG else ()
+    return same, lead.device == other.device, fitting, _recency(other)
+
+
+def _recency(answer: Answer) -> tuple[bool, str]:
+    return _is_measured(answer), answer.measured_at or ""
 
 
 def _check(job: Export, loader: Loader, answer: Answer) -> None:
@@ -165,13 +253,13 @@ def _check_one_layer(job: Export, loader: Loader, name: str, answers: list[Answe
             )
 
 
-def _check_coverage(job: Export, loader: Loader, table: _Table) -> None:
-    if not (gaps := coverage.gaps(table.entries)):
-        return
-    harm = f"{table.name} is partial: in {loader.tool}, {'; '.join(map(str, gaps))}."
-    if job.partial:
-        job.notes.append(harm)
-        return
+def _covers(job: Export, loader: Loader, table: _Table, held: Collection[int]) -> bool:
+    if not (gaps := coverage.gaps(held)):
+        return True
+    harm = f"{table.path} is partial: in {loader.tool}, {'; '.join(map(str, gaps))}."
+    if job.partial or not table.is_current:
+        job.notes.append(harm if job.partial else f"{harm} It was left out; --partial writes it.")
+        return job.partial
     sizes = "/".join(map(str, sorted({size for gap in gaps for size in gap.to_tune})))
     raise InputError(
         f"{harm} Tune --shape tokens={sizes},{_layer(table.lead)} too, or import a whole table "

@@ -1,0 +1,87 @@
+"""Which winners Triton's autotuner may choose among.
+
+It times every config of its list on every shape, checks no result, and keeps the fastest. So the
+list can hold no config that fails on any shape.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright._failures import Failures
+from tilewright_core.answer import Answer
+from tilewright_core.errors import InputError
+from tilewright_core.values import Config, canonical
+from tilewright_worker.backends import require
+from tilewright_worker.backends.triton.options import config_arguments
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Choices:
+    configs: list[Config]
+    notes: list[str]
+    """What was left out, and why."""
+
+    @property
+    def why_none(self) -> str:
+        return " ".join(["No winner is safe for @triton.autotune.", *self.notes])
+
+
+def choices(answers: Sequence[Answer], failures: Failures) -> Choices:
+    """Imported winners are another tool's verdict. They stand only where nothing was tuned here."""
+    notes, given = [], [answer for answer in answers if answer.config]
+    if any(answer.source == "measured" for answer in answers):
+        winners = [answer for answer in given if answer.confirmed]
+    elif winners := [answer for answer in given if answer.source == "imported"]:
+        notes.append("These winners are imported: Tilewright has neither checked nor timed them.")
+    if unsure := len(given) - len(winners):
+        notes.append(f"Left out {unsure:,} of the answers, which are not confirmed winners.")
+    winners.sort(key=lambda one: one.measured_at or "")
+    newest = {(one.device, canonical(one.shape)): one for one in winners}
+    distinct = {(canonical(one.config), one.kernel_version): one for one in newest.values()}
+    verdicts = [(text, one, failures.anywhere(one)) for (text, _), one in distinct.items()]
+    failing = {text: reason for text, _, reason in verdicts if reason}
+    if reasons := list(failing.values()):
+        more = f"; and {len(reasons) - _SHOWN:,} more" if reasons[_SHOWN:] else ""
+        notes.append(
+            "Left out winners that Triton could pick where they fail: "
+            f"{'; '.join(reasons[:_SHOWN])}{more}. `lookup` in the module that `tilewright export "
+            "--format triton` writes gives each shape and device its own winner."
+        )
+    safe = {text: one.config or {} for text, one, _ in verdicts if text not in failing}
+    return Choices(list(safe.values()), notes)
+
+
+def configs(
+    answers: Answer | Iterable[Answer],
+    *,
+    pre_hook: Callable[[dict[str, Any]], object] | None = None,
+) -> list[Any]:
+    """The distinct confirmed winners as `triton.Config` objects, for `@triton.autotune`.
+
+    One that is known to fail on any shape of the kernel is left out, with a warning; the answers'
+    store is read for that. Answers hold no hooks: give the kernel's as `pre_hook`.
+    """
+    require("triton", "triton")
+    import triton
+
+    given = list(answers) if isinstance(answers, Iterable) else [answers]
+    if not all(isinstance(answer, Answer) for answer in given):
+        raise InputError("configs() takes the answers that tune() or best() returns.")
+    # Given an empty list, Triton would quietly use a config of its own.
+    if not any(answer.config for answer in given):
+        raise InputError("There is no winner among these answers. Tune the kernel first.")
+    failures = Failures.behind(given)
+    if not (found := choices(given, failures)).configs:
+        raise InputError(found.why_none)
+    if not failures.versions >= {answer.kernel_version for answer in given}:
+        found.notes.append(
+            "The store does not hold these answers, so where their configs fail is not known. "
+            "Pass the answers just as tune() or best() returns them."
+        )
+    for note in found.notes:
+        warnings.warn(note, stacklevel=2)
+    return [triton.Config(**config_arguments(one), pre_hook=pre_hook) for one in found.configs]

@@ -1,0 +1,117 @@
+"""Where the configs of some answers are known to fail, on any shape of their kernel."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tilewright._connect import chosen_server, connect
+from tilewright._results import records_of
+from tilewright_core.answer import Answer, Query
+from tilewright_core.errors import NoStoreError
+from tilewright_core.imported import Origin
+from tilewright_core.record import Record
+from tilewright_core.sweep import Sweep
+from tilewright_core.trial import Status
+from tilewright_core.values import Config, Shape, canonical, spell
+from tilewright_db.location import path_or_url
+
+if TYPE_CHECKING:
+    from tilewright_db.store import Store
+    from tilewright_proto.remote import Remote
+
+_LOCATION = "_store_location"
+
+
+def located(
+    answers: Iterable[Answer], db: str | os.PathLike[str] | None, server: str | None
+) -> list[Answer]:
+    """Notes on each answer which store it is from. That is no field, so it is never written out."""
+    if not (server := chosen_server(db, server)):
+        db = path_or_url(db)
+        db = db if "://" in db else os.path.abspath(os.path.expanduser(db))
+    listed = list(answers)
+    for answer in listed:
+        vars(answer)[_LOCATION] = (None, server) if server else (db, None)
+    return listed
+
+
+@dataclass(frozen=True)
+class _Failure:
+    status: str
+    device: str
+    shape: Shape
+
+
+class Failures:
+    def __init__(self) -> None:
+        self._failed: dict[str, tuple[Config, list[_Failure]]] = {}
+        self._sweeps: list[Sweep] = []
+        self.versions: set[str] = set()
+        """The kernel versions of which anything was found."""
+
+    @classmethod
+    def behind(cls, answers: Sequence[Answer]) -> "Failures":
+        """From the stores that gave these answers, or else the default one."""
+        failures = cls()
+        for db, server in {vars(answer).get(_LOCATION, (None, None)) for answer in answers}:
+            try:
+                with closing(connect(db, server)) as store:
+                    failures.read(store, answers)
+            except NoStoreError:
+                if db:
+                    raise
+        return failures
+
+    def read(self, store: "Store | Remote", answers: Sequence[Answer]) -> "Failures":
+        """Takes in every shape of the answers' sources and of their kernel's imports."""
+        devices = {answer.device for answer in answers}
+        versions = {(answer.kernel, answer.kernel_version) for answer in answers}
+        versions |= {(kernel, Origin(kernel, "", "").version) for kernel, _ in versions}
+        for query in (Query(*version) for version in sorted(versions)):
+            for record in records_of(store, query).records:
+                self.versions.add(query.version)
+                self._add(record, record.answer.device in devices)
+            if any(a.source == "measured" and a.kernel_version == query.version for a in answers):
+                self._sweeps += (
+                    s for s in store.sweeps(query).sweeps if s.answer.device in devices
+                )
+        return self
+
+    def _add(self, record: Record, on_own_device: bool) -> None:
+        """A wrong result stands wherever it was seen. A retry can clear any other failure."""
+        statuses: dict[str, str] = {}
+        for result in record.results:
+            if (
+                result.status != Status.LOST
+                and statuses.get(result.config_json) != Status.WRONG_RESULT
+            ):
+                statuses[result.config_json] = result.status
+        for text, status in statuses.items():
+            if status == Status.WRONG_RESULT or (status != Status.OK and on_own_device):
+                config = json.loads(text)
+                failure = _Failure(status, record.answer.device, record.answer.shape)
+                self._failed.setdefault(canonical(config), (config, []))[1].append(failure)
+
+    def _of(self, config: Config) -> Iterable[_Failure]:
+        """An imported table may name only some of the parameters."""
+        for failed, failures in self._failed.values():
+            shared = failed.keys() & config.keys()
+            if shared and all(failed[key] == config[key] for key in shared):
+                yield from failures
+
+    def anywhere(self, winner: Answer) -> str:
+        """One way in which a winner's config fails; empty if none is known."""
+        config = winner.config or {}
+        for failure in self._of(config):
+            return f"{spell(config)} is {failure.status} at {spell(failure.shape)}"
+        for sweep in self._sweeps:
+            same = sweep.answer.kernel_version == winner.kernel_version
+            if same and sweep.space and not sweep.space.allows(config):
+                return f"{spell(config)} is outside the space at {spell(sweep.answer.shape)}"
+        return ""
+
+    def at(self, config: Config, device: str, shape: Shape) -> bool:
+        return any((one.device, one.shape) == (device, shape) for one in self._of(config))

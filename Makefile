@@ -9,10 +9,12 @@ STUBS_OUT ?= proto
 
 .PHONY: demo test test-device lint stubs check-stubs check-pins check-floors install install-dev install-tpu
 
+# No one config suits these. In the first, a row fills at most half of any x86-64 CPU's vector.
 demo: install
 	rm -f build/demo.db*
-	$(BIN)/tilewright tune smm --shape 4x4x4 --shape 8x8x8 --shape 23x23x23 --trials 48 --db build/demo.db
-	$(BIN)/tilewright best smm --shape 4x4x4 --json --db build/demo.db
+	$(BIN)/tilewright tune smm --trials 32 --db build/demo.db \
+		--shape m=4,n=2,k=32,dtype=float32 --shape 7x64x17 --shape 4x4x4
+	$(BIN)/tilewright best smm --shape m=4,n=2,k=32,dtype=float32 --json --db build/demo.db
 
 test: install-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder

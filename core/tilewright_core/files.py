@@ -1,4 +1,4 @@
-"""Reads users' files up to a limit, and replaces them whole."""
+"""Reads users' files up to a limit, replaces them whole, and keeps private ones private."""
 
 import os
 import shutil
@@ -20,11 +20,29 @@ def read_past(path: Path, max_bytes: int) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def data_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("tilewright")
+
+
+def make_private_folder(path: Path) -> None:
+    """Makes it, and any missing above it, for this user alone. One that exists is left as it is."""
+    for folder in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):
+        folder.mkdir(0o700, exist_ok=True)
+
+
+def create_private(path: Path) -> IO[bytes]:
+    """A new file that no other user can open, even for a moment."""
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
 @contextmanager
-def drafting(draft: Path, final: Path) -> Iterator[IO[bytes]]:
+def drafting(draft: Path, final: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """A new file that can take the place of `final`: it has its permissions, and is on disk."""
-    with draft.open("xb") as file:
-        if final.exists():
+    exists = final.exists()
+    with create_private(draft) if private or exists else draft.open("xb") as file:
+        if exists:
             shutil.copymode(final, draft)
         yield file
         file.flush()
@@ -32,12 +50,12 @@ def drafting(draft: Path, final: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """A reader sees the old file or the new one, never a part. A link is written through."""
     final = Path(os.path.realpath(path))
     draft = final.parent / f".tilewright-{uuid.uuid4().hex[:8]}.part"
     try:
-        with drafting(draft, final) as file:
+        with drafting(draft, final, private) as file:
             yield file
         draft.replace(final)
     finally:

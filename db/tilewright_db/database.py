@@ -7,13 +7,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from tilewright_core.errors import InputError, NoStoreError, UnreachableError
+from tilewright_core.files import create_private, make_private_folder
 from tilewright_core.values import canonical
 from tilewright_db import postgresql, schema
 from tilewright_db.location import path_or_url
@@ -206,7 +207,10 @@ def _prepare_path(path: Path, create: bool) -> None:
         if path.is_dir():
             raise InputError(f"{path} is a folder; --db takes a file or a URL.")
         if create:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(path.parent)
+            # It will hold kernels' sources. SQLite gives its log and its index the same mode.
+            with suppress(FileExistsError):
+                create_private(Path(os.path.realpath(path))).close()
         elif not path.exists():
             raise NoStoreError(f"There is no database at {path}; `tilewright tune` creates it.")
     except OSError as error:
@@ -224,7 +228,8 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
-        # With a write-ahead log this survives any killed process, without a flush per trial.
-        connection.execute("PRAGMA synchronous = NORMAL")
+        # Each commit is flushed, so a result that was acknowledged outlasts a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # macOS does not flush the drive otherwise.
 
     return engine

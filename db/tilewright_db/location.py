@@ -2,12 +2,12 @@
 
 import os
 
+from tilewright_core.files import data_folder
+
 DB_VARIABLE = "TILEWRIGHT_DB"
 
 
 def path_or_url(given: str | os.PathLike[str] | None) -> str:
     if named := given or os.environ.get(DB_VARIABLE):
         return os.fspath(named)
-    import platformdirs
-
-    return os.fspath(platformdirs.user_data_path("tilewright") / "tilewright.db")
+    return os.fspath(data_folder() / "tilewright.db")

@@ -54,7 +54,7 @@ def save(database: Database, path: Path, progress: Progress | None = None) -> di
     """The file appears whole or not at all, and is compressed if its name ends in .gz."""
     try:
         _check_replaceable(database, Path(os.path.realpath(path)), str(path))
-        with replacing(path) as file:
+        with replacing(path, private=True) as file:
             packs = path.suffix == ".gz"
             with gzip.GzipFile("", "wb", 3, file, 0) if packs else nullcontext(file) as out:
                 return write(database, cast(IO[bytes], out), progress)

@@ -1,6 +1,7 @@
 """`tune` and `best` for Python programs. Heavy parts load only when they are called."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
@@ -93,7 +94,10 @@ def tune(
         priority=priority,
     )
     with Session(db, server, LocalFleet(ray, workers, cores, builders)) as session:
-        status = session.finish(session.remote.submit(request, source.bundle, trained))
+        submitted = session.remote.submit(request, source.bundle, trained)
+        if sent := source.sent_note():
+            print(sent, file=sys.stderr)
+        status = session.finish(submitted)
         if status.state is JobState.FAILED:
             raise InputError(status.message)
         if status.state is not JobState.DONE:

@@ -6,12 +6,12 @@ import keyword
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from tilewright_core.answer import Query
-from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather
+from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather_with_code
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
@@ -62,8 +62,8 @@ class KernelSource:
 
     @classmethod
     def _in_file(cls, entry: str, path: Path) -> "KernelSource":
-        bundle = gather(path)
-        programs = dict.fromkeys(name for file in bundle.files for name in _hlo_named_in(file))
+        bundle, code = gather_with_code(path, entry)
+        programs = sorted({name for file, node in code if (name := _hlo_named_by(file, node))})
         held = {file.path for file in bundle.files}
         more = [
             SourceFile(name, _read(path.parent / name)) for name in programs if name not in held
@@ -91,6 +91,12 @@ class KernelSource:
                 f"Give one of {', '.join(known)}, or your own as file.py:function."
             )
         return self.entry
+
+    def sent_note(self) -> str:
+        """Tells users which of their files have left their folder, if any have."""
+        paths = [file.path for file in self.bundle.files] if self.bundle else []
+        names = ", ".join(path if path.isprintable() else repr(path) for path in paths)
+        return names and f"Sent to the store and the workers: {names} (sources= adds others)"
 
     def fetch(self, key: str) -> Bundle:
         assert self.bundle and self.bundle.key == key
@@ -124,22 +130,24 @@ def declared_in(path: Path) -> list[str]:
     return names
 
 
-def _hlo_named_in(file: SourceFile) -> Iterator[str]:
-    """The paths in its calls of `from_hlo`, which may have any suffix."""
-    if not file.path.endswith(".py") or b"from_hlo" not in file.content:
-        return
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(file.content)
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if re.fullmatch(r"((\w+\.)?xla\.)?from_hlo", ast.unparse(call.func)):
-            match [*call.args, *(k.value for k in call.keywords if k.arg == "path")]:
-                case [ast.Constant(value=str() as text), *_]:
-                    yield str(PurePosixPath(file.path).parent / text)
-                case _:
-                    raise InputError(
-                        f"{file.path}, line {call.lineno}: give from_hlo its path as a literal "
-                        "string, relative to this file, so that it can be sent to the workers."
-                    )
+def _hlo_named_by(file: str, call: ast.AST) -> str | None:
+    """The path in a call of `from_hlo`, which may have any suffix."""
+    if not (isinstance(call, ast.Call) and _is_from_hlo(call.func)):
+        return None
+    match [*call.args, *(k.value for k in call.keywords if k.arg == "path")]:
+        case [ast.Constant(value=str() as text), *_]:
+            return str(PurePosixPath(file).parent / text)
+    raise InputError(
+        f"{file}, line {call.lineno}: give from_hlo its path as a literal "
+        "string, relative to this file, so that it can be sent to the workers."
+    )
+
+
+def _is_from_hlo(function: ast.expr) -> bool:
+    match function:
+        case ast.Attribute(ast.Name(id="xla") | ast.Attribute(attr="xla"), "from_hlo"):
+            return True
+    return isinstance(function, ast.Name) and function.id == "from_hlo"
 
 
 def _read(path: Path) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from tilewright_core.errors import InputError
 from tilewright_core.files import read_past
+from tilewright_core.reach import Reach
 from tilewright_core.values import digest
 
 MAX_BYTES = 4 * 2**20
@@ -68,26 +69,43 @@ class Bundle:
         return folder / self.files[0].path
 
 
-def gather(kernel_file: Path) -> Bundle:
-    """Bundles a kernel file with the modules it imports and the sources it names, in its folder."""
+def gather(kernel_file: Path, entry: str = "") -> Bundle:
+    """Bundles a kernel file with the modules it imports and the sources it names, in its folder.
+
+    Only code that a worker may run counts: a script's settings and passwords stay at home.
+    """
+    return gather_with_code(kernel_file, entry)[0]
+
+
+def gather_with_code(kernel_file: Path, entry: str) -> tuple[Bundle, list[tuple[str, ast.AST]]]:
+    """Also gives the nodes of that code, each with the path of its file."""
     if not kernel_file.is_file():
         raise InputError(f"The kernel file {kernel_file} does not exist.")
     root = kernel_file.absolute().parent
     found: dict[str, bytes] = {}
-    waiting = [PurePosixPath(kernel_file.name)]
+    reach, code = Reach(entry), []
+    waiting = {PurePosixPath(kernel_file.name)}
     while waiting:
-        path = waiting.pop()
-        if str(path) in found:
-            continue
-        content = found[str(path)] = read_past(root / path, MAX_BYTES)
-        if len(found) > MAX_FILES or sum(map(len, found.values())) > MAX_BYTES:
-            break
-        if path.suffix == ".py" or len(found) == 1:
-            wanted = list(_python_needs(root, path, content))
-        else:
-            wanted = [path.parent / n.decode(errors="replace") for n in _INCLUDE.findall(content)]
-        waiting += sorted({inside for want in wanted if (inside := _within(root, want))})
-    return Bundle(tuple(SourceFile(name, content) for name, content in found.items()))
+        wanted = []
+        for path in sorted(waiting):
+            content = found[str(path)] = read_past(root / path, MAX_BYTES)
+            if len(found) > MAX_FILES or sum(map(len, found.values())) > MAX_BYTES:
+                _bundle(found)  # It refuses them.
+            if path.suffix == ".py" or len(found) == 1:
+                reach.add(str(path), _parsed(path, content))
+            else:
+                included = _INCLUDE.findall(content)
+                wanted += [path.parent / name.decode(errors="replace") for name in included]
+        for name, node in reach.more():
+            code.append((name, node))
+            wanted += _needs(root, PurePosixPath(name), node)
+        present = {inside for want in set(wanted) if (inside := _within(root, want))}
+        waiting = {path for path in present if str(path) not in found}
+    return _bundle(found), code
+
+
+def _bundle(files: dict[str, bytes]) -> Bundle:
+    return Bundle(tuple(SourceFile(name, content) for name, content in files.items()))
 
 
 def _within(root: Path, path: PurePosixPath) -> PurePosixPath | None:
@@ -102,29 +120,31 @@ def _within(root: Path, path: PurePosixPath) -> PurePosixPath | None:
         return None
 
 
-def _python_needs(root: Path, path: PurePosixPath, content: bytes) -> Iterator[PurePosixPath]:
+def _parsed(path: PurePosixPath, content: bytes) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(content, str(path))
+            return ast.parse(content, str(path))
     except (SyntaxError, ValueError) as error:
         where = f", line {line}" if (line := getattr(error, "lineno", None)) else ""
         raise InputError(f"{path}{where}: {getattr(error, 'msg', error)}.") from None
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import(names):
-                for alias in names:
-                    yield from _module_files(PurePosixPath(), alias.name)
-            case ast.ImportFrom(module, names, level):
-                base = path.parent.joinpath(*[".."] * (level - 1)) if level else PurePosixPath()
-                for alias in names:
-                    yield from _module_files(base, f"{module or ''}.{alias.name}")
-            case ast.Constant(value=str() as text) if _SOURCE_NAME.fullmatch(text):
-                yield path.parent / text
-            case ast.Call(keywords=keywords) if {"reference", "sources"} <= {
-                keyword.arg for keyword in keywords
-            }:
-                [listed] = [keyword.value for keyword in keywords if keyword.arg == "sources"]
-                yield from _declared(root, path, listed)
+
+
+def _needs(root: Path, path: PurePosixPath, node: ast.AST) -> Iterator[PurePosixPath]:
+    match node:
+        case ast.Import(names):
+            for alias in names:
+                yield from _module_files(PurePosixPath(), alias.name)
+        case ast.ImportFrom(module, names, level):
+            base = path.parent.joinpath(*[".."] * (level - 1)) if level else PurePosixPath()
+            for alias in names:
+                yield from _module_files(base, f"{module or ''}.{alias.name}")
+        case ast.Constant(value=str() as text) if _SOURCE_NAME.fullmatch(text):
+            yield path.parent / text
+        case ast.Call(keywords=keywords) if {"reference", "sources"} <= {
+            keyword.arg for keyword in keywords
+        }:
+            [listed] = [keyword.value for keyword in keywords if keyword.arg == "sources"]
+            yield from _declared(root, path, listed)
 
 
 def _module_files(base: PurePosixPath, dotted: str) -> Iterator[PurePosixPath]:

@@ -95,6 +95,8 @@ def tune(
 
     with Session(db, server, LocalFleet(not no_ray, workers, cores, builders)) as session:
         submitted = session.remote.submit(request, source.bundle, trained)
+        if sent := source.sent_note():
+            say(sent, "dim")
         if detach:
             print_json({"job": submitted.job}) if as_json else print(submitted.job)
             say(f"Follow it with: tilewright jobs watch {submitted.job}{where}")

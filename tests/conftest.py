@@ -22,6 +22,14 @@ settings.load_profile("seeded")
 os.environ.pop("TILEWRIGHT_SERVER", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def data_folder(tmp_path_factory):
+    """Servers leave their tokens there, and it is not to be the developer's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     from postgres import Postgres, programs  # A host that only runs the device tests has no driver.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilewright_core.errors import InputError
+from tilewright_proto import own_token
 
 TOKEN_VARIABLE = "TILEWRIGHT_TOKEN"
 CA_VARIABLE = "TILEWRIGHT_TLS_CA"
@@ -20,6 +21,8 @@ class Credentials:
     """The certificates, in PEM, that the server's must lead to; empty for the public ones."""
     plaintext: bool = False
     """Do without TLS off loopback too."""
+    token_folder: str = ""
+    """Where this user's own servers leave their tokens. It is looked in if there is no `token`."""
 
     @classmethod
     def from_environment(cls) -> "Credentials":
@@ -30,7 +33,8 @@ class Credentials:
         plaintext, path = waiver in ("1", "true"), os.environ.get(CA_VARIABLE, "")
         if plaintext and path:
             raise InputError(f"Set {CA_VARIABLE} or {PLAINTEXT_VARIABLE}, not both.")
-        return cls(token, _certificates(Path(path).expanduser()) if path else "", plaintext)
+        ca = _certificates(Path(path).expanduser()) if path else ""
+        return cls(token, ca, plaintext, os.path.abspath(own_token.default_folder()))
 
 
 def checked_token(token: str, where: str) -> str:

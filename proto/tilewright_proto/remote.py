@@ -20,7 +20,7 @@ from tilewright_core.record import RecordQuery, Records
 from tilewright_core.sweep import Sweeps
 from tilewright_core.trial import Lease, Receipt, Report, WorkerInfo
 from tilewright_proto import coordinator_pb2 as pb
-from tilewright_proto import import_stream
+from tilewright_proto import import_stream, own_token
 from tilewright_proto.convert import pack, unpack
 from tilewright_proto.coordinator_pb2_grpc import CoordinatorStub
 from tilewright_proto.credentials import CA_VARIABLE, PLAINTEXT_VARIABLE, Credentials
@@ -66,6 +66,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def loopback_address(host: str, port: int) -> str:
+    """One socket, in one spelling. `localhost` names two, which two users can hold."""
+    ip = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
+    return f"[{ip}]:{port}" if ip.version == 6 else f"{ip}:{port}"
+
+
 class Remote:
     def __init__(self, address: str, credentials: Credentials | None = None) -> None:
         """Off loopback it uses TLS unless that is waived, so no token goes out in the clear."""
@@ -74,14 +80,18 @@ class Remote:
         self.address, local = f"{host}:{port}", is_loopback(host)
         self._tls = not given.plaintext and (bool(given.ca) or not local)
         options = [*_OPTIONS, *[("grpc.enable_http_proxy", 0)] * local]
+        self._token, self._has_own_server = given.token, False
+        self._token_folder = given.token_folder if local and not given.token else ""
+        self._socket = loopback_address(host, port) if self._token_folder else self.address
+        if host == "localhost" and self._own_token(f"[::1]:{port}"):
+            self._socket = f"[::1]:{port}"
         if self._tls:
             roots = grpc.ssl_channel_credentials(given.ca.encode() or None)
             self._channel = grpc.secure_channel(self.address, roots, options)
         else:
-            self._channel = grpc.insecure_channel(self.address, options)
+            self._channel = grpc.insecure_channel(self._socket, options)
         self._stub = CoordinatorStub(self._channel)  # type: ignore[no-untyped-call]
         self._has_answered = False
-        self._metadata = [("authorization", f"Bearer {given.token}")] if given.token else []
 
     def close(self) -> None:
         self._channel.close()
@@ -188,10 +198,24 @@ class Remote:
     def bundle(self, key: str) -> Bundle:
         return unpack(Bundle, self._call("GetBundle", pb.GetBundleRequest(key=key)))
 
+    def _own_token(self, address: str) -> str:
+        return self._token_folder and own_token.find(self._token_folder, address)
+
+    def _current_token(self) -> str:
+        """The user's own server may start later than its workers, and has a new one each time."""
+        token = self._own_token(self._socket)
+        if self._has_own_server and not token:
+            # Another user may have the port now, and must not be given work or hand any out.
+            raise UnreachableError(self._why_silent(""))
+        self._has_own_server |= bool(token)
+        return token or self._token
+
     def _call(self, method: str, message: object, timeout_s: float | None = _CALL_TIMEOUT_S) -> Any:
+        token = self._current_token()
+        metadata = [("authorization", f"Bearer {token}")] if token else []
         try:
             call = getattr(self._stub, method)
-            reply = call(message, timeout=timeout_s, metadata=self._metadata)
+            reply = call(message, timeout=timeout_s, metadata=metadata)
             self._has_answered = True
             return reply
         except grpc.RpcError as error:
@@ -200,6 +224,8 @@ class Remote:
             raise InputError(details)
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED:
             raise InputError(f"A message is past the limit of {MAX_MESSAGE_BYTES >> 20} MiB.")
+        if code is grpc.StatusCode.UNAUTHENTICATED and token != self._current_token():
+            raise UnreachableError(f"The server at {self.address} has only just started.")
         if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
             raise RefusedError(f"The server at {self.address} refused the call: {details}")
         if code in (grpc.StatusCode.ABORTED, grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN):

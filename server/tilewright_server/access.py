@@ -14,6 +14,7 @@ import grpc
 
 from tilewright_core.errors import InputError
 from tilewright_core.files import read_past
+from tilewright_core.text import decode
 from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
 
 log = logging.getLogger(__name__)
@@ -70,15 +71,16 @@ class Tokens:
         return {role for hashed, role in known if hmac.compare_digest(hashed, given)}
 
     def _refresh(self) -> None:
-        if self._path and time.monotonic() - self._read_at > _REREAD_S:
+        # A file that listed none may have been caught half written, so it is read again at once.
+        if self._path and (not self._listed or time.monotonic() - self._read_at > _REREAD_S):
             self._read_at = time.monotonic()
             # A slip on one line must not keep alive a token that was struck off another.
             try:
                 listed, faults = _read(self._path)
             except InputError as error:
                 listed, faults = [], [str(error)]
-            self._listed = listed or self._listed
-            outcome = "The other lines hold." if listed else "The tokens read before still hold."
+            self._listed = listed
+            outcome = "The other lines hold." if listed else "Nobody is let in."
             complaint = f"{faults[0]} {outcome}" if faults else ""
             if complaint not in ("", self._complaint):
                 log.error("%s", complaint)
@@ -107,8 +109,7 @@ def _text(file: Path) -> str:
     content = read_past(file, _MAX_FILE_BYTES)
     if len(content) > _MAX_FILE_BYTES:
         raise InputError(f"{file} is over {_MAX_FILE_BYTES >> 20} MiB, too large for tokens.")
-    wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decode(content)
 
 
 def _entry(line: str, where: str) -> list[tuple[bytes, Role]]:

@@ -2,6 +2,7 @@
 
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import grpc
 from tilewright_core.errors import InputError
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto import coordinator_pb2_grpc as rpc
+from tilewright_proto import own_token
 from tilewright_proto.remote import MESSAGE_LIMITS, is_loopback, split_address
 from tilewright_server.access import Gate, Tokens
 from tilewright_server.coordinator import Coordinator
@@ -34,6 +36,8 @@ class Security:
     key: Path | None = None
     plaintext: bool = False
     """TLS is waived off loopback."""
+    own_token: str = field(default="", repr=False)
+    """One of `tokens`, to be left where the commands of this user find it."""
 
     def check(self, address: str) -> None:
         host, _ = split_address(address)
@@ -91,9 +95,14 @@ class Server:
         )
         if standard_services:
             self._add_standard_services()
+        self._token_file = ExitStack()
         try:
             security.check(address)
             self.address = self._bind(address, security.credentials())
+            if security.own_token:
+                # Once the port is ours, and before any caller can be refused for lack of it.
+                published = own_token.published(security.own_token, self.address)
+                self._token_file.enter_context(published)
         except InputError:
             coordinator.close()
             raise
@@ -132,6 +141,7 @@ class Server:
             ) from None
 
     def close(self) -> None:
+        self._token_file.close()  # While the port is ours, or it could be the next server's file.
         self.coordinator.stop()
         self._server.stop(grace=2.0).wait()
         self._threads.shutdown()

@@ -11,6 +11,7 @@ import sys
 from contextlib import closing, suppress
 from itertools import pairwise
 
+import grpc
 import psutil
 import pytest
 
@@ -24,11 +25,29 @@ ANSWER_KEYS = [
 SLEEPY = ("tune", kernel("sleepy"), "--shape", "n=20", "--strategy", "exhaustive")
 
 
+def assert_ray_wants_its_token(processes):
+    [head] = [p for p in processes if p.name() == "gcs_server"]
+    [port] = {c.laddr.port for c in head.net_connections() if c.status == "LISTEN"}
+    token = head.environ()["RAY_AUTH_TOKEN"]
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        list_nodes = channel.unary_unary("/ray.rpc.NodeInfoGcsService/GetAllNodeInfo")
+        assert list_nodes(b"", metadata=[("authorization", f"Bearer {token}")])
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            list_nodes(b"")
+    for one in processes:
+        with suppress(psutil.NoSuchProcess):
+            assert token not in " ".join(one.cmdline())
+            if "tilewright_worker.child" in one.cmdline():
+                assert token not in one.environ().values()
+
+
 def test_smm_through_ray_stays_on_loopback_and_leaves_nothing(cli):
+    cli.env["RAY_AUTH_MODE"] = "disabled"  # As in older releases of Ray, by default.
     process = cli.start("tune", "smm", "--shape", "5x6x7", "--trials", 20, "--json")
     wait_for(cli.results, 120)
     running = cli.processes()
     assert any(p.name() == "raylet" for p in running)
+    assert_ray_wants_its_token(running)
     hosts = set()
     for one in running:
         with suppress(psutil.NoSuchProcess):

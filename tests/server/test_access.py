@@ -112,7 +112,7 @@ def test_a_bad_token_file_is_never_quoted_and_never_opens_the_door(tokens, parts
         assert "secret" not in str(error)
 
 
-def test_tokens_rotate_without_a_restart_and_outlast_a_broken_file(tmp_path, monkeypatch):
+def test_tokens_rotate_without_a_restart_and_a_file_with_none_admits_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr(access, "_REREAD_S", 0.0)
     (tmp_path / "read").write_text("a" * 20)
     known = Tokens(tmp_path)
@@ -120,8 +120,17 @@ def test_tokens_rotate_without_a_restart_and_outlast_a_broken_file(tmp_path, mon
     assert [known.roles(letter * 20) for letter in "abc"] == [set(), {"read"}, {"read"}]
     (tmp_path / "read").write_text("b" * 20 + "\nshort")
     assert known.roles("c" * 20) == set()
-    (tmp_path / "read").write_text("")
-    assert (known.roles("b" * 20), known.roles("")) == ({"read"}, set())
+    for spoil in (
+        lambda file: file.write_text(""),
+        lambda file: file.write_text("# " + "b" * 20),
+        lambda file: file.write_text("short"),
+        lambda file: file.write_text("b" * 20 + "\n" * 2**20),
+        lambda file: file.unlink(),
+    ):
+        (tmp_path / "read").write_text("b" * 20)
+        assert known.roles("b" * 20) == {"read"}
+        spoil(tmp_path / "read")
+        assert (known.roles("b" * 20), known.roles("")) == (set(), set())
 
 
 def test_off_loopback_needs_tokens_and_tls_or_its_waiver(tokens, certificates):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import threading
 from contextlib import ExitStack, closing, suppress
@@ -36,7 +37,10 @@ def serve(
     ] = options.DEFAULT_ADDRESS,
     tokens: Annotated[
         Path | None,
-        _file("Lines of ROLE TOKEN, or a folder with a file a role: read, submit, worker."),
+        _file(
+            "Lines of ROLE TOKEN, or a folder with a file a role: read, submit, worker. "
+            "By default only your own commands are let in."
+        ),
     ] = None,
     tls_cert: Annotated[Path | None, _file("The server's certificate chain, in PEM.")] = None,
     tls_key: Annotated[Path | None, _file("Its private key.")] = None,
@@ -66,7 +70,9 @@ def serve(
 ) -> None:
     """Run a coordinator until it is stopped. Its jobs go on when it is started again."""
     from tilewright_db.database import Database
+    from tilewright_proto import own_token
     from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
+    from tilewright_proto.remote import is_loopback, loopback_address, split_address
     from tilewright_server.access import Tokens
     from tilewright_server.coordinator import Coordinator
     from tilewright_server.metrics import MetricsServer
@@ -76,8 +82,11 @@ def serve(
         drain_s = seconds(drain)
         # With --tokens, a client's token in the operator's shell must not gain every role.
         master = "" if tokens else os.environ.get(TOKEN_VARIABLE, "").strip()
-        known = Tokens(tokens, checked_token(master, TOKEN_VARIABLE))
-        security = Security(known, tls_cert, tls_key, plaintext)
+        own, (host, port) = "", split_address(listen)
+        if not (tokens or master) and is_loopback(host):
+            own, listen = secrets.token_hex(24), loopback_address(host, port)
+        known = Tokens(tokens, own or checked_token(master, TOKEN_VARIABLE))
+        security = Security(known, tls_cert, tls_key, plaintext, own)
         security.check(listen)
         database = Database(db)
         coordinator = Coordinator(database, installed_only=installed_only)
@@ -93,6 +102,9 @@ def serve(
             database.name,
             server.address,
         )
+        if own:
+            path = own_token.path_for(own_token.default_folder(), server.address)
+            log.info("Only your own commands are let in: they find the token in %s.", path)
         with suppress(KeyboardInterrupt):
             while not terminated.wait(0.2):
                 pass

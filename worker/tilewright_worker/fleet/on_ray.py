@@ -45,6 +45,7 @@ def _start_ray(spec: FleetSpec) -> str:
     # With another HOME, Python would lose packages installed with `pip install --user`.
     os.environ["PYTHONUSERBASE"] = site.getuserbase()
     os.environ.update(ray_settings.embedded_environment(Path(folder, "home")))
+    os.environ.update(ray_settings.authentication())
     import ray
 
     try:

@@ -1,5 +1,6 @@
-"""What keeps an embedded Ray on loopback and away from outside services."""
+"""What keeps an embedded Ray on loopback, to its own user, and away from outside services."""
 
+import secrets
 from pathlib import Path
 
 QUIET = {
@@ -27,3 +28,8 @@ def embedded_environment(home: Path) -> dict[str, str]:
         # A child's memory is watched by its worker; Ray would kill the worker instead.
         "RAY_memory_monitor_refresh_ms": "0",
     }
+
+
+def authentication() -> dict[str, str]:
+    """Without these, a Ray may run code for every user of the host. Kernels do not see them."""
+    return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

@@ -23,7 +23,10 @@ def read_past(path: Path, max_bytes: int) -> bytes:
 def data_folder() -> Path:
     import platformdirs
 
-    return platformdirs.user_data_path("tilewright")
+    try:
+        return platformdirs.user_data_path("tilewright").absolute()
+    except RuntimeError:
+        raise InputError("This user has no home folder. Set HOME or XDG_DATA_HOME.") from None
 
 
 def make_private_folder(path: Path) -> None:

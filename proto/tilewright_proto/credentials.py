@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,7 +35,10 @@ class Credentials:
         if plaintext and path:
             raise InputError(f"Set {CA_VARIABLE} or {PLAINTEXT_VARIABLE}, not both.")
         ca = _certificates(Path(path).expanduser()) if path else ""
-        return cls(token, ca, plaintext, os.path.abspath(own_token.default_folder()))
+        folder = ""
+        with suppress(InputError):  # A user with no home has no server that leaves a token.
+            folder = own_token.default_folder()
+        return cls(token, ca, plaintext, folder)
 
 
 def checked_token(token: str, where: str) -> str:

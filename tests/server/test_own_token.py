@@ -108,3 +108,13 @@ def test_a_data_folder_that_cannot_be_used_is_named(serving, monkeypatch, tmp_pa
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "file"))
     with pytest.raises(InputError, match=r"token cannot be kept in .*file.*Give --tokens"):
         serving()
+
+
+def test_a_user_with_no_home_can_still_call_a_server(serving, monkeypatch):
+    with serving(tokens=Recording()) as server:
+        for name in ("HOME", "XDG_DATA_HOME"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+        assert jobs(server.address) == []
+        with pytest.raises(InputError, match="Set HOME"):
+            serving()

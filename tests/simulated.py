@@ -1,6 +1,6 @@
 """A worker whose times come from a formula, for tests of what the coordinator decides."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 from tilewright_core import stats
@@ -30,6 +30,8 @@ class Simulated:
     constraints: tuple = ()
     target: Target = CPU
     version: str = "v1"
+    libraries: dict = field(default_factory=dict)
+    """What every trial imports."""
     leases: list = field(default_factory=list)
 
     @property
@@ -45,11 +47,13 @@ class Simulated:
             described = Description(
                 "fake", self.version, ("cpu",), self.target, "wall", {}, shapes, True
             )
+            installed = {name: self.libraries.get(name, "") for name in lease.libraries}
+            described = replace(described, installed=installed)
             return Report(lease.trial, lease.attempt, description=described)
         taken = [self._measure(lease, config, Phase(lease.kind)) for config in lease.configs]
         if lease.reference and taken[0].samples_ns:
             taken.append(self._measure(lease, lease.reference, Phase.REFERENCE))
-        return Report(lease.trial, lease.attempt, tuple(taken))
+        return Report(lease.trial, lease.attempt, tuple(taken), libraries=self.libraries)
 
     def _measure(self, lease, config, phase):
         time_ns = self.time_ns(lease.shapes[0], config)
@@ -57,14 +61,14 @@ class Simulated:
             return Measurement(config, phase, Status.CRASH, "It crashed.")
         return Measurement(config, phase, Status.OK, "", (float(time_ns),) * stats.BLOCKS)
 
-    def run(self, coordinator, request, answer=None):
+    def run(self, coordinator, request, answer=None, bundle=None):
         """Serves one job to its end. `answer` may stand between the leases and the reports."""
         self.leases.clear()
         # The planner's own thread is made idle, and its steps are taken here between the trials, so
         # that the outcome does not depend on which thread is faster.
         plan = coordinator._planner.step
         with mock.patch.object(coordinator._planner, "step", return_value=False):
-            job = coordinator.submit(request, None).job
+            job = coordinator.submit(request, bundle).job
             while coordinator.job(job).state.is_open:
                 while plan():
                     pass

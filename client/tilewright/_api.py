@@ -124,7 +124,7 @@ def best(
     never tuned gets a config marked `predicted`, and a warning if it is far from all tuned shapes.
     """
     found = look_up(kernel, shapes or (), predict, device, db, server)
-    for note in found.notes if predict and found.answers else ():
+    for note in found.notes if found.answers and (predict or found.complete) else ():
         warnings.warn(note, stacklevel=2)
     return located(found.answers, db, server)
 

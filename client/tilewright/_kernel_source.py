@@ -15,7 +15,7 @@ from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather_with_co
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
-from tilewright_core.values import Value, plain
+from tilewright_core.values import Value, digest, plain, storable
 from tilewright_worker.kernels import BUILT_IN, installed
 
 HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
@@ -28,6 +28,8 @@ class KernelSource:
     bundle: Bundle | None = None
     default_shapes: tuple[dict[str, Value], ...] = ()
     """What to tune when no shape is given: the empty shape, for HLO, which fixes its own sizes."""
+    file: str = ""
+    """As a request has it."""
 
     @classmethod
     def of(cls, kernel: str | Kernel) -> "KernelSource":
@@ -68,7 +70,7 @@ class KernelSource:
         more = [
             SourceFile(name, _read(path.parent / name)) for name in programs if name not in held
         ]
-        return cls(entry, Bundle((*bundle.files, *more)), ({},) if programs else ())
+        return cls(entry, Bundle((*bundle.files, *more)), ({},) if programs else (), _place(path))
 
     @classmethod
     def _of_hlo(cls, path: Path) -> "KernelSource":
@@ -80,7 +82,7 @@ class KernelSource:
             f"from tilewright import xla\n\n{name} = xla.from_hlo({path.name!r}, name={name!r})\n"
         )
         files = SourceFile("hlo_kernel.py", text.encode()), SourceFile(path.name, _read(path))
-        return cls(name, Bundle(files), ({},))
+        return cls(name, Bundle(files), ({},), _place(path))
 
     def runnable_entry(self) -> str:
         if self.bundle or self.entry in BUILT_IN:
@@ -106,6 +108,13 @@ class KernelSource:
         version = self.bundle.version(self.entry) if self.bundle else ""
         plain(device, "The device")
         return Query(self.entry, version, shapes=tuple(shapes), device=device)
+
+
+def _place(path: Path) -> str:
+    """In a git repository the path counts from its root, so that all clones agree."""
+    path = path.resolve()
+    root = next((folder for folder in path.parents if (folder / ".git").exists()), path.anchor)
+    return digest(storable(str(path.relative_to(root))))
 
 
 def declared_in(path: Path) -> list[str]:

@@ -31,6 +31,7 @@ def tuning_request(
         time_s=None if time is None else seconds(time),
         timeout_s=seconds(timeout),
         model=model.key if model else "",
+        file=source.file,
         **plain,
     )
     request.validate()

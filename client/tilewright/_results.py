@@ -109,6 +109,7 @@ def _row(record: Record, result: Result) -> dict[str, Any]:
         "check_s": result.check_s,
         "timing_s": result.timing_s,
         "measured_at": timestamp(result.measured_s),
+        "libraries": json.loads(result.libraries_json),
         "origin": result.origin or None,
         "predicted_ns": result.predicted_ns,
     }

@@ -2,7 +2,8 @@
 
 import enum
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from tilewright_core.audit import Audit
 from tilewright_core.errors import InputError, check_choice
@@ -70,6 +71,8 @@ class JobRequest:
     """A free worker serves a job only when none of a higher priority has a trial for it."""
     model: str = ""
     """The key of the trained graph model that steers the search; empty for none."""
+    file: str = ""
+    """A hash of the kernel file's path, which tells it from other kernels of its name."""
 
     @property
     def is_campaign(self) -> bool:
@@ -86,6 +89,7 @@ class JobRequest:
     def validate(self) -> None:
         plain(self.entry, "The kernel's name")
         plain(self.device, "The device")
+        plain(self.file, "The hash of the kernel's path")
         if not self.shapes and not self.recheck:
             raise InputError("Give at least one shape, such as --shape m=23,n=23,k=23.")
         if len(self.shapes) > MAX_SHAPES:
@@ -149,6 +153,15 @@ class Failures:
     status: str
     count: int
     example: str
+
+
+def tally(failures: Iterable[Failures]) -> tuple[Failures, ...]:
+    """One for each status, with the first example."""
+    found: dict[str, Failures] = {}
+    for one in failures:
+        first = found.get(one.status)
+        found[one.status] = replace(first, count=first.count + one.count) if first else one
+    return tuple(found[status] for status in sorted(found))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Result:
     """Seconds since 1970."""
     origin: str
     predicted_ns: float | None
+    libraries_json: str = "null"
 
 
 @dataclass(frozen=True)

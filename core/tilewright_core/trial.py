@@ -5,11 +5,13 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+from tilewright_core import libraries
 from tilewright_core.errors import InputError
 from tilewright_core.layouts import LayoutProgram
+from tilewright_core.libraries import Libraries
 from tilewright_core.space import Space
 from tilewright_core.target import Target
-from tilewright_core.values import Value, plain
+from tilewright_core.values import Value, digest, plain
 
 MAX_SAMPLES = 100_000
 
@@ -89,6 +91,8 @@ class Lease:
     job: int = 0
     wants_program: bool = False
     """A model steers the job, so a layout kernel's description should hold its program."""
+    libraries: Libraries = field(default_factory=dict)
+    """The job's. For a description, those that earlier jobs imported, which it is to look up."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,10 @@ class ShapeDescription:
     flops: float | None = None
     program: LayoutProgram | None = None
 
+    @property
+    def key(self) -> str:
+        return digest([self.space.key, self.default])
+
 
 @dataclass(frozen=True)
 class Description:
@@ -146,9 +154,12 @@ class Description:
     fixed_space: bool = False
     """Whether the parameters, the constraint texts and the default are the same for all shapes."""
     compiles: bool = False
+    installed: Libraries = field(default_factory=dict)
+    """The lease's libraries, as the kernel would find them now."""
 
     def validate(self) -> None:
         """Holds a worker to the limits that its own reading of a declaration applies."""
+        libraries.validate(self.installed)
         for text in (self.name, self.version, self.timing, *self.device_kinds):
             plain(text, "A kernel's name, version, timing mode or device kind")
         for shape in self.shapes:
@@ -164,3 +175,5 @@ class Report:
     description: Description | None = None
     error: str = ""
     """A fault that no config is to blame for, such as a missing compiler."""
+    libraries: Libraries = field(default_factory=dict)
+    """Those that the trial's processes had imported."""

@@ -1,7 +1,7 @@
 """Keeps each problem's answer, and looks answers up."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,12 +9,17 @@ import sqlalchemy as sa
 from tilewright_core.answer import Answer, Found, Query, timestamp
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import suggestion
+from tilewright_core.incumbent import reigning
+from tilewright_core.job import TaskState
+from tilewright_core.libraries import Libraries
 from tilewright_core.recheck import Baseline
 from tilewright_core.stats import Verdict
 from tilewright_core.target import matching
 from tilewright_core.values import Config, Shape, Value, digest, shape_order, spell
+from tilewright_db import families
 from tilewright_db.database import insert
 from tilewright_db.tables import answers, jobs, kernels, now, problems, tasks
+from tilewright_db.winners import as_winner
 
 _FIGURES = [column for column in answers.c if column.name != "problem_id"]
 _SELECT = sa.select(
@@ -24,7 +29,28 @@ _SELECT = sa.select(
     problems.c.id.label("problem_id"),
     *_FIGURES,
 )
+# A search that ended with no config leaves an earlier job's winner stored, but did not find it.
+_IS_THE_TASKS = sa.and_(
+    answers.c.problem_id == problems.c.id,
+    sa.or_(
+        ~answers.c.confirmed,
+        tasks.c.state != TaskState.DONE,
+        tasks.c.best_config.is_not(None),
+        tasks.c.baseline.is_not(None),
+        tasks.c.tried == 0,
+    ),
+)
 _upserts: dict[tuple[str, bool], Any] = {}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a confirmed answer rests on."""
+
+    libraries: Libraries
+    space_key: str
+    compared: tuple[str, ...]
+    """As a `Winner` has it."""
 
 
 def save(
@@ -34,19 +60,17 @@ def save(
     default: Config,
     trials: int,
     verdict: Verdict | None = None,
-    *,
-    final: bool = True,
-    confirmed: bool = False,
+    evidence: Evidence | None = None,
     baseline: Baseline | None = None,
 ) -> None:
-    """An answer that is not `final` is the best so far, and yields to a confirmed one."""
-    key = (connection.dialect.name, final)
+    """An answer with no `evidence` is not confirmed, and never replaces one that is."""
+    key = (connection.dialect.name, evidence is not None)
     if key not in _upserts:
         new = insert(connection, answers).values(measured_at=now(), given_at=now())
         _upserts[key] = new.on_conflict_do_update(
             index_elements=["problem_id"],
             set_={column.name: new.excluded[column.name] for column in _FIGURES},
-            where=None if final else ~answers.c.confirmed,
+            where=None if evidence else ~answers.c.confirmed,
         )
     connection.execute(
         _upserts[key],
@@ -54,7 +78,7 @@ def save(
             "problem_id": problem,
             "config": config,
             "is_default": digest(config) == digest(default),
-            "confirmed": confirmed,
+            "confirmed": evidence is not None,
             "median_ns": verdict and verdict.median_ns,
             "default_ns": verdict and verdict.default_ns,
             "speedup": verdict and verdict.speedup,
@@ -63,8 +87,17 @@ def save(
             "trials": trials,
             "source": "measured",
             "baseline": to_data(baseline),
+            "libraries": evidence and evidence.libraries,
+            "space_key": evidence and evidence.space_key,
+            "compared": evidence and evidence.compared,
         },
     )
+
+
+def evidence_of(connection: sa.Connection, problem: int) -> Evidence | None:
+    recorded = sa.select(answers).filter_by(problem_id=problem).where(answers.c.space_key != "")
+    row = connection.execute(recorded).mappings().first()
+    return from_data(Evidence, row) if row else None
 
 
 def uphold(connection: sa.Connection, problem: int, trials: int) -> None:
@@ -73,20 +106,8 @@ def uphold(connection: sa.Connection, problem: int, trials: int) -> None:
     connection.execute(sa.update(answers).filter_by(problem_id=problem).values(changes))
 
 
-def versions(connection: sa.Connection, query: Query) -> Sequence[Any]:
-    """The rows of the kernel versions that a query names, oldest first."""
-    wanted = {"version": query.version} if query.version else {"name": query.kernel}
-    return connection.execute(sa.select(kernels).filter_by(**wanted).order_by("id")).all()
-
-
-def confirmed_config(connection: sa.Connection, problem: int) -> dict[str, Value] | None:
-    stored = sa.select(answers.c.config).filter_by(problem_id=problem, confirmed=True)
-    config: dict[str, Value] | None = connection.scalar(stored)
-    return config
-
-
 def find(connection: sa.Connection, query: Query) -> Found:
-    """The newest answer for each device and shape: measured, else imported, else predicted."""
+    """The answer that stands for each device and shape."""
     picked, found = rows(connection, query)
     end = query.offset + (query.limit or len(picked))
     page = tuple(map(as_answer, picked[query.offset : end]))
@@ -97,12 +118,13 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     """The rows of the answers, and all else that is to be said of them."""
     if query.job is not None:
         return _of_job(connection, query.job)
-    known = versions(connection, query)
+    known, namesakes = families.one_kernel(connection, query)
     if not known:
         return [], Found(notes=(_no_kernel(connection, query),), complete=False)
     statement = (
         _SELECT.select_from(answers.join(problems).join(kernels))
         .where(problems.c.kernel_id.in_([version.id for version in known]))
+        .order_by(answers.c.config.is_not(None))
         .order_by(answers.c.source == "measured", answers.c.source == "imported")
         .order_by(answers.c.given_at, answers.c.problem_id)
     )
@@ -117,7 +139,11 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
         statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
     rows = connection.execute(statement).all()
     chosen, no_match = _devices(rows, query.device)
-    newest = {(row.shape_key, row.device): row for row in rows if row.device in chosen}
+    grouped: dict[tuple[str, str], list[Any]] = {}
+    for row in rows:
+        if row.device in chosen:
+            grouped.setdefault((row.shape_key, row.device), []).append(row)
+    newest = {key: _standing(group) for key, group in grouped.items()}
     notes = []
     if no_match:
         notes.append(no_match)
@@ -136,7 +162,14 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
             if not hits and (chosen or not rows):
                 notes.append(f"{name} has not been tuned for {spell(shape)}.")
     picked = list({id(row): row for row in picked}.values())
-    return picked, Found((), tuple(notes), not notes and all(row.config for row in picked))
+    return picked, Found((), (*notes, *namesakes), not notes and all(row.config for row in picked))
+
+
+def _standing(rows: Sequence[Any]) -> Any:
+    """The confirmed winner that none has displaced, or else the last of these answers."""
+    confirmed = {row.problem_id: row for row in rows if row.confirmed} if rows[1:] else {}
+    winner = reigning(map(as_winner, confirmed.values()))
+    return confirmed[winner.problem_id] if winner else rows[-1]
 
 
 def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple[str, ...]]:
@@ -148,7 +181,7 @@ def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple
     else:
         statement = _SELECT.select_from(problems.join(kernels).outerjoin(answers))
         if query.kernel or query.version:
-            if not (known := versions(connection, query)):
+            if not (known := families.every_version(connection, query)):
                 return [], (_no_kernel(connection, query),)
             statement = statement.where(problems.c.kernel_id.in_([v.id for v in known]))
         found = connection.execute(statement).all()
@@ -199,7 +232,7 @@ def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
     siblings = connection.scalar(sa.select(jobs.c.siblings).filter_by(id=job))
     rows = connection.execute(
         _SELECT.add_columns(tasks.c.message)
-        .select_from(tasks.join(problems).join(kernels).outerjoin(answers))
+        .select_from(tasks.join(problems).join(kernels).outerjoin(answers, _IS_THE_TASKS))
         .where(tasks.c.job_id.in_([job, *(siblings or ())]))
         .order_by(tasks.c.job_id, tasks.c.id)
     ).all()

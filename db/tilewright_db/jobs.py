@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest, JobState, Submitted
+from tilewright_core.libraries import Libraries
 from tilewright_core.target import Target
 from tilewright_core.trial import Description
 from tilewright_core.values import digest
@@ -41,8 +42,8 @@ class Job:
 def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: bool) -> Submitted:
     """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
-    # Without a model, the key is the one that earlier releases gave the same request.
-    left_out = {"priority"} if request.model else {"priority", "model"}
+    # An interrupted job is found by its key, so new fields do not change that of an old request.
+    left_out = {"priority", "file"} if request.model else {"priority", "file", "model"}
     key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
@@ -111,7 +112,9 @@ def update(connection: sa.Connection, job: int, **values: Any) -> bool:
     return bool(connection.execute(statement).rowcount)
 
 
-def start(connection: sa.Connection, job: int, description: Description) -> bool:
+def start(
+    connection: sa.Connection, job: int, description: Description, imported: Libraries
+) -> bool:
     return update(
         connection,
         job,
@@ -120,9 +123,25 @@ def start(connection: sa.Connection, job: int, description: Description) -> bool
         target=to_data(description.target),
         device_kinds=description.device_kinds,
         compiles=description.compiles,
+        libraries=imported,
+        installed=description.installed,
         started_at=now(),
         message="",
     )
+
+
+_LIBRARIES = sa.select(jobs.c.libraries).where(jobs.c.id == sa.bindparam("job"))
+
+
+def libraries(connection: sa.Connection, job: int) -> Libraries:
+    """Those that its trials have imported."""
+    return connection.scalar(_LIBRARIES, {"job": job}) or {}
+
+
+def present(connection: sa.Connection, job: int) -> Libraries:
+    """Those, and the others that earlier jobs imported, as this job's worker found them."""
+    installed = connection.scalar(sa.select(jobs.c.installed).filter_by(id=job))
+    return (installed or {}) | libraries(connection, job)
 
 
 def decline(connection: sa.Connection, job: int, target_key: str, reason: str) -> None:

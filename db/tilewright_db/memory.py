@@ -10,13 +10,14 @@ from tilewright_core.answer import Query
 from tilewright_core.codec import from_data
 from tilewright_core.history import Observation, Precedent, Source, distance
 from tilewright_core.imported import TIMING
+from tilewright_core.libraries import Libraries, still_there
 from tilewright_core.recheck import RUNNERS_UP, Baseline
 from tilewright_core.space import Parameter, Space
 from tilewright_core.target import Target, matching
 from tilewright_core.values import Shape, Value, canonical
 from tilewright_db import answers as answer_queries
-from tilewright_db import sweeps
-from tilewright_db.tables import answers, kernels, problems
+from tilewright_db import families, sweeps
+from tilewright_db.tables import answers, kernels, measurements, problems
 
 SAME_SHAPE_SOURCES = 8
 OTHER_SHAPE_SOURCES = 64
@@ -44,8 +45,15 @@ class Memory:
     def __init__(self) -> None:
         self._cache: dict[int, Source] = {}
 
-    def around(self, connection: sa.Connection, problem: int) -> tuple[Source, ...]:
-        """The most telling other searches of this problem's kernel, nearest first."""
+    def around(
+        self, connection: sa.Connection, problem: int, present: Libraries
+    ) -> tuple[Source, ...]:
+        """The most telling other searches of this problem's kernel, nearest first.
+
+        The problem is among them if some of its results are stale, or ran other libraries.
+        """
+        used = sa.select(measurements.c.libraries).filter_by(problem_id=problem).distinct()
+        other_code = not all(still_there(one, present) for one in connection.scalars(used))
         own = connection.execute(
             sa.select(kernels.c.name, *problems.c["shape", "shape_key", "device", "kind"])
             .join(kernels)
@@ -53,7 +61,7 @@ class Memory:
         ).one()
         others = connection.execute(
             _SEARCHES.where(kernels.c.name == own.name).where(
-                sa.or_(problems.c.id != problem, problems.c.stale_through > 0)
+                sa.or_(problems.c.id != problem, problems.c.stale_through > 0, other_code)
             )
         ).all()
         others = sorted(others, key=lambda row: row.device != own.device)
@@ -76,7 +84,7 @@ class Memory:
 
     def precedents(self, connection: sa.Connection, query: Query) -> list[Precedent]:
         """For the query's one shape, a precedent from each device that has tuned the kernel."""
-        versions = {row.id: row for row in answer_queries.versions(connection, query)}
+        versions = {row.id: row for row in families.one_kernel(connection, query)[0]}
         rows = connection.execute(
             _SEARCHES.where(problems.c.kernel_id.in_(versions), answers.c.config.is_not(None))
         ).all()
@@ -182,14 +190,15 @@ def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
         .join(kernels)
         .where(problems.c.id == problem)
     ).one()
+    [kin] = [f.ids for f in families.named(connection, own.name) if own.kernel_id in f.ids]
     row = connection.execute(
         sa.select(answers, problems.c.kernel_id)
-        .select_from(answers.join(problems).join(kernels))
-        .where(kernels.c.name == own.name, problems.c.shape_key == own.shape_key)
+        .join(problems)
+        .where(problems.c.kernel_id.in_(kin), problems.c.shape_key == own.shape_key)
         .where(problems.c.device == own.device, problems.c.timing == own.timing)
-        .where(sa.or_(answers.c.config.is_not(None), answers.c.baseline.is_not(None)))
+        .where(answers.c.config.is_not(None))
         .order_by(
-            sa.or_(answers.c.confirmed, answers.c.baseline.is_not(None)).desc(),
+            answers.c.confirmed.desc(),
             (problems.c.id == problem).desc(),
             (problems.c.kernel_id == own.kernel_id).desc(),
             answers.c.given_at.desc(),

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tilewright_core.answer import timestamp
 from tilewright_core.audit import Audit, Forecast, summarise
 from tilewright_core.codec import from_data
-from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus
+from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus, tally
 from tilewright_core.trial import Phase, Status
 from tilewright_db import owners, rivals
 from tilewright_db.jobs import ELAPSED_S, SILENT_S, no_such_job
@@ -42,6 +42,9 @@ _FAILURES = (
     .where(measurements.c.status.in_([status for status in Status if status is not Status.OK]))
     .group_by(measurements.c.status)
     .order_by(measurements.c.status)
+)
+_STORED_FAILURES = sa.select(tasks.c.stored_failures).where(
+    tasks.c.job_id == sa.bindparam("job"), tasks.c.stored_failures.is_not(None)
 )
 _STEERED = (
     sa.select(sa.func.count())
@@ -134,12 +137,20 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         priority=job.priority,
         steered=connection.execute(_STEERED, given).scalar_one() if job.model else 0,
         siblings=tuple(job.siblings or ()),
-        failures=tuple(Failures(*row) for row in connection.execute(_FAILURES, given)),
+        failures=_failures(connection, job.id),
         tasks=tuple(
             from_data(TaskStatus, {**task, "best_config": task["best_config"] or {}})
             for task in listed
         ),
     )
+
+
+def _failures(connection: sa.Connection, job: int) -> tuple[Failures, ...]:
+    """Its own, and those among the stored results that it reused."""
+    found = [Failures(*row) for row in connection.execute(_FAILURES, {"job": job})]
+    for stored in connection.scalars(_STORED_FAILURES, {"job": job}):
+        found += [from_data(Failures, one) for one in stored]
+    return tally(found)
 
 
 def _time_left(job: Any, totals: Any, planned: int | None) -> float | None:

@@ -79,6 +79,7 @@ def _results(numbers: list[int], samples: bool) -> sa.Select[Any]:
             (sa.cast(_m.samples_ns, sa.Text) if samples else sa.literal("")).label("samples"),
             *_m["build_s", "check_s", "timing_s", "measured_at"],
             *trials.c["origin", "predicted_ns"],
+            sa.func.coalesce(sa.cast(_m.libraries, sa.Text), "null"),
         )
         .select_from(measurements.outerjoin(trials))
         .where(_m.problem_id.in_(numbers))
@@ -91,16 +92,16 @@ def _fitting(rows: Sequence[Any]) -> int:
     for count, row in enumerate(rows):
         if count == PAGE_ROWS or size > _PAGE_CHARACTERS:
             return count
-        size += len(row[3]) + len(row[6]) + len(row[9])
+        size += len(row[3]) + len(row[6]) + len(row[9]) + len(row[-1])
     return len(rows)
 
 
 def _result(row: Any) -> Result:
-    _, *before, samples, build_s, check_s, timing_s, measured_s, origin, predicted_ns = row
+    _, *before, samples, build_s, check_s, timing_s, measured_s, origin, predicted_ns, used = row
     # A trial also times the reference, of which the model said nothing.
     chosen = (origin or "", predicted_ns) if row[4] == "search" else ("", None)
     samples_ns = tuple(json.loads(samples)) if samples else ()
-    return Result(*before, samples_ns, build_s, check_s, timing_s, measured_s, *chosen)  # type: ignore[call-arg]
+    return Result(*before, samples_ns, build_s, check_s, timing_s, measured_s, *chosen, used)  # type: ignore[call-arg]
 
 
 def _described(

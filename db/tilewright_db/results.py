@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tilewright_core.job import JobRequest
+from tilewright_core.libraries import Libraries, still_there
+from tilewright_core.space import Space
 from tilewright_core.trial import Measurement, Phase, Status
 from tilewright_core.values import Config, Value, canonical, spell, storable
 from tilewright_db.tables import measurements, now, problems
-from tilewright_db.tasks import Context
+from tilewright_db.tasks import Context, Task
 
 MAX_MESSAGE_LENGTH = 4000
 _INSERT = sa.insert(measurements).values(measured_at=now())
@@ -38,6 +40,8 @@ class Entry(NamedTuple):
     trial: int
     taken: Sequence[Measurement]
     paired_ns: float | None = None
+    libraries: Libraries | None = None
+    """Those that it imported. By default, all of the job's."""
 
 
 def append(connection: sa.Connection, context: Context, entries: Sequence[Entry]) -> None:
@@ -59,8 +63,9 @@ def append(connection: sa.Connection, context: Context, entries: Sequence[Entry]
             "timeout_s": context.timeout_s,
             "binary": one.binary or None,
             "reads": one.reads if one.binary else None,
+            "libraries": context.libraries if libraries is None else libraries,
         }
-        for trial, taken, paired_ns in entries
+        for trial, taken, paired_ns, libraries in entries
         for one in taken
     ]
     connection.execute(_INSERT, rows)
@@ -80,18 +85,20 @@ _SAME_BINARY = sa.select(measurements).where(
 )
 
 
-def twin(connection: sa.Connection, problem: int, config: Config, binary: str) -> Any:
+def twin(connection: sa.Connection, context: Context, config: Config, binary: str) -> Any:
     """The measurement of a config with this binary that agrees on every parameter that it read."""
-    for row in connection.execute(_SAME_BINARY, {"problem": problem, "binary": binary}).all():
-        if all(canonical(row.config[name]) == canonical(config.get(name)) for name in row.reads):
+    given = {"problem": context.task.problem_id, "binary": binary}
+    for row in connection.execute(_SAME_BINARY, given).all():
+        if still_there(row.libraries, context.present) and all(
+            canonical(row.config.get(name)) == canonical(config.get(name)) for name in row.reads
+        ):
             return row
     return None
 
 
 def append_twin(connection: sa.Connection, job: int, trial: int, config: Config, of: Any) -> None:
-    shared = {
-        name: getattr(of, name) for name in ("problem_id", "median_ns", "paired_ns", "build_s")
-    }
+    same = ("problem_id", "median_ns", "paired_ns", "build_s", "libraries")
+    shared = {name: getattr(of, name) for name in same}
     own = {"job_id": job, "trial_id": trial, "config": config, "twin_of": of.id, "samples_ns": []}
     message = f"Not timed: it is the same kernel as {spell(of.config)}."
     outcome = {"phase": Phase.SEARCH, "status": Status.OK, "message": message}
@@ -103,6 +110,7 @@ _KNOWN = (
         sa.cast(_m.config, sa.Text).label("config"),
         *_m["phase", "status", "message", "paired_ns", "job_id", "timeout_s", "twin_of"],
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
+        sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
     .where(_m.problem_id == sa.bindparam("problem"), _m.phase.in_([Phase.SEARCH, Phase.CONFIRM]))
     .where(_IS_FRESH)
@@ -110,9 +118,14 @@ _KNOWN = (
 )
 
 
-def known(connection: sa.Connection, problem: int, job: int, request: JobRequest) -> list[Result]:
-    """One result for each config that need not be tried again, oldest first."""
-    rows: Sequence[Any] = connection.execute(_KNOWN, {"problem": problem}).all()
+def known(
+    connection: sa.Connection, task: Task, request: JobRequest, space: Space, present: Libraries
+) -> list[Result]:
+    """One result for each config of the space that need not be tried again, oldest first."""
+    rows: Sequence[Any] = connection.execute(_KNOWN, {"problem": task.problem_id}).all()
+    job, used = task.job_id, {row.libraries for row in rows}
+    same_code = {text for text in used if text and still_there(json.loads(text), present)}
+    rows = [row for row in rows if row.job_id == job or row.libraries in same_code]
     # When nothing has ever worked, the cause is more likely the machine than the configs.
     hopeless = not any(row.status == Status.OK for row in rows if row.job_id != job)
 
@@ -125,8 +138,10 @@ def known(connection: sa.Connection, problem: int, job: int, request: JobRequest
 
     searched: dict[str, Result] = {}
     for row in filter(stands, rows):
-        text, phase, status, message, paired_ns, _, _, twin_of, cost_s = row
+        text, phase, status, message, paired_ns, _, _, twin_of, cost_s, _ = row
         key, config = _config(text)
+        if row.job_id != job and not _allows(space, text):
+            continue
         first = searched.get(key) if phase == Phase.CONFIRM else None
         if first:
             # A config that failed its confirmation cannot be trusted, however it did before.
@@ -145,6 +160,11 @@ def _config(text: str) -> tuple[str, dict[str, Value]]:
     return canonical(config), config
 
 
+@lru_cache(maxsize=20_000)
+def _allows(space: Space, text: str) -> bool:
+    return space.allows(_config(text)[1])
+
+
 def make_stale(connection: sa.Connection, problem: int) -> None:
     """Has every config of the problem measured again when it is next wanted."""
     last = sa.select(sa.func.coalesce(sa.func.max(_m.id), 0)).filter_by(problem_id=problem)
@@ -152,16 +172,13 @@ def make_stale(connection: sa.Connection, problem: int) -> None:
     connection.execute(stale.values(stale_through=last.scalar_subquery()))
 
 
-def dropped_from_confirmation(connection: sa.Connection, problem: int) -> list[str] | None:
-    """The configs that failed the last confirmation; None if a search has found a time since."""
-    newest = connection.execute(
-        sa.select(_m.phase, _m.trial_id)
+def searched_since_confirming(connection: sa.Connection, problem: int) -> bool:
+    """Whether the newest time is a search's."""
+    newest = connection.scalar(
+        sa.select(_m.phase)
         .where(_m.problem_id == problem, _m.phase.in_([Phase.SEARCH, Phase.CONFIRM]))
         .where(_m.status == Status.OK)
         .order_by(_m.id.desc())
         .limit(1)
-    ).first()
-    if newest is None or newest.phase != Phase.CONFIRM:
-        return None
-    failed = sa.select(_m.config).filter_by(problem_id=problem, trial_id=newest.trial_id)
-    return list(map(canonical, connection.scalars(failed.where(_m.status != Status.OK))))
+    )
+    return bool(newest != Phase.CONFIRM)

@@ -2,9 +2,9 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from tilewright_core.answer import Query
 from tilewright_core.codec import from_data
+from tilewright_core.libraries import Libraries, changed
 from tilewright_core.space import Space
 from tilewright_core.sweep import Sweep, Sweeps, Timed
 from tilewright_core.trial import Phase, Status
@@ -27,6 +28,7 @@ _RESULTS = (
         sa.cast(_m.config, sa.Text).label("config"),
         *_m["phase", "status", "message", "trial_id", "median_ns", "paired_ns", "build_s"],
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
+        sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
     .where(_m.problem_id.in_(sa.bindparam("ids", expanding=True)))
     .where(_m.phase != Phase.REFERENCE, _m.status != Status.LOST)
@@ -48,8 +50,9 @@ def find(connection: sa.Connection, query: Query, max_results: int | None = None
         described = sa.select(problems, kernels.c.fixed_space).join(kernels)
         about = {p.id: p for p in connection.execute(described.where(problems.c.id.in_(ids)))}
         stored = connection.execute(_WITH_SAMPLES, {"ids": ids})
+        used = {row.problem_id: row.libraries for row in part}
         results = {
-            number: merged(list(group))
+            number: merged(_same_code(group, used[number]))
             for number, group in groupby(stored, lambda row: row.problem_id)
         }
         for row in part:
@@ -58,20 +61,28 @@ def find(connection: sa.Connection, query: Query, max_results: int | None = None
             problem, timed = about[row.problem_id], results.get(row.problem_id, [])
             sweeps.append(_sweep(row, problem, [one for one, _ in timed]))
             size, start = size + 1 + len(timed), start + 1
-    return Sweeps(tuple(sweeps), found.notes, start if start < len(rows) else None)
+    complete = found.complete or not found.notes
+    return Sweeps(tuple(sweeps), found.notes, start if start < len(rows) else None, complete)
+
+
+def _same_code(rows: Iterable[Any], libraries: Libraries | None) -> list[Any]:
+    """Leaves out what was measured with other libraries than an answer's."""
+    differs = cache(lambda text: changed(json.loads(text), libraries or {}))
+    return [row for row in rows if not (libraries and row.libraries and differs(row.libraries))]
 
 
 def _sweep(row: Any, problem: Any, results: list[Timed]) -> Sweep:
+    space = problem.space and from_data(Space, problem.space)
     return Sweep(
         answers.as_answer(row),
         problem.kind,
         problem.arch,
         problem.default_config,
-        problem.space and from_data(Space, problem.space),
+        space,
         problem.fixed_space,
         problem.flops,
         canonical(problem.details or {}),
-        tuple(results),
+        tuple(one for one in results if not space or space.allows(one.config)),
     )
 
 

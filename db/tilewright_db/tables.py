@@ -94,6 +94,8 @@ kernels = sa.Table(
     _needed("bundle", sa.Text),
     _needed("shape_defaults", Json),
     _needed("fixed_space", sa.Boolean),
+    # Hashes of the paths that it has been tuned from, which tell it from others of its name.
+    sa.Column("files", Json),
     sa.Index("kernels_identity", "name", "version", unique=True),
 )
 
@@ -154,6 +156,9 @@ jobs = sa.Table(
     # Time that an interrupted run of the same request had already spent.
     _needed("carried_s", sa.Double, 0.0),
     _needed("model_s", sa.Double, 0.0),
+    # The libraries that its trials have imported, and how its first worker found earlier jobs'.
+    sa.Column("libraries", Json),
+    sa.Column("installed", Json),
     sa.Index("jobs_by_state", "state"),
     sa.Index("jobs_by_key", "key"),
 )
@@ -183,6 +188,10 @@ tasks = sa.Table(
     sa.Column("best_config", Json),
     sa.Column("best_ns", sa.Double),
     sa.Column("default_ns", sa.Double),
+    # Its space and default, if a later job has since given the problem others.
+    sa.Column("described", Json),
+    # The failures among the results that it reused.
+    sa.Column("stored_failures", Json),
     sa.Index("tasks_by_job", "job_id", "state"),
     sa.Index("tasks_by_problem", "problem_id"),
 )
@@ -235,6 +244,7 @@ measurements = sa.Table(
     # The measurement whose time this one shares, since both configs are the same kernel.
     sa.Column("twin_of", Id),
     _needed("measured_at", sa.Double),
+    sa.Column("libraries", Json),
     sa.Index("measurements_by_problem", "problem_id", "phase"),
     sa.Index("measurements_by_job", "job_id", "status"),
 )
@@ -258,4 +268,8 @@ answers = sa.Table(
     _needed("measured_at", sa.Double),
     # When a job last ended on this answer, which is later if the job had nothing new to measure.
     _needed("given_at", sa.Double),
+    # What a confirmed answer rests on: `answers.Evidence`.
+    sa.Column("libraries", Json),
+    sa.Column("compared", Json),
+    sa.Column("space_key", sa.Text),
 )

@@ -8,12 +8,14 @@ import sqlalchemy as sa
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.history import distance
 from tilewright_core.job import JobRequest, TaskState
+from tilewright_core.libraries import Libraries
 from tilewright_core.recheck import Baseline
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
 from tilewright_core.values import Value, digest
 from tilewright_db import bundles
 from tilewright_db.database import insert
+from tilewright_db.jobs import IS_OPEN
 from tilewright_db.tables import jobs, kernels, problems, tasks
 
 _NEIGHBOURS = 12
@@ -60,13 +62,19 @@ def create(
             "fixed_space": description.fixed_space,
         },
     )
+    kernel = connection.execute(sa.select(*kernels.c["id", "files"]).filter_by(**named)).one()
+    if request.file and request.file not in (files := kernel.files or []):
+        connection.execute(
+            sa.update(kernels).filter_by(id=kernel.id).values(files=[*files, request.file])
+        )
     where = {
-        "kernel_id": connection.scalar(sa.select(kernels.c.id).filter_by(**named)),
+        "kernel_id": kernel.id,
         "device": description.target.device,
         "toolchain": description.target.toolchain,
         "timing": description.timing,
     }
     shapes = {digest(shape.space.shape): shape for shape in description.shapes}
+    _keep_spaces_in_use(connection, where, shapes)
     new = insert(connection, problems)
     connection.execute(
         new.on_conflict_do_update(
@@ -106,14 +114,37 @@ def create(
     connection.execute(sa.insert(tasks), rows)
 
 
+def _keep_spaces_in_use(
+    connection: sa.Connection, where: dict[str, Any], shapes: dict[str, ShapeDescription]
+) -> None:
+    """A job under way keeps the space that it was given, where a new one is given another."""
+    in_use = (
+        sa.select(tasks.c.id, *problems.c["shape_key", "space", "default_config", "flops"])
+        .select_from(tasks.join(problems).join(jobs))
+        .where(*(problems.c[name] == value for name, value in where.items()))
+        .where(IS_OPEN, tasks.c.described.is_(None))
+    )
+    for row in connection.execute(in_use).all():
+        if (
+            row.shape_key in shapes
+            and (before := _of_problem(row)).key != shapes[row.shape_key].key
+        ):
+            update(connection, row.id, described=to_data(before))
+
+
 def total_tried(connection: sa.Connection, job: int) -> int:
     """With one trial set aside for the default of each shape that has not begun."""
     tried = sa.case((tasks.c.tried > 0, tasks.c.tried), else_=1)
     return int(connection.scalar(sa.select(sa.func.sum(tried)).where(tasks.c.job_id == job)) or 0)
 
 
-def described(connection: sa.Connection, problem: int) -> ShapeDescription:
-    row = connection.execute(sa.select(problems).filter_by(id=problem)).one()
+def described(connection: sa.Connection, task: Task) -> ShapeDescription:
+    both = sa.select(problems, tasks.c.described).join(tasks).where(tasks.c.id == task.id)
+    row = connection.execute(both).one()
+    return from_data(ShapeDescription, row.described) if row.described else _of_problem(row)
+
+
+def _of_problem(row: Any) -> ShapeDescription:
     return ShapeDescription(from_data(Space, row.space), row.default_config, row.flops)
 
 
@@ -143,10 +174,15 @@ class Context:
     default: dict[str, Value]
     timing: str
     timeout_s: float
+    libraries: Libraries
+    """Those that the job's trials have imported."""
+    present: Libraries
+    """As `jobs.present` gives them."""
 
 
 _CONTEXT = (
-    sa.select(tasks, problems.c.default_config, problems.c.timing, jobs.c.timeout_s)
+    sa.select(tasks, problems.c.default_config, problems.c.timing)
+    .add_columns(*jobs.c["timeout_s", "libraries", "installed"])
     .select_from(tasks.join(problems).join(jobs))
     .where(tasks.c.id == sa.bindparam("task"))
     .with_for_update(of=tasks, key_share=True)
@@ -155,7 +191,12 @@ _CONTEXT = (
 
 def context(connection: sa.Connection, task: int) -> Context:
     row = connection.execute(_CONTEXT, {"task": task}).mappings().one()
-    return Context(from_data(Task, row), row["default_config"], row["timing"], row["timeout_s"])
+    default = row["described"]["default"] if row["described"] else row["default_config"]
+    libraries = row["libraries"] or {}
+    present = (row["installed"] or {}) | libraries
+    return Context(
+        from_data(Task, row), default, row["timing"], row["timeout_s"], libraries, present
+    )
 
 
 _UPDATE = sa.update(tasks).where(tasks.c.id == sa.bindparam("task"))
@@ -163,6 +204,10 @@ _UPDATE = sa.update(tasks).where(tasks.c.id == sa.bindparam("task"))
 
 def update(connection: sa.Connection, task: int, **values: Any) -> None:
     connection.execute(_UPDATE, {"task": task, **values})
+
+
+def end_unanswered(connection: sa.Connection, task: int, message: str) -> None:
+    update(connection, task, state=TaskState.DONE, message=message, best_config=None, best_ns=None)
 
 
 def raise_hopes(connection: sa.Connection, task: Task, gain: float) -> None:

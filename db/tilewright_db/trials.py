@@ -108,7 +108,7 @@ _CLAIM = (
 _LEASE = (
     sa.select(
         *trials.c["id", "attempt", "kind", "configs", "reference", "job_id"],
-        *jobs.c["entry", "bundle", "timeout_s", "compiles"],
+        *jobs.c["entry", "bundle", "timeout_s", "compiles", "libraries", "installed"],
         problems.c.shape,
         kernels.c.version,
     )
@@ -136,10 +136,12 @@ def claim(
 
 def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     shapes: Any = [row.shape]
-    wants_program = False
+    wants_program, libraries = False, (row.installed or {}) | (row.libraries or {})
     if row.kind == TrialKind.DESCRIBE:
         request = connection.scalars(sa.select(jobs.c.request).filter_by(id=row.job_id)).one()
         shapes, wants_program = request["shapes"], bool(request.get("model"))
+        earlier = sa.select(jobs.c.libraries).filter_by(entry=row.entry).distinct()
+        libraries = {name: "" for used in connection.scalars(earlier) for name in used or ()}
     return Lease(
         trial=row.id,
         attempt=row.attempt,
@@ -155,6 +157,7 @@ def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
         compiles=row.compiles,
         job=row.job_id,
         wants_program=wants_program,
+        libraries=libraries,
     )
 
 

@@ -45,7 +45,7 @@ class Bundle(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,7 @@ class JobRequest(_message.Message):
     RETRY_FAILED_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -80,7 +81,8 @@ class JobRequest(_message.Message):
     retry_failed: bool
     priority: int
     model: str
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ...) -> None: ...
+    file: str
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("request", "files", "model")
@@ -495,7 +497,7 @@ class LeaseTrialRequest(_message.Message):
     def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., wait_s: _Optional[float] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job", "wants_program")
+    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job", "wants_program", "libraries")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -510,6 +512,7 @@ class Lease(_message.Message):
     COMPILES_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     WANTS_PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
     kind: str
@@ -524,7 +527,8 @@ class Lease(_message.Message):
     compiles: bool
     job: int
     wants_program: bool
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ..., wants_program: bool = ...) -> None: ...
+    libraries: Values
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ..., wants_program: bool = ..., libraries: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class LeaseTrialResponse(_message.Message):
     __slots__ = ("lease",)
@@ -621,7 +625,7 @@ class ShapeDescription(_message.Message):
     def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles")
+    __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles", "installed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_KINDS_FIELD_NUMBER: _ClassVar[int]
@@ -631,6 +635,7 @@ class Description(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     FIXED_SPACE_FIELD_NUMBER: _ClassVar[int]
     COMPILES_FIELD_NUMBER: _ClassVar[int]
+    INSTALLED_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     device_kinds: _containers.RepeatedScalarFieldContainer[str]
@@ -640,21 +645,24 @@ class Description(_message.Message):
     target: Target
     fixed_space: bool
     compiles: bool
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., timing: _Optional[str] = ..., shape_defaults: _Optional[_Union[Values, _Mapping]] = ..., shapes: _Optional[_Iterable[_Union[ShapeDescription, _Mapping]]] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., fixed_space: bool = ..., compiles: bool = ...) -> None: ...
+    installed: Values
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., timing: _Optional[str] = ..., shape_defaults: _Optional[_Union[Values, _Mapping]] = ..., shapes: _Optional[_Iterable[_Union[ShapeDescription, _Mapping]]] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., fixed_space: bool = ..., compiles: bool = ..., installed: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("trial", "attempt", "measurements", "description", "error")
+    __slots__ = ("trial", "attempt", "measurements", "description", "error", "libraries")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     MEASUREMENTS_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
     measurements: _containers.RepeatedCompositeFieldContainer[Measurement]
     description: Description
     error: str
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., measurements: _Optional[_Iterable[_Union[Measurement, _Mapping]]] = ..., description: _Optional[_Union[Description, _Mapping]] = ..., error: _Optional[str] = ...) -> None: ...
+    libraries: Values
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., measurements: _Optional[_Iterable[_Union[Measurement, _Mapping]]] = ..., description: _Optional[_Union[Description, _Mapping]] = ..., error: _Optional[str] = ..., libraries: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class ReportTrialResponse(_message.Message):
     __slots__ = ("receipt",)
@@ -735,14 +743,16 @@ class Sweep(_message.Message):
     def __init__(self, answer: _Optional[_Union[Answer, _Mapping]] = ..., kind: _Optional[str] = ..., arch: _Optional[str] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., fixed_space: bool = ..., flops: _Optional[float] = ..., details_json: _Optional[str] = ..., results: _Optional[_Iterable[_Union[Timed, _Mapping]]] = ...) -> None: ...
 
 class Sweeps(_message.Message):
-    __slots__ = ("sweeps", "notes", "next_offset")
+    __slots__ = ("sweeps", "notes", "next_offset", "complete")
     SWEEPS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    COMPLETE_FIELD_NUMBER: _ClassVar[int]
     sweeps: _containers.RepeatedCompositeFieldContainer[Sweep]
     notes: _containers.RepeatedScalarFieldContainer[str]
     next_offset: int
-    def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ...) -> None: ...
+    complete: bool
+    def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ..., complete: bool = ...) -> None: ...
 
 class RecordQuery(_message.Message):
     __slots__ = ("query", "samples", "page")
@@ -755,7 +765,7 @@ class RecordQuery(_message.Message):
     def __init__(self, query: _Optional[_Union[Query, _Mapping]] = ..., samples: bool = ..., page: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("id", "job", "config_json", "phase", "status", "message", "median_ns", "paired_ns", "samples_ns", "build_s", "check_s", "timing_s", "measured_s", "origin", "predicted_ns")
+    __slots__ = ("id", "job", "config_json", "phase", "status", "message", "median_ns", "paired_ns", "samples_ns", "build_s", "check_s", "timing_s", "measured_s", "origin", "predicted_ns", "libraries_json")
     ID_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -771,6 +781,7 @@ class Result(_message.Message):
     MEASURED_S_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_NS_FIELD_NUMBER: _ClassVar[int]
+    LIBRARIES_JSON_FIELD_NUMBER: _ClassVar[int]
     id: int
     job: int
     config_json: str
@@ -786,7 +797,8 @@ class Result(_message.Message):
     measured_s: float
     origin: str
     predicted_ns: float
-    def __init__(self, id: _Optional[int] = ..., job: _Optional[int] = ..., config_json: _Optional[str] = ..., phase: _Optional[str] = ..., status: _Optional[str] = ..., message: _Optional[str] = ..., median_ns: _Optional[float] = ..., paired_ns: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., check_s: _Optional[float] = ..., timing_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., origin: _Optional[str] = ..., predicted_ns: _Optional[float] = ...) -> None: ...
+    libraries_json: str
+    def __init__(self, id: _Optional[int] = ..., job: _Optional[int] = ..., config_json: _Optional[str] = ..., phase: _Optional[str] = ..., status: _Optional[str] = ..., message: _Optional[str] = ..., median_ns: _Optional[float] = ..., paired_ns: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., check_s: _Optional[float] = ..., timing_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., origin: _Optional[str] = ..., predicted_ns: _Optional[float] = ..., libraries_json: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
     __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from tilewright_core import recheck, stats
+from tilewright_core import libraries, stats
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, TaskState
 from tilewright_core.target import key_of
@@ -19,14 +19,14 @@ from tilewright_core.trial import (
 )
 from tilewright_core.values import canonical, storable
 from tilewright_db import answers, jobs, results, tasks, trials
-from tilewright_db.tasks import Context, Task
+from tilewright_db.tasks import Context
 from tilewright_db.trials import Trial
-from tilewright_server.caveats import default_failed
+from tilewright_server.confirmations import file_confirmation
 
 _SURPRISE = 0.98
 _LOST = f"Its worker was lost {trials.MAX_ATTEMPTS} times."
 
-_Searched = tuple[Trial, tuple[Measurement, ...]]
+_Searched = tuple[Trial, tuple[Measurement, ...], libraries.Libraries]
 
 
 def file_reports(connection: sa.Connection, reports: Sequence[Report]) -> list[Receipt]:
@@ -38,20 +38,38 @@ def file_reports(connection: sa.Connection, reports: Sequence[Report]) -> list[R
             continue
         if trial.task_id is None:
             _file_description(connection, trial, report)
-        elif report.error:
-            message = storable(report.error)
+        elif error := report.error or _note_libraries(connection, trial.job_id, report):
+            message = storable(error)
             tasks.update(connection, trial.task_id, state=TaskState.FAILED, message=message)
             trials.drop(connection, trial.job_id, task=trial.task_id)
         else:
             _check(trial, report)
             if trial.kind is TrialKind.SEARCH:
-                searched.setdefault(trial.task_id, []).append((trial, report.measurements))
+                searched.setdefault(trial.task_id, []).append(
+                    (trial, report.measurements, report.libraries)
+                )
             else:
                 context = tasks.context(connection, trial.task_id)
-                _file_confirmation(connection, context, trial, report.measurements)
+                file_confirmation(connection, context, trial, report.measurements)
     for task, group in searched.items():
         _file_searches(connection, tasks.context(connection, task), group)
     return [one if isinstance(one, Receipt) else Receipt.ACCEPTED for one in settled]
+
+
+def _note_libraries(connection: sa.Connection, job: int, report: Report) -> str:
+    """Adds the report's libraries to its job's, or says why the two cannot go together."""
+    if not report.libraries:
+        return ""
+    libraries.validate(report.libraries)
+    before = jobs.libraries(connection, job)
+    if names := libraries.changed(before, report.libraries):
+        return (
+            f"The library {names[0]} changed during the job, or differs between its workers. "
+            "Once it is the same on all, run the command again."
+        )
+    if report.libraries.keys() - before.keys():
+        jobs.update(connection, job, libraries=before | report.libraries)
+    return ""
 
 
 def _check(trial: Trial, report: Report) -> None:
@@ -68,7 +86,7 @@ def file_loss(connection: sa.Connection, trial: Trial) -> None:
         jobs.finish(connection, trial.job_id, JobState.FAILED, f"The kernel was not read. {_LOST}")
     elif trial.kind is TrialKind.SEARCH:
         lost = Measurement(trial.configs[0], Phase.SEARCH, Status.LOST, _LOST)
-        _file_searches(connection, tasks.context(connection, trial.task_id), [(trial, (lost,))])
+        _file_searches(connection, tasks.context(connection, trial.task_id), [(trial, (lost,), {})])
     else:
         message = f"The finalists were not re-timed. {_LOST}"
         tasks.update(connection, trial.task_id, state=TaskState.DONE, message=message)
@@ -87,6 +105,7 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
     else:
         if key_of(description.target) != trial.target_key:
             raise InputError("The description is for another device than the one leased to.")
+        libraries.validate(report.libraries)
         request = jobs.request(connection, trial.job_id)
         if request.model and not all(shape.program for shape in description.shapes):
             reason = (
@@ -94,7 +113,7 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
                 "Give an HLO file or a kernel from tilewright.xla, or leave the model out."
             )
             jobs.finish(connection, trial.job_id, JobState.FAILED, reason)
-        elif jobs.start(connection, trial.job_id, description):
+        elif jobs.start(connection, trial.job_id, description, report.libraries):
             tasks.create(connection, trial.job_id, request, description)
 
 
@@ -109,8 +128,8 @@ def file_twin(connection: sa.Connection, number: int, attempt: int, binary: str)
     trial = trials.held(connection, number, attempt)
     if not trial or trial.kind is not TrialKind.SEARCH or trial.task_id is None:
         return False
-    task = tasks.context(connection, trial.task_id).task
-    twin = results.twin(connection, task.problem_id, trial.configs[0], binary)
+    context = tasks.context(connection, trial.task_id)
+    task, twin = context.task, results.twin(connection, context, trial.configs[0], binary)
     if twin is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
         return False
     results.append_twin(connection, trial.job_id, number, trial.configs[0], twin)
@@ -136,9 +155,11 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
     task, default, entries = context.task, canonical(context.default), []
     best_config, best_ns, default_ns = task.best_config, task.best_ns, task.default_ns
     spent_s, tried = task.spent_s, task.tried + len(group)
-    for trial, taken in group:
+    for trial, taken, imported in group:
         candidate, time_ns = _paired(trial, taken)
-        entries.append(results.Entry(trial.id, taken, time_ns))
+        # A failure may have come before the import that would have explained it.
+        used = imported if time_ns else context.libraries
+        entries.append(results.Entry(trial.id, taken, time_ns, used))
         spent_s += candidate.build_s + candidate.check_s + candidate.timing_s
         if canonical(candidate.config) == default:
             default_ns = time_ns
@@ -162,69 +183,4 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         tasks.raise_hopes(connection, task, 1 - best_ns / task.best_ns)
     if best_ns:
         so_far = stats.Verdict(0, best_ns, default_ns)
-        answers.save(
-            connection, task.problem_id, best_config, context.default, tried, so_far, final=False
-        )
-
-
-def _file_confirmation(
-    connection: sa.Connection, context: Context, trial: Trial, taken: tuple[Measurement, ...]
-) -> None:
-    task = context.task
-    timed = [measurement for measurement in taken if measurement.status is Status.OK]
-    counts = {len(measurement.samples_ns) for measurement in timed}
-    if len(counts) > 1 or any(count % stats.BLOCKS for count in counts):
-        raise InputError(f"Finalists need equally many samples, in {stats.BLOCKS} equal blocks.")
-    if any(measurement.phase is not Phase.CONFIRM for measurement in taken):
-        raise InputError("A confirmation holds only measurements of the confirm phase.")
-    # With no finalist left, the planner picks new ones from the configs that remain.
-    state, upheld = TaskState.DONE if timed else TaskState.SEARCHING, False
-    rechecked = None if task.verdict else task.baseline
-    if rechecked:
-        standing, reason = recheck.judge(rechecked, taken, context.default, context.timing)
-        tasks.update(connection, task.id, verdict=standing, message=reason)
-        upheld, state = standing is recheck.Standing.GOOD, TaskState.DONE
-        if not upheld:
-            state = start_afresh(connection, task, len(taken) - len(timed))
-    results.append(connection, context, [results.Entry(trial.id, taken)])
-    verdict = winner = None
-    if timed:
-        keys, samples = [canonical(m.config) for m in timed], [m.samples_ns for m in timed]
-        default = keys.index(key) if (key := canonical(context.default)) in keys else None
-        verdict = stats.decide(samples, default)
-        if rechecked and upheld:
-            verdict = stats.describe(samples, keys.index(canonical(rechecked.config)), default)
-        winner = timed[verdict.winner].config
-    if timed or rechecked:
-        answers.save(
-            connection,
-            task.problem_id,
-            winner,
-            context.default,
-            task.tried or len(taken),
-            verdict,
-            confirmed=bool(timed),
-            baseline=rechecked,
-        )
-    tasks.update(connection, task.id, state=state)
-    for one in () if rechecked else taken:
-        if one not in timed and canonical(one.config) == canonical(context.default):
-            tasks.update(connection, task.id, message=default_failed(one.status, one.message))
-    if verdict and state is TaskState.DONE:
-        best_ns, default_ns = verdict.median_ns, verdict.default_ns
-        tasks.update(
-            connection, task.id, best_config=winner, best_ns=best_ns, default_ns=default_ns
-        )
-
-
-def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskState:
-    """After a winner has lost, the times found with it are as doubtful. Returns what comes next."""
-    results.make_stale(connection, task.problem_id)
-    request = jobs.request(connection, task.job_id)
-    if not request.retune:
-        return TaskState.DONE
-    # Neither the default nor what has just failed counts against the new trials.
-    planned = request.trial_limit and request.trial_limit + failed + 1
-    nothing = {"best_config": None, "best_ns": None, "default_ns": None}
-    tasks.update(connection, task.id, tried=failed, reused=0, planned=planned, **nothing)
-    return TaskState.SEARCHING
+        answers.save(connection, task.problem_id, best_config, context.default, tried, so_far)

@@ -10,7 +10,7 @@ from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
 from tilewright_core.target import Target
-from tilewright_db import answers, jobs
+from tilewright_db import answers, families, jobs
 
 
 def resolve(
@@ -24,7 +24,7 @@ def resolve(
         raise InputError(f"There is no stored winner of {request.entry} to recheck.")
     served = {target.device for target in live}
     newest = max(stored, key=lambda answer: (answer.device in served, answer.measured_at or ""))
-    [source] = answers.versions(connection, Query(version=newest.kernel_version))[-1:]
+    [source] = families.every_version(connection, Query(version=newest.kernel_version))[-1:]
     timeout_s = request.timeout_s
     if timeout_s == DEFAULT_TIMEOUT_S:  # A winner that needed longer is not broken for that.
         timeout_s = max(timeout_s, jobs.longest_timeout_s(connection, source.name))

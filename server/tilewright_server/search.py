@@ -7,32 +7,34 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import sqlalchemy as sa
+
 from tilewright_core import sampling
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
 from tilewright_core.history import Observation, Source
-from tilewright_core.job import JobRequest, TaskState
+from tilewright_core.incumbent import has_met
+from tilewright_core.job import Failures, JobRequest, TaskState, tally
+from tilewright_core.libraries import still_there
 from tilewright_core.recheck import judge
 from tilewright_core.target import Target, key_of
-from tilewright_core.trial import TrialKind
-from tilewright_core.values import Config, Value, canonical
-from tilewright_db import answers, jobs, memory, results, rivals, tasks, trials
+from tilewright_core.trial import Status, TrialKind
+from tilewright_core.values import Config, Value, canonical, digest, spell
+from tilewright_db import answers, jobs, memory, results, rivals, tasks, trials, winners
 from tilewright_db.database import Database
 from tilewright_db.memory import Memory
 from tilewright_db.results import Result
 from tilewright_db.tasks import Task
 from tilewright_db.trials import Trial
+from tilewright_db.winners import Winners
 from tilewright_model import policy
 from tilewright_model.problem import Prior, Problem
 from tilewright_server.campaign import SMALL_GAIN
 from tilewright_server.caveats import NOT_REACHED, caveat
-from tilewright_server.intake import start_afresh
+from tilewright_server.confirmations import earlier_winners, finalists, start_afresh
 from tilewright_server.priors import Priors
 
 log = logging.getLogger(__name__)
-
-FINALISTS = 5
-"""Search times are a few percent off, so the true best is seldom outside the first five."""
 
 
 @dataclass
@@ -52,13 +54,14 @@ class Search:
     def __post_init__(self) -> None:
         task = self.task
         with self.database.read() as connection:
-            described = tasks.described(connection, task.problem_id)
+            self.described = tasks.described(connection, task)
+            self.space, self.default = self.described.space, self.described.default
+            self.present = jobs.present(connection, task.job_id)
             # Pending comes first: a trial that ends between the reads is then in both, not neither.
             pending = [
                 t for t in trials.unfinished(connection, task.job_id) if t.task_id == task.id
             ]
-            known = results.known(connection, task.problem_id, task.job_id, self.request)
-        self.space, self.default = described.space, described.default
+            known = results.known(connection, task, self.request, self.space, self.present)
         self.known = {result.key: result for result in known}
         self.pending = [c for t in pending for c in t.configs if canonical(c) not in self.known]
 
@@ -98,11 +101,13 @@ class Search:
         elif pool.complete:
             planned = min(planned or len(pool.rows), len(pool.rows))
         best, default = next(iter(self._ranked), None), self._default_result
+        failed = (result for result in self.known.values() if result.status is not Status.OK)
+        failures = tally(Failures(result.status, 1, result.message) for result in failed)
         with self.database.write() as connection:
             if not rivals.take_problem(connection, task):
                 return False
             # The rival may have added results just before it finished.
-            now = results.known(connection, task.problem_id, task.job_id, self.request)
+            now = results.known(connection, task, self.request, self.space, self.present)
             if len(now) == len(self.known):
                 tasks.update(
                     connection,
@@ -116,13 +121,15 @@ class Search:
                     best_config=best and best.config,
                     best_ns=best and best.time_ns,
                     default_ns=default and default.time_ns,
+                    stored_failures=None if self.request.recheck else to_data(failures) or None,
                 )
         return True
 
     def _recheck(self) -> bool:
         with self.database.read() as connection:
             baseline = memory.baseline(connection, self.task.problem_id)
-        wanted = [self.default, baseline.config, *baseline.runners_up] if baseline else []
+            earlier = earlier_winners(winners.of(connection, self.task.problem_id), self.described)
+        wanted = [self.default, baseline.config, *baseline.runners_up, *earlier] if baseline else []
         configs = {canonical(config): config for config in wanted if self.space.allows(config)}
         if configs:
             trial = self._trial(TrialKind.CONFIRM, list(configs.values()))
@@ -142,7 +149,7 @@ class Search:
         if self.request.cold or self.request.strategy != "model":
             return ()
         with self.database.read() as connection:
-            return self.memory.around(connection, self.task.problem_id)
+            return self.memory.around(connection, self.task.problem_id, self.present)
 
     def _prior(self) -> Prior | None:
         model = self.request.model
@@ -214,34 +221,38 @@ class Search:
         problem = self.task.problem_id
         message = caveat(self.space, self.default, self.known) or self.task.message
         with self.database.write() as connection:
+            found = winners.of(connection, problem)
             if not self._ranked:
                 answers.save(connection, problem, None, self.default, len(self.known))
-                tasks.update(
-                    connection,
-                    self.task.id,
-                    state=TaskState.DONE,
-                    message=message,
-                    best_config=None,
-                    best_ns=None,
-                )
+                if found.incumbent and self.known:
+                    message += f" The stored winner stays {spell(found.incumbent.config):.300}."
+                tasks.end_unanswered(connection, self.task.id, message)
                 return True
-            standing = answers.confirmed_config(connection, problem)
-            dropped = results.dropped_from_confirmation(connection, problem)
-            # A failure that no longer stands, such as a timeout under a shorter limit, reopens it.
-            working = {result.key: result.config for result in self._ranked}
-            if standing and dropped is not None and not working.keys() & set(dropped):
+            wanted = finalists(found, self.described, self.known, self._ranked)
+            if self._is_confirmed(connection, found, wanted):
                 answers.uphold(connection, problem, len(self.known))
                 tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
                 return True
-        wanted = [self.default, standing, *(result.config for result in self._ranked[:FINALISTS])]
-        if standing and canonical(standing) not in self.known:  # It won a recheck.
-            working[canonical(standing)] = standing
-        finalists = [
-            working[key] for key in dict.fromkeys(map(canonical, wanted)) if key in working
-        ]
-        confirmation = self._trial(TrialKind.CONFIRM, finalists)
+        confirmation = self._trial(TrialKind.CONFIRM, wanted)
         self._save([confirmation], state=TaskState.CONFIRMING, message=message)
         return True
+
+    def _is_confirmed(
+        self, connection: sa.Connection, found: Winners, wanted: Sequence[Config]
+    ) -> bool:
+        """Whether the problem's answer has already beaten these, with today's code and space."""
+        evidence = answers.evidence_of(connection, self.task.problem_id)
+        if not (evidence and found.own and found.incumbent):
+            return False
+        keys = set(map(digest, wanted))
+        return (
+            evidence.space_key == self.described.key
+            and still_there(evidence.libraries, self.present)
+            and digest(found.own.config) in keys
+            and keys <= set(evidence.compared)
+            and has_met(found.own, found.incumbent)
+            and not results.searched_since_confirming(connection, self.task.problem_id)
+        )
 
     def _trial(self, kind: TrialKind, configs: Sequence[Config], **details: Any) -> Trial:
         listed = tuple(map(dict, configs))

@@ -43,7 +43,7 @@ def everything(store):
     return {n: query(store, f"SELECT * FROM {n} ORDER BY {order.get(n, 1)}") for n in names}
 
 
-def check_it_is_whole_and_tunes(store):
+def check_it_is_whole_and_tunes(store, revision):
     with closing(Coordinator(Database(store))) as coordinator:
         found = coordinator.find(Query("fake")).answers
         assert [(a.config, a.median_ns) for a in found] == [({"x": 2}, 100), ({"x": 2}, 200)]
@@ -56,7 +56,8 @@ def check_it_is_whole_and_tunes(store):
         wider = worker(size=5)
         assert [a.config for a in wider.run(coordinator, request())] == [{"x": 4}] * 2
     searched = [lease.shapes[0]["m"] for lease in wider.leases if lease.kind is TrialKind.SEARCH]
-    assert sorted(searched) == [1] + [2] * 5  # The recheck made the times of m=2 stale.
+    # The recheck made the times of m=2 stale. Before 0004, none said which libraries it ran.
+    assert sorted(searched) == [1] * (5 if revision < "0004" else 1) + [2] * 5
     assert wider.status.id == 4
 
 
@@ -74,7 +75,7 @@ def test_a_saved_store_is_upgraded_whole_and_goes_on_tuning(store, revision):
     for name, rows in filter(lambda pair: pair[1], before.items()):
         assert [{column: row[column] for column in rows[0]} for row in after[name]] == rows
     assert len(after["results"]) > 20
-    check_it_is_whole_and_tunes(store)
+    check_it_is_whole_and_tunes(store, revision)
 
 
 @pytest.mark.parametrize("revision", schema.REVISIONS[1:])
@@ -82,7 +83,7 @@ def test_a_saved_dump_loads_and_goes_on_tuning(store, revision):
     with (SAVED / f"{revision}.jsonl").open("rb") as file, closing(Database(store)) as database:
         loaded = load(database, Reader(file, "saved"))
     assert loaded.added == loaded.rows
-    check_it_is_whole_and_tunes(store)
+    check_it_is_whole_and_tunes(store, revision)
 
 
 def test_several_upgrades_at_once_all_succeed(store):
@@ -97,7 +98,8 @@ def test_several_upgrades_at_once_all_succeed(store):
 
     with mock.patch.object(schema, "revision", look_together), ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: Database(store, upgrade=True).close(), range(3)))
-    assert query(store, "SELECT * FROM results ORDER BY id") == results
+    upgraded = query(store, "SELECT * FROM results ORDER BY id")
+    assert upgraded == [row | {"libraries": None} for row in results]
     assert query(store, f"SELECT * FROM {schema.VERSION_TABLE}") == [
         {"version_num": schema.REVISIONS[-1]}
     ]

@@ -17,8 +17,9 @@ from simulated import Simulated
 from support import query
 from tilewright_core.answer import Query
 from tilewright_core.errors import UnreachableError
+from tilewright_core.space import Space
 from tilewright_core.trial import TrialKind
-from tilewright_db import results, tables
+from tilewright_db import results, tables, tasks
 from tilewright_db.database import Database
 from tilewright_db.store import Store
 from tilewright_db.transfer import cells, dump, freshness, identity, ids
@@ -220,7 +221,9 @@ def test_an_old_time_does_not_overrule_a_newer_one(store, laptop):
     run(store, worker(), request())
     loaded(store, dumped(laptop))
     with opened(store).read() as connection:
-        times = {r.config["x"]: r.time_ns for r in results.known(connection, 1, 0, request())}
+        task = replace(tasks.context(connection, 1).task, job_id=0)
+        known = results.known(connection, task, request(), Space.of({"x": range(5)}), {})
+    times = {result.config["x"]: result.time_ns for result in known}
     assert times == pytest.approx({0: 400, 1: 300, 2: 100, 3: None, 4: 896})
     assert query(store, "SELECT DISTINCT median_ns FROM best_configs") == [{"median_ns": 100}]
 
@@ -252,13 +255,13 @@ def test_which_answer_stands(store, laptop):
         ("confirmed = false", older, True),
         (older, "confirmed = false", False),
         ("source = 'imported'", f"{older}, confirmed = false", True),
-        ("confirmed = false, config = NULL, baseline = '{}'", older, False),
+        ("confirmed = false, config = NULL, baseline = '{}'", older, True),
     ]
     for location, side in ((store, 0), (laptop, 1)):
         edits = [f"SET {case[side]} WHERE problem_id = {i}" for i, case in enumerate(cases, 1)]
         change(location, *(f"UPDATE answers {edit}" for edit in edits))
     change(laptop, "UPDATE answers SET trials = 99")
-    assert loaded(store, dumped(laptop)).answers_replaced == 3
+    assert loaded(store, dumped(laptop)).answers_replaced == 4
     rows = query(store, "SELECT trials FROM answers ORDER BY problem_id")
     assert [row["trials"] == 99 for row in rows] == [case[2] for case in cases]
 

@@ -87,10 +87,12 @@ def test_a_new_identity_learns_from_the_old_and_reuses_no_time(tmp_path, change)
     for cold in (False, True):
         (tmp_path / "b.db").write_bytes((tmp_path / "a.db").read_bytes())
         with closing(Coordinator(Database(tmp_path / "b.db"))) as coordinator:
-            [found[cold]] = worker.run(coordinator, replace(request, trials=6, cold=cold))
+            worker.run(coordinator, replace(request, trials=6, cold=cold))
+        searched = "SELECT min(median_ns) AS ns FROM results WHERE phase = 'search' AND job = 2"
+        found[cold] = query(tmp_path / "b.db", searched)[0]["ns"]
         remembered = query(tmp_path / "b.db", "SELECT 1 FROM trials WHERE origin = 'memory'")
         assert bool(remembered) is not cold and worker.status.reused == 0
-    assert found[False].median_ns <= 3 * first.median_ns < found[True].median_ns
+    assert found[False] <= 3 * first.median_ns < found[True]
 
 
 def test_a_new_shape_learns_from_other_shapes(coordinator):

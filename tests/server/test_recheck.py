@@ -52,7 +52,6 @@ def verdicts(worker):
         (lambda x: 90 if x == 19 else usual(x), "regressed", "A runner-up is now 1.11x", 19),
         (lambda x: usual(x) if x else 50, "regressed", "The default is now", 0),
         (lambda x: None if x in (20, 21) else usual(x), "broken", "It crashed", 19),
-        (lambda x: None, "broken", "It crashed", None),
     ],
 )
 def test_one_confirmation_a_shape_gives_the_verdict(upgraded, now, verdict, words, best):
@@ -60,11 +59,19 @@ def test_one_confirmation_a_shape_gives_the_verdict(upgraded, now, verdict, word
     for _ in range(2):  # A loser stays one until it is tuned again.
         _, answer = worker.run(coordinator, RECHECK)
         assert verdicts(worker) == ["good", verdict] and words in worker.status.tasks[1].message
-        assert answer.toolchain == "cc 2" and answer.config == (
-            (best is not None and {"x": best}) or None
-        )
+        assert answer.toolchain == "cc 2" and answer.config == {"x": best}
         assert [lease.kind for lease in worker.leases[1:]] == [TrialKind.CONFIRM] * 2
         assert all(len(lease.configs) == 5 for lease in worker.leases[1:])
+
+
+@pytest.mark.parametrize("failing", [range(30), (0, 20)])
+def test_nothing_is_decided_where_the_default_fails_too(upgraded, failing):
+    coordinator, worker = upgraded(lambda x: None if x in failing else usual(x))
+    worker.run(coordinator, RECHECK)
+    assert verdicts(worker) == ["good", ""]
+    assert "the default fails too (crash: It crashed.)" in worker.status.tasks[1].message
+    answer = coordinator.find(Query("fake")).answers[1]
+    assert (answer.config, answer.confirmed, answer.toolchain) == ({"x": 20}, True, "cc 1")
 
 
 def test_retune_searches_only_for_the_losers(upgraded):
@@ -109,9 +116,9 @@ def test_a_good_winner_keeps_its_place_and_its_search_still_teaches(upgraded):
 
 
 def test_going_back_to_a_working_toolchain_brings_its_answers_back(upgraded):
-    coordinator, worker = upgraded(lambda x: None)
+    coordinator, worker = upgraded(lambda x: None if x == 20 else usual(x))
     worker.run(coordinator, replace(RECHECK, shapes=({"m": 2},)))
-    assert coordinator.find(Query("fake")).answers[1].config is None
+    assert coordinator.find(Query("fake")).answers[1].config == {"x": 19}
     before = Simulated(lambda _, config: usual(config["x"]), GRID)
     coordinator.lease(before.info, 0)
     before.run(coordinator, JobRequest("fake", ({"m": 2},), strategy="exhaustive"))

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.incumbent import has_met
 from tilewright_core.job import JobState
 from tilewright_db.database import Database, insert
 from tilewright_db.tables import answers, jobs, measurements, problems, tasks, trials
@@ -14,6 +15,7 @@ from tilewright_db.transfer.ids import IDS
 from tilewright_db.transfer.lines import Reader
 from tilewright_db.transfer.staging import STAGED, stage
 from tilewright_db.trials import DROPPED, LEASED, QUEUED
+from tilewright_db.winners import as_winner
 
 _PAGE = 500
 
@@ -127,14 +129,38 @@ def _complete_problems(connection: sa.Connection) -> None:
 
 
 def _replace_answers(connection: sa.Connection) -> int:
-    def standing(answer: Any) -> Any:
-        # A recheck's word counts as a confirmation: an older one must not revive a broken winner.
-        settled = sa.or_(answer.confirmed, answer.baseline.is_not(None))
-        flags = (sa.case((flag, 1), else_=0) for flag in (answer.source == "measured", settled))
-        return sa.tuple_(*flags, answer.measured_at, answer.given_at)
-
     theirs = ids.translated(answers).subquery().c
-    return _overwrite(connection, answers, theirs, standing(theirs) > standing(answers.c))
+
+    def standing(answer: Any) -> Any:
+        flags = (answer.source == "measured", answer.confirmed, answer.config.is_not(None))
+        ranks = (sa.case((flag, 1), else_=0) for flag in flags)
+        return sa.tuple_(*ranks, answer.measured_at, answer.given_at)
+
+    differ = sa.cast(theirs.config, sa.Text) != sa.cast(answers.c.config, sa.Text)
+    contested = sa.and_(theirs.confirmed, answers.c.confirmed, differ)
+    same = theirs.problem_id == answers.c.problem_id
+    ours, others = (
+        connection.execute(sa.select(*side).where(same, contested).order_by(side.problem_id)).all()
+        for side in (answers.c, theirs)
+    )
+    won = [
+        own.problem_id for own, other in zip(ours, others, strict=True) if _displaces(other, own)
+    ]
+    count = _overwrite(
+        connection, answers, theirs, standing(theirs) > standing(answers.c), contested.is_not(True)
+    )
+    for start in range(0, len(won), _PAGE):
+        count += _overwrite(
+            connection, answers, theirs, answers.c.problem_id.in_(won[start : start + _PAGE])
+        )
+    return count
+
+
+def _displaces(theirs: Any, ours: Any) -> bool:
+    """A winner that was held against the other's stands. Where each was, the newer does."""
+    challenger, incumbent = as_winner(theirs), as_winner(ours)
+    newer = theirs.measured_at > ours.measured_at
+    return has_met(challenger, incumbent) and (newer or not has_met(incumbent, challenger))
 
 
 def _overwrite(connection: sa.Connection, table: sa.Table, theirs: Any, *conditions: Any) -> int:

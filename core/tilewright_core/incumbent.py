@@ -1,0 +1,73 @@
+"""When a confirmed winner, the incumbent, gives way to another config."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tilewright_core import stats
+from tilewright_core.recheck import Baseline
+from tilewright_core.space import Space
+from tilewright_core.trial import Status
+from tilewright_core.values import Config, Value, digest
+
+
+@dataclass(frozen=True)
+class Winner:
+    """A confirmed answer, and what it has been compared with."""
+
+    problem_id: int
+    config: dict[str, Value]
+    is_default: bool
+    default_ns: float | None
+    trials: int
+    baseline: Baseline | None
+    compared: tuple[str, ...] | None
+    """Digests of the configs that it, or a winner that it displaced, has been held against.
+
+    None in an answer from before schema 0004.
+    """
+
+
+def has_met(challenger: Winner, incumbent: Winner) -> bool:
+    if digest(challenger.config) == digest(incumbent.config):
+        return True
+    if challenger.compared is not None:
+        return digest(incumbent.config) in challenger.compared
+    # It did not record its field, which held the default and, in a recheck, the old winner.
+    if incumbent.is_default or (
+        challenger.baseline and challenger.baseline.config == incumbent.config
+    ):
+        return True
+    return incumbent.compared is None and challenger.trials >= incumbent.trials
+
+
+def reigning(winners: Iterable[Winner]) -> Winner | None:
+    """Of one shape's winners on one device, oldest first, the one that none has displaced."""
+    incumbent = None
+    for challenger in winners:
+        if incumbent is None or has_met(challenger, incumbent):
+            incumbent = challenger
+    return incumbent
+
+
+def carried_over(config: Config, space: Space, default: Config) -> dict[str, Value] | None:
+    """An earlier winner in today's space, where a new parameter takes its default, if it fits."""
+    adapted = {name: config.get(name, value) for name, value in default.items()}
+    return adapted if config.keys() & default.keys() and space.allows(adapted) else None
+
+
+def failure_counts(incumbent: Winner, status: Status, default_works: bool) -> bool:
+    """Whether an incumbent's failure is its own. Beside a failing default, it is the set-up's."""
+    if status is Status.LOST:
+        return False
+    needs_default = incumbent.default_ns is not None and not incumbent.is_default
+    return default_works or not needs_default or status is Status.WRONG_RESULT
+
+
+def defended(samples: Sequence[Sequence[float]], default: int | None, held: int) -> stats.Verdict:
+    """As `stats.decide`, but a re-timing that is too noisy to tell leaves `held` the winner."""
+    verdict = stats.decide(samples, default)
+    if held in (verdict.winner, default):
+        return verdict
+    kept = stats.describe(samples, held, default)
+    beaten = (stats.describe(samples, verdict.winner, held).low or 0.0) > 1
+    return verdict if beaten or (kept.speedup or 2.0) <= stats.MIN_SPEEDUP else kept

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, TypeAlias
 
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
@@ -11,6 +12,8 @@ from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.values import Config, Shape, Value, plain
 
 _Parameters = Mapping[str, Iterable[Any]]
+Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
+"""One number, or an entry for each result by its position or key."""
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
 
 
@@ -29,7 +32,7 @@ class Kernel:
     shape_defaults: Shape
     outputs: tuple[int, ...]
     inplace: tuple[int, ...]
-    tolerance: float | None
+    tolerance: Tolerance
     flops: Callable[[Shape], float] | None
     devices: tuple[str, ...]
     """The kinds of device that it runs on, the preferred first."""
@@ -52,7 +55,7 @@ def kernel(
     shape_defaults: Shape | None = None,
     outputs: Sequence[int] = (),
     inplace: Sequence[int] = (),
-    tolerance: float | None = None,
+    tolerance: Tolerance = None,
     flops: Callable[[Shape], float] | None = None,
     device: str | Sequence[str] = "cpu",
     backend: str = "",
@@ -72,8 +75,9 @@ def kernel(
         shape_defaults: Values for shape keys that the user leaves out.
         outputs: Positions of arguments that the kernel overwrites with its result.
         inplace: Positions of arguments that the kernel reads and updates.
-        tolerance: The error allowed, relative to the result's scale. By default half of the
-            digits of the least precise float type must agree.
+        tolerance: The error allowed in each element of a float result, relative to its scale. By
+            default, only what rounding explains. A list or dict gives each result its own, which
+            for an integer result counts steps.
         flops: `fn(shape)` that counts the floating-point operations of one call.
         device: `cpu`, `cuda`, `hip` or `tpu`; a list of them, the preferred first; `gpu`; `any`.
         backend: `jax` for a callable that takes and returns JAX arrays.
@@ -88,8 +92,10 @@ def kernel(
         raise InputError(f"backend={backend!r} is not known; give 'jax', or leave it out.")
     if "tpu" in devices and backend != "jax":
         raise InputError("A kernel for a TPU needs backend='jax'.")
-    if tolerance is not None and not tolerance >= 0:
-        raise InputError(f"tolerance={tolerance!r} must be zero or more.")
+    if not _is_tolerance(tolerance):
+        raise InputError(
+            f"tolerance={tolerance!r:.60} must be zero or more, or a list or dict of such numbers."
+        )
     for label, function in (("inputs", inputs), ("reference", reference)):
         if not callable(function):
             raise InputError(f"{label}= must be a function, not {function!r:.60}.")
@@ -118,6 +124,12 @@ def kernel(
         )
 
     return declare
+
+
+def _is_tolerance(value: object) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(_is_tolerance, value.values() if isinstance(value, Mapping) else value))
+    return value is None or (isinstance(value, Real) and float(value) >= 0)
 
 
 # These are not methods, since whatever a Kernel offers is public.

@@ -91,12 +91,14 @@ def donating(shape, config):
     return run
 
 
-@declare(["exact", "next", "halved"], lambda x: x)
+@declare(["exact", "next", "some_next", "halved"], lambda x: x)
 def rounding(shape, config):
     def run(x):
         if config["mode"] == "next":
             bits = jax.lax.bitcast_convert_type(x, f"uint{8 * x.dtype.itemsize}")
             return jax.lax.bitcast_convert_type(bits + 1, x.dtype)
+        if config["mode"] == "some_next":
+            return x.at[::50].set(rounding(shape, {"mode": "next"})(x[::50]))
         return x if config["mode"] == "exact" else (x.astype("float32") / 2).astype(x.dtype)
 
     return run

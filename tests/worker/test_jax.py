@@ -87,7 +87,12 @@ def test_donating_a_bound_argument_is_explained():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_a_result_may_round_the_other_way_but_not_be_wrong(dtype):
-    check(jax_cases.rounding, "next", dtype=dtype)
+    check(jax_cases.rounding, "some_next", dtype=dtype)
+    if "float8" in dtype:  # There a step up in every element is a bias of 9% or more.
+        with pytest.raises(Fault, match="bias"):
+            check(jax_cases.rounding, "next", dtype=dtype)
+    else:
+        check(jax_cases.rounding, "next", dtype=dtype)
     with pytest.raises(Fault, match="is wrong in"):
         check(jax_cases.rounding, "halved", dtype=dtype)
 

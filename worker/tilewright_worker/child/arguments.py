@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tilewright_worker.child import arrays
+from tilewright_worker.child import aliases, arrays
 
 
 def is_pytree(value: Any) -> bool:
@@ -22,40 +22,60 @@ def each_leaf(change: Callable[[Any], Any], value: Any) -> Any:
     return sys.modules["jax"].tree.map(change, value) if is_pytree(value) else change(value)
 
 
+def leaves_of(value: Any) -> list[Any]:
+    found: list[Any] = []
+
+    def note(leaf: Any) -> Any:
+        found.append(leaf)
+        return leaf
+
+    each_leaf(note, value)
+    return found
+
+
 class Arguments:
     def __init__(
         self, inputs: Sequence[Any], outputs: Sequence[int], other: "Arguments | None" = None
     ) -> None:
         """Takes over those buffers of `other` that suit the array in the same place here."""
-        self.buffers: list[arrays.Buffer | arrays.JaxBuffer] = []
-        self._sources: list[Any] = []
-        self._positions: list[int] = []
         self._originals, self._outputs = inputs, outputs
-        spare = other.buffers if other else []
+        found = [(i, leaf) for i, value in enumerate(inputs) for leaf in leaves_of(value)]
+        self._positions = [i for i, leaf in found if arrays.is_array(leaf)]
+        self._sources = sources = [leaf for _, leaf in found if arrays.is_array(leaf)]
+        self._groups = aliases.groups(sources)
+        self._overlaps: list[tuple[list[int], list[int]]] = [
+            (g, aliases.offsets([sources[i] for i in g])) for g in self._groups
+        ]
+        spare = other.buffers if other and other._overlaps == self._overlaps else []
 
-        def copy(value: Any) -> Any:
-            if not arrays.is_array(value):
-                return value
-            i = len(self.buffers)
-            reuse = i < len(spare) and spare[i].suits(value)
-            kind = arrays.JaxBuffer if arrays.is_jax(value) else arrays.Buffer
-            self.buffers.append(spare[i] if reuse else kind(value))
-            self._sources.append(value)
-            self._positions.append(len(self.given))
-            return self.buffers[i].array
-
-        self.given: list[Any] = []
-        for value in inputs:
-            self.given.append(each_leaf(copy, value))
+        made: dict[int, arrays.Buffer | arrays.JaxBuffer] = {}
+        for group in [*self._groups, *([i] for i in range(len(sources)))]:
+            if group[0] in made:
+                continue
+            members = [sources[i] for i in group]
+            if all(i < len(spare) and spare[i].suits(sources[i]) for i in group):
+                made.update({i: spare[i] for i in group})
+            elif len(group) > 1:
+                made.update(zip(group, aliases.buffers(members), strict=True))
+            else:
+                kind = arrays.JaxBuffer if arrays.is_jax(members[0]) else arrays.Buffer
+                made[group[0]] = kind(members[0])
+        self.buffers: list[arrays.Buffer | arrays.JaxBuffer] = [made[i] for i in sorted(made)]
+        copies = (buffer.array for buffer in self.buffers)
+        self.given: list[Any] = [
+            each_leaf(lambda leaf: next(copies) if arrays.is_array(leaf) else leaf, value)
+            for value in inputs
+        ]
 
     def _inputs(self) -> list[int]:
         return [i for i, position in enumerate(self._positions) if position not in self._outputs]
 
     def load(self) -> None:
-        """Fills the inputs with their values, and the outputs with poison."""
+        """Fills the outputs with poison, and then the inputs, which may overlap them."""
+        for position, buffer in zip(self._positions, self.buffers, strict=True):
+            if position in self._outputs:
+                arrays.poison(buffer.array)
         self.restore(self._inputs())
-        for position in self._outputs:
-            arrays.poison(self.given[position])
 
     def restore(self, changed: Iterable[int]) -> None:
         for i in changed:
@@ -86,9 +106,14 @@ class Arguments:
         return {i for i in self._inputs() if self.buffers[i].differs(self._sources[i])}
 
     def undeclared(self, changed: set[int], written: Sequence[int]) -> set[int]:
-        """The positions of those buffers that are neither `written` nor donated."""
-        kept = (i for i, s in enumerate(self._sources) if i in changed and not arrays.is_jax(s))
-        return {self._positions[i] for i in kept} - set(written)
+        """The positions of those buffers that are not `written`, part of one, or donated."""
+        excused = {i for i, position in enumerate(self._positions) if position in written}
+        excused.update(*(group for group in self._groups if not excused.isdisjoint(group)))
+        return {
+            self._positions[i]
+            for i, source in enumerate(self._sources)
+            if i in changed and i not in excused and not arrays.is_jax(source)
+        }
 
     def overrun(self) -> int | None:
         """The position of an argument that was written just outside of."""

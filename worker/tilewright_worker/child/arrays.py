@@ -1,8 +1,9 @@
 """The few things that the harness does to NumPy arrays, torch tensors and JAX arrays alike."""
 
 import sys
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,20 @@ ALIGNMENT = 64
 """Vector code on a buffer off a cache line's edge runs up to half as slowly again."""
 _FENCE_BYTES = 256
 _FENCE = 0xA5
+INTEGER_POISON = 0x5A
+
+
+class FloatType(NamedTuple):
+    name: str
+    epsilon: float
+    """The gap between 1 and the next number."""
+    tiny: float
+    """The smallest normal number."""
+
+    @property
+    def is_exponent(self) -> bool:
+        """Whether it holds only powers of two, as e8m0 scales do."""
+        return self.epsilon == 1
 
 
 def is_tensor(value: object) -> bool:
@@ -36,11 +51,17 @@ def to_numpy(value: Any) -> NDArray[Any]:
     if not is_tensor(value):
         array = np.asarray(value)
         return array.astype(np.float32) if _is_narrow(array.dtype) else array
-    value = value.detach().cpu()
+    value = _unpacked(value.detach()).cpu().resolve_conj().resolve_neg()
     try:
         return np.asarray(value.numpy())
     except TypeError:  # NumPy has no bfloat16 and no 8-bit floats.
-        return np.asarray(value.float().numpy())
+        return np.asarray((value.cfloat() if value.is_complex() else value.float()).numpy())
+
+
+def _unpacked(tensor: Any) -> Any:
+    """torch cannot compute with pairs of 4-bit floats, so they are handled as bytes."""
+    torch = sys.modules["torch"]
+    return tensor.view(torch.uint8) if tensor.dtype == torch.float4_e2m1fn_x2 else tensor
 
 
 def _is_narrow(dtype: Any) -> bool:
@@ -48,41 +69,82 @@ def _is_narrow(dtype: Any) -> bool:
     return bool(dtype.type.__module__ == "ml_dtypes")
 
 
-def epsilon(value: Any) -> float:
-    """The gap between 1 and the next number of the value's type; 0 for exact types."""
+def float_type(value: Any) -> FloatType | None:
+    """None for exact types."""
     if is_tensor(value):
-        inexact = value.is_floating_point() or value.is_complex()
-        return float(sys.modules["torch"].finfo(value.dtype).eps) if inexact else 0.0
+        inexact = _unpacked(value).is_floating_point() or value.is_complex()
+        return _described(sys.modules["torch"], value.dtype) if inexact else None
+    if isinstance(value, list | tuple) and value and is_array(value[0]):
+        return float_type(value[0])
     dtype = value.dtype if is_jax(value) else np.asarray(value).dtype
     if not isinstance(dtype, np.dtype):  # A random key.
-        return 0.0
+        return None
     if _is_narrow(dtype):
-        with suppress(ValueError):  # Raised for the narrow integers.
-            return float(sys.modules["ml_dtypes"].finfo(dtype).eps)
-    return float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0.0
+        return None if "int" in dtype.name else _described(sys.modules["ml_dtypes"], dtype)
+    return _described(np, dtype) if dtype.kind in "fc" else None
+
+
+@cache
+def _described(library: Any, dtype: Any) -> FloatType:
+    info = library.finfo(dtype)
+    tiny = max(float(info.tiny), sys.float_info.min)
+    return FloatType(str(dtype).removeprefix("torch."), float(info.eps), tiny)
+
+
+def field_names(value: Any) -> tuple[str, ...]:
+    """Those of a structured NumPy array or record. Anything else has none."""
+    return (value.dtype.names or ()) if isinstance(value, np.ndarray | np.void) else ()
+
+
+def fields(array: Any) -> list[Any]:
+    """Views of a structured array's innermost fields, or else the array itself."""
+    return [leaf for name in field_names(array) for leaf in fields(array[name])] or [array]
+
+
+def nudge(value: Any, epsilon: float, rng: np.random.Generator) -> Any:
+    """Moves each float with this epsilon up or down by it, in place where that can be done."""
+    for array in fields(value) if is_array(value) else ():
+        if (kind := float_type(array)) and kind.epsilon == epsilon:
+            signs = np.asarray(2 * rng.integers(2, size=tuple(array.shape), dtype=np.int8) - 1)
+            if is_tensor(array):
+                steps = sys.modules["torch"].from_numpy(signs).to(array.device, array.dtype)
+                assign(array, array.detach() * (1 + epsilon * steps))
+                continue
+            factors = np.asarray(1 + epsilon * signs).astype(array.dtype)
+            if is_jax(array):
+                return sys.modules["jax"].device_put(array * factors, array.format)
+            assign(array, array * factors)
+    return value
 
 
 def assign(target: Any, source: Any) -> None:
     if is_tensor(target):
         # An expanded tensor has one element for a whole dimension, and torch will not fill that.
         once = tuple(slice(None) if stride else slice(1) for stride in target.stride())
-        target.data[once].copy_(source.data[once])
+        _unpacked(target.data)[once].copy_(_unpacked(source.data)[once])
     else:
         np.copyto(target, source)
 
 
 def same(one: Any, other: Any) -> bool:
     if is_tensor(one):
+        one, other = _unpacked(one), _unpacked(other)
         return bool(((one == other) | ((one != one) & (other != other))).all())
-    return np.array_equal(one, other) or np.array_equal(one, other, one.dtype.kind in "fc")
+    return all(
+        np.array_equal(a, b) or bool(((a == b) | ((a != a) & (b != b))).all())
+        for a, b in zip(fields(one), fields(other), strict=True)
+    )
 
 
 def poison(array: Any) -> None:
     """Fills an array with values that no right answer has."""
-    if epsilon(array):
-        array[...] = float("nan")
-    else:
-        array[...] = True if "bool" in str(array.dtype) else 0x5A
+    for field in [_unpacked(array.data)] if is_tensor(array) else fields(array):
+        if float_type(field):
+            field[...] = float("nan")
+        elif is_tensor(field):
+            field[...] = True if "bool" in str(field.dtype) else INTEGER_POISON
+        elif field.dtype.kind != "V" or _is_narrow(field.dtype):
+            field[...] = np.array(INTEGER_POISON).astype(field.dtype)
 
 
 def poison_free_memory(like: Any) -> None:
@@ -130,12 +192,24 @@ class JaxBuffer:
             self.array = self._copy(source)
 
 
+def fenced(size: int) -> tuple[NDArray[np.uint8], list[NDArray[np.uint8]]]:
+    """Aligned bytes on the host, and the fences on either side of them."""
+    raw = np.full(size + 2 * _FENCE_BYTES + ALIGNMENT, _FENCE, dtype=np.uint8)
+    start = _FENCE_BYTES + -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size], [raw[:start], raw[start + size :]]
+
+
 class Buffer:
     """A copy of an array with the same strides. On the host it is aligned, and fenced."""
 
-    def __init__(self, source: Any) -> None:
-        self._fences: list[NDArray[np.uint8]] = []
-        if is_tensor(source):
+    def __init__(
+        self, source: Any, view: Any = None, fences: Sequence[NDArray[np.uint8]] = ()
+    ) -> None:
+        """`view` is where the copy goes, for one that shares its memory with others."""
+        self._fences = fences
+        if view is not None:
+            self.array = view
+        elif is_tensor(source):
             self.array = (
                 sys.modules["torch"]
                 .empty_strided(
@@ -146,11 +220,8 @@ class Buffer:
         else:
             reaches = [(n - 1) * s for n, s in zip(source.shape, source.strides, strict=True) if n]
             below = -sum(reach for reach in reaches if reach < 0)
-            size = sum(map(abs, reaches)) + source.itemsize
-            raw = np.full(size + 2 * _FENCE_BYTES + ALIGNMENT, _FENCE, dtype=np.uint8)
-            start = _FENCE_BYTES + -raw.ctypes.data % ALIGNMENT
-            self.array = np.ndarray(source.shape, source.dtype, raw, start + below, source.strides)
-            self._fences = [raw[:start], raw[start + size :]]
+            memory, self._fences = fenced(sum(map(abs, reaches)) + source.itemsize)
+            self.array = np.ndarray(source.shape, source.dtype, memory, below, source.strides)
         assign(self.array, source)
 
     def suits(self, source: Any) -> bool:

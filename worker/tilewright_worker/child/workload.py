@@ -1,113 +1,93 @@
 """One shape's arguments and right answers, and the check of a config against them."""
 
-import copy
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.trial import Status
 from tilewright_core.values import Shape
 from tilewright_worker.backends import Backend, Call
-from tilewright_worker.child import arrays, compare, trees
-from tilewright_worker.child.arguments import Arguments, each_leaf
-from tilewright_worker.child.blame import on_the_kernel
+from tilewright_worker.child import arrays, cases, compare, rules, trees
+from tilewright_worker.child.arguments import Arguments, leaves_of
+from tilewright_worker.child.cases import Case
 from tilewright_worker.faults import Fault
 
 TIMED = 1
 """The case that is timed."""
 _FEW_ELEMENTS = 32
-_EXTRA_DRAWS = 14
-
-
-@dataclass(frozen=True)
-class _Case:
-    inputs: tuple[Any, ...]
-    tree: tuple[Any, ...]
-    """What the reference returned."""
-    results: tuple[Any, ...]
-    """Its leaves."""
-    expected: tuple[NDArray[Any], ...]
-    bare: bool
-    """Whether the reference returned one value, and not a tuple or a list of results."""
+"""Fewer than this may all fall near zero by chance, and so understate their scale."""
+_DRAWS_FOR_SCALE = 16
+_ENOUGH_ELEMENTS = 256
+"""With fewer than this, a fault of 1% or 2% looks like rounding to 16 bits."""
+_MAX_DRAWS = 64
+_PROBED_DRAWS = 6
+_EXTRA_S = 1.0
+_EXTRA_BYTES = 2**28
 
 
 class Workload:
     """Two cases share their buffers, so a stale or cached result is wrong for one of them."""
 
     def __init__(self, kernel: Kernel, shape: Shape, backend: Backend) -> None:
-        self._kernel, self._shape, self._backend = kernel, shape, backend
+        self._kernel, self._backend = kernel, backend
         self._written = [*kernel.outputs, *kernel.inplace]
         if self._written and kernel.backend == "jax":
             raise InputError(
                 "JAX arrays cannot be written to, so a JAX kernel returns its results and has no "
                 "outputs= or inplace=. To reuse an argument's memory, donate it."
             )
+        draw = partial(cases.draw, kernel, shape, backend)
+        first = draw(0)
         started = time.perf_counter()
-        self._cases = first, second = self._draw(0), self._draw(1)
-        quick = time.perf_counter() - started < 0.2
-        shared = Arguments(first.inputs, kernel.outputs)
-        self._arguments = shared, Arguments(second.inputs, kernel.outputs, shared)
-        self._loaded: int | None = None
-        draws = [first, second]
-        if quick and min(result.size for result in first.expected) < _FEW_ELEMENTS:
-            # A few sums may all fall near zero by chance, and so understate the scale.
-            draws += [self._draw(2 + i) for i in range(_EXTRA_DRAWS)]
-        self._scales = [compare.scale_of(r) for r in zip(*(d.expected for d in draws), strict=True)]
-        coarsest = [arrays.epsilon(buffer.array) for buffer in shared.buffers]
-        self._tolerances = [
-            kernel.tolerance
-            if kernel.tolerance is not None
-            else compare.tolerance_for(arrays.epsilon(result), coarsest)
-            for result in first.results
+        draws = [first, draw(1)]
+        affordable = min(
+            _EXTRA_S / (time.perf_counter() - started), _EXTRA_BYTES / (first.nbytes + 1)
+        )
+        declared = rules.declared(kernel, first)
+        wanted = max(map(_draws_for, declared, (result.size for result in first.expected)))
+        draws += map(draw, range(2, min(wanted, 2 + int(affordable))))
+        if any(len(each.expected) != len(declared) for each in draws):
+            raise InputError("reference() must return as many results for all inputs of a shape.")
+        self._rules = rules.probed(kernel, declared, draws[: _PROBED_DRAWS if wanted > 2 else 1])
+        self._expected = [
+            [self._expect(draws, case, i) for i in range(len(declared))] for case in (0, 1)
         ]
+        self._stacks = {
+            i: compare.stacked([each.expected[i] for each in draws], rule)
+            for i, rule in enumerate(self._rules)
+            if _is_in_doubt(rule, first.expected[i].size)
+            and len({each.expected[i].shape for each in draws}) == 1
+        }
+        self._cases = draws if self._stacks else draws[:2]
+        shared = Arguments(first.inputs, kernel.outputs)
+        self._arguments = shared, Arguments(draws[1].inputs, kernel.outputs, shared)
+        self._functions: WeakKeyDictionary[Call, Callable[..., Any]] = WeakKeyDictionary()
+        self._loaded: int | None = None
+
+    def _expect(self, draws: list[Case], case: int, i: int) -> compare.Expected:
+        want = draws[case].expected[i]
+        others = [each.expected[i] for each in draws if each is not draws[case]]
+        small = want.size < _ENOUGH_ELEMENTS
+        return compare.Expected(want, self._rules[i], others if small else ())
 
     @property
     def nbytes(self) -> int:
         return sum(int(buffer.array.nbytes) for buffer in self._arguments[TIMED].buffers)
 
-    def _draw(self, seed: int) -> _Case:
-        with on_the_kernel("The kernel's inputs()"):
-            made = self._kernel.inputs(self._shape, np.random.default_rng(seed))
-            inputs = each_leaf(self._backend.place, _as_tuple(made))
-        for i in self._written:
-            if i >= len(inputs) or not arrays.is_array(inputs[i]):
-                raise InputError(
-                    f"The kernel writes argument {i}, but inputs() gives no such array."
-                )
-        given = [copy.deepcopy(v) for i, v in enumerate(inputs) if i not in self._kernel.outputs]
-        with on_the_kernel("The kernel's reference()"):
-            returned = self._kernel.reference(*given)
-            tree = _as_tuple(returned)
-            results = tree if self._written else tuple(trees.leaves(tree))
-            expected = tuple(map(arrays.to_numpy, results))
-        if not expected or any(result.dtype.kind in "OSU" for result in expected):
-            raise InputError(
-                "reference() must return a number, an array, or a tuple or dict of them."
-            )
-        if self._written and len(expected) != len(self._written):
-            raise InputError(
-                f"The kernel writes {len(self._written)} of its arguments, "
-                f"but reference() returns {len(expected)} results."
-            )
-        if any(r.size and r.dtype.kind in "fc" and not np.isfinite(r).any() for r in expected):
-            raise InputError("reference() returns only NaN or infinity, so nothing can be checked.")
-        return _Case(inputs, tree, results, expected, tree[0] is returned)
-
     def bind(self, function: Callable[..., Any], case: int) -> Call:
-        arguments = self._arguments[case]
-        if bind := getattr(function, "bind", None):
-            call: Call = bind(*arguments.lasting())
-            return call
-        given = arguments.given
-        # A donated array is replaced in that list, so it is read at each call.
-        return (lambda: function(*given)) if arguments.immutable else partial(function, *given)
+        call = _bound(function, self._arguments[case])
+        if self._stacks:
+            with suppress(TypeError):  # A built-in callable may take no weak reference.
+                self._functions[call] = function
+        return call
 
     def for_timing(self, changes: set[int]) -> Call | None:
         """Loads the timed case, and returns what undoes a call that changes these buffers."""
@@ -120,11 +100,51 @@ class Workload:
     def check(self, call: Call, case: int) -> tuple[float, set[int]]:
         """Runs one case. Returns the call's duration, and the input buffers that it changes."""
         arguments, self._loaded = self._arguments[case], None
+        duration_s, results = self._run(call, arguments, self._cases[case])
+        for (name, result), expected in zip(results, self._expected[case], strict=True):
+            if wrong := expected.mismatch(result):
+                raise Fault(Status.WRONG_RESULT, f"{name} {wrong}.")
+        changes = arguments.changed()
+        wants = self._cases[case].expected
+        unsure = any(
+            not np.array_equal(arrays.to_numpy(results[i][1]).ravel(), wants[i].ravel())
+            for i in self._stacks
+        )
+        if unsure and call in self._functions and duration_s * len(self._cases) < _EXTRA_S:
+            self._check_all_draws(self._functions[call])
+            arguments.load()
+        else:
+            arguments.restore(changes)
+        self._loaded = case
+        return duration_s, changes
+
+    def _check_all_draws(self, function: Callable[..., Any]) -> None:
+        """Judges each small result by its errors over many sets of inputs."""
+        rows: dict[int, list[Any]] = {i: [] for i in self._stacks}
+        for drawn in self._cases:
+            arguments = Arguments(drawn.inputs, self._kernel.outputs, self._arguments[0])
+            _, results = self._run(_bound(function, arguments), arguments, drawn)
+            for i, row in rows.items():
+                got, want = arrays.to_numpy(results[i][1]), drawn.expected[i]
+                if got.size != want.size:
+                    raise Fault(Status.WRONG_RESULT, f"{results[i][0]} changes its size.")
+                row.append(got.reshape(want.shape).copy())
+        for i, stack in self._stacks.items():
+            name, result = results[i]
+            if wrong := stack.compare(np.stack(rows[i]), arrays.float_type(result)):
+                raise Fault(
+                    Status.WRONG_RESULT,
+                    f"{name}, stacked over {len(self._cases)} sets of inputs, {wrong}.",
+                )
+
+    def _run(self, call: Call, arguments: Arguments, drawn: Case) -> tuple[float, trees.Named]:
         arguments.load()
-        if not self._written:
-            on_jax = self._kernel.backend == "jax"
-            for result in self._cases[case].results:
-                (arrays.poison_free_jax_memory if on_jax else arrays.poison_free_memory)(result)
+        if self._kernel.backend == "jax":
+            for result in drawn.results:
+                arrays.poison_free_jax_memory(result)
+        elif not self._written:
+            for result in leaves_of(drawn.tree):
+                arrays.poison_free_memory(result)
         started = time.perf_counter()
         returned = call()
         self._backend.finish(returned)
@@ -137,14 +157,8 @@ class Workload:
             )
         if (position := arguments.overrun()) is not None:
             raise Fault(Status.WRONG_RESULT, f"Wrote outside the bounds of argument {position}.")
-        written = [arguments.given[i] for i in self._written]
-        drawn = self._cases[case]
-        results = trees.named(written) or trees.matched(_returned(returned, drawn), drawn.tree)
-        self._compare(results, drawn.expected)
-        changes = arguments.changed()
-        arguments.restore(changes)
-        self._loaded = case
-        return duration_s, changes
+        written = cases.written_by(self._kernel, arguments.given)
+        return duration_s, trees.matched(written or _returned(returned, drawn), drawn.tree)
 
     def undeclared(self, changes: set[int]) -> set[int]:
         """The positions of the arguments among `changes` that the kernel does not say it writes."""
@@ -154,16 +168,32 @@ class Workload:
             for position in arguments.undeclared(changes, self._written)
         }
 
-    def _compare(self, results: trees.Named, expected: tuple[NDArray[Any], ...]) -> None:
-        for i, (name, result) in enumerate(results):
-            wrong = compare.mismatch(
-                arrays.to_numpy(result), expected[i], self._scales[i], self._tolerances[i]
-            )
-            if wrong:
-                raise Fault(Status.WRONG_RESULT, f"{name} {wrong}.")
+
+def _bound(function: Callable[..., Any], arguments: Arguments) -> Call:
+    if bind := getattr(function, "bind", None):
+        call: Call = bind(*arguments.lasting())
+        return call
+    given = arguments.given
+    # A donated array is replaced in that list, so it is read at each call.
+    return (lambda: function(*given)) if arguments.immutable else partial(function, *given)
 
 
-def _returned(returned: Any, case: _Case) -> list[Any]:
+def _is_in_doubt(rule: compare.Rule, size: int) -> bool:
+    """Whether one set of inputs is too little to tell this result's rounding from a fault."""
+    if not rule.reference or rule.reference.is_exponent or rule.tolerance is not None:
+        return False
+    epsilon = max(rule.precision(kind).epsilon for kind in (None, *rule.stores))
+    return 0 < size < _ENOUGH_ELEMENTS and epsilon > 1e-4
+
+
+def _draws_for(rule: compare.Rule, size: int) -> int:
+    needed = _DRAWS_FOR_SCALE if rule.reference and 0 < size < _FEW_ELEMENTS else 2
+    if _is_in_doubt(rule, size):
+        return max(needed, min(_MAX_DRAWS, math.ceil(2 * _ENOUGH_ELEMENTS / size)))
+    return needed
+
+
+def _returned(returned: Any, case: Case) -> list[Any]:
     if returned is None:
         raise Fault(
             Status.WRONG_RESULT,
@@ -171,14 +201,7 @@ def _returned(returned: Any, case: _Case) -> list[Any]:
             "outputs=[...] or inplace=[...].",
         )
     single, wanted = case.bare and not isinstance(returned, tuple), len(case.tree)
-    got = [returned] if single else list(_as_tuple(returned))
+    got = [returned] if single else list(cases.as_tuple(returned))
     if len(got) != wanted:
         raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {wanted}.")
     return got
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    many = isinstance(value, tuple) or (
-        isinstance(value, list) and any(map(arrays.is_array, value))
-    )
-    return tuple(value) if many else (value,)

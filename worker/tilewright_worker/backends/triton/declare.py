@@ -27,7 +27,7 @@ def kernel(
     shape_defaults: Shape | None = None,
     outputs: Sequence[int] = (),
     inplace: Sequence[int] = (),
-    tolerance: float | None = None,
+    tolerance: core.Tolerance = None,
     flops: Callable[[Shape], float] | None = None,
     max_spill_bytes: int | None = 1024,
     name: str | None = None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright_core.errors import InputError
-from tilewright_core.kernel import Kernel, kernel, with_program
+from tilewright_core.kernel import Kernel, Tolerance, kernel, with_program
 from tilewright_core.space import Space
 from tilewright_core.values import Config, Shape, Value
 from tilewright_worker.backends import require
@@ -24,7 +24,7 @@ def from_function(
     inputs: Callable[[Shape, Any], Any],
     options: Mapping[str, Iterable[Value]] | None = None,
     shape_defaults: Shape | None = None,
-    tolerance: float | None = None,
+    tolerance: Tolerance = None,
     name: str | None = None,
 ) -> Kernel:
     """A kernel that tunes a JAX function's layouts. Bind it to a name at a file's top level.
@@ -35,6 +35,7 @@ def from_function(
         options: XLA compiler options, each with the values to try beside the compiler's own.
         shape_defaults: Values for shape keys that the user leaves out.
         tolerance: How far results may lie from the default program's, relative to their scale.
+            A list or dict gives one to each, by its place among the results' leaves.
         name: The name that results are stored under. By default the function's.
     """
     for label, given in (("The program", function), ("inputs=", inputs)):
@@ -55,7 +56,7 @@ def from_hlo(
     *,
     inputs: Callable[[Shape, Any], Any] | None = None,
     options: Mapping[str, Iterable[Value]] | None = None,
-    tolerance: float | None = None,
+    tolerance: Tolerance = None,
     name: str | None = None,
 ) -> Kernel:
     """A kernel that tunes an HLO file's layouts. It needs no shape.
@@ -66,6 +67,7 @@ def from_hlo(
         inputs: `fn(shape, rng)` that returns the parameters, where random ones will not do.
         options: XLA compiler options, each with the values to try beside the compiler's own.
         tolerance: How far results may lie from the default program's, relative to their scale.
+            A list or dict gives one to each, by its place among the results' leaves.
         name: The name that results are stored under. By default the file's, up to its first dot.
     """
     listed = _listed(options)
@@ -85,7 +87,7 @@ def _declare(
     make: Callable[[type["Tuning"]], "Tuning"],
     scope: dict[str, Any],
     name: str | None,
-    tolerance: float | None,
+    tolerance: Tolerance,
     shape_defaults: Shape | None,
 ) -> Kernel:
     @cache

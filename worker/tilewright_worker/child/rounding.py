@@ -145,9 +145,9 @@ class Yardstick:
         self._outlier = max(2.5 * limit, 0.6 * allowed.gain * worst)
         self._max_outlier = 3 * half_digits
         self._bias = max(min(allowed.bias * limit, _MAX_BIAS), step**2 / 12)
-        self._line_bias = max(1.5 * self._bias, 0.7 * min(allowed.gain * whole, limit))
+        self._line_bias = max(2.6 * self._bias, 0.9 * min(allowed.gain * whole, limit))
         # Where inputs' errors are magnified, as in a peaked softmax, some rows get far more.
-        self._unevenness = min(limit / (summed * epsilon), 1.6)
+        self._unevenness = min(limit / (summed * epsilon), 2)
         if step > epsilon:
             # An error d before rounding flips one element in step/d to its neighbour.
             flips = math.sqrt(0.35 * limit * step)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright import _shape_text as text_form
 from tilewright._io import files, json_stream, summaries
-from tilewright._shape_table import LABELS, Shapes, shapes_in, whole
+from tilewright._shape_table import LABELS, NOTHING, Shapes, shapes_in, whole
 from tilewright_core.errors import InputError
 
 MAX_BYTES = 4 * 2**20
@@ -47,8 +47,14 @@ def _json(file: files.File) -> Iterator[Shapes]:
         for document in cursor.documents():
             with _at(file.name):
                 items += _json_items(document)
+    objects = [item for item in items if isinstance(item, dict) and "shape" not in item]
+    numeric = {key for item in objects for key, v in item.items() if type(v) in (int, float)}
+    numeric = {key for key in numeric if key.lower() not in LABELS}
     for number, item in enumerate(items, 1):
         with _at(f"{file.name}, item {number}"):
+            for key in sorted(numeric & item.keys()) if isinstance(item, dict) else ():
+                if str(item[key]).strip().lower() in NOTHING:
+                    raise InputError(f"{key} has no value.")
             shapes = _json_shape(item)
         yield shapes
 

@@ -16,10 +16,11 @@ from tilewright_core.values import Value
 
 Shapes = list[dict[str, Value]]
 
-LABELS = {"name", "id", "label", "title", "comment", "comments", "note", "notes", "description"}
+LABELS = {"name", "id", "label", "title", "description"}
+LABELS |= {"comment", "comments", "note", "notes", "remark", "remarks"}
 """Columns that are there for people, and are no part of a shape."""
-_WORD_FOR_NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_TUPLE_OR_REMARK = re.compile(r"^[ \t]*\((.*)\),?[ \t]*$|[ \t]+#[ \t].*$", re.M)
+NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_TUPLE_OR_REMARK = re.compile(r"^[ \t]*\((.*,.*)\),?[ \t]*$|[ \t]+#[ \t].*$", re.M)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def shapes_in(name: str, text: str) -> Iterator[Shapes]:
 def _header(name: str, text: str) -> Header | None:
     """The line above the first row of numbers. Three bare columns need none."""
     separator, rows = headers.first_rows(text)
-    start = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
+    start = _first_row([cells for _, cells in rows])
     if start is None:
         if len(rows) > 1:
             raise InputError(f"{name}, line {rows[1][0]}: no row has a number in it.")
@@ -71,6 +72,18 @@ def _header(name: str, text: str) -> Header | None:
         )
     names = iter("mnk")
     return Header(line - 1, [next(names) if cell else "" for cell in cells], separator)
+
+
+def _first_row(rows: list[list[str]]) -> int | None:
+    """A title may hold a number too, but it starts with a word and has a header below it."""
+    data = [i for i, cells in enumerate(rows) if _is_data(cells)]
+    for i in data:
+        if i and i - 1 not in data and len(rows[i - 1]) == len(rows[i]):
+            above = (rows[j] for j in data if j < i)
+            titles = all(cells[0][:1].isalpha() for cells in above)
+            keyed = all(text_form.KEY.fullmatch(cell) for cell in rows[i - 1])
+            return i if titles and keyed else data[0]
+    return data[0] if data else None
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -152,7 +165,7 @@ def _combinations(row: _Row, keys: dict[int, str], numeric: set[int]) -> Shapes:
         cell = row.cells[place]
         if place in row.numbers:
             choices[key] = [row.numbers[place]]
-        elif cell.lower() in _WORD_FOR_NOTHING and (place in numeric or not cell):
+        elif cell.lower() in NOTHING and (place in numeric or not cell):
             if place in numeric:
                 raise InputError(f"{key} has no value.")
         elif numbers.is_joined(cell) and "_" not in cell:

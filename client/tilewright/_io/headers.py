@@ -73,6 +73,7 @@ def first_rows(text: str) -> tuple[str, list[tuple[int, list[str]]]]:
     )
     lines = list(islice(filled, MAX_TITLE_LINES))
     sample = "".join(f"{line[:_SNIFFED_LENGTH]}\n" for _, line in lines[:_SNIFFED_LINES])
+    sample = re.sub(r" *([;|,]) *", r"\1", sample)  # Or the padding is taken for the separator.
     dialect = Sniffer().sniff(sample, delimiters=list(_SEPARATORS)) if sample else None
     separator, rows = (dialect and dialect.delimiter) or "\t", []
     for number, line in lines:

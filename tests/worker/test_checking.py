@@ -1,6 +1,7 @@
 """Which results are right, and what a refusal says."""
 
 import re
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -120,6 +121,8 @@ def test_one_output_may_be_allowed_one_step(pack, tolerance):
     assert "error 2; tolerance 1" in refusal(work, lambda x: quantised(x, 2))
     assert tolerance == 1 or refusal(work, lambda x: quantised(x, factor=1.01))
     assert refusal(workload(vector, quantised), lambda x: quantised(x, -1))
+    one = np.arange(512) == 7
+    assert "a tolerance of 1" in refusal(workload(vector, quantised), lambda x: quantised(x, one))
 
 
 def test_large_integers_are_compared_in_all_their_bits():
@@ -248,7 +251,15 @@ def test_records_are_compared_field_by_field():
         workload(vector, lambda x: np.zeros(3, [("name", "U4"), ("x", "f4")]))
 
 
-@pytest.mark.parametrize("pack", [list, tuple, lambda parts: dict(zip("ab", parts, strict=False))])
+@pytest.mark.parametrize(
+    "pack",
+    [
+        list,
+        tuple,
+        lambda parts: dict(enumerate(parts)),
+        lambda parts: OrderedDict(enumerate(parts)),
+    ],
+)
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("role", ["outputs", "inplace"])
 def test_a_written_argument_may_hold_several_arrays(pack, count, role):

@@ -1,6 +1,7 @@
 """The arguments that a kernel is called with: the harness's own copies of one case's inputs."""
 
 import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,7 +20,15 @@ def each_leaf(change: Callable[[Any], Any], value: Any) -> Any:
         return type(value)(each_leaf(change, item) for item in value)
     if type(value) is dict:
         return {key: each_leaf(change, item) for key, item in value.items()}
-    return sys.modules["jax"].tree.map(change, value) if is_pytree(value) else change(value)
+    if is_pytree(value):
+        return sys.modules["jax"].tree.map(change, value)
+    if isinstance(value, OrderedDict | defaultdict):
+        changed = value.copy()
+        changed.update(each_leaf(change, dict(value)))
+        return changed
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(each_leaf(change, item) for item in value)
+    return change(value)
 
 
 def leaves_of(value: Any) -> list[Any]:

@@ -36,28 +36,31 @@ def likely_cause(
     got: NDArray[Any], want: NDArray[Any], wrong: NDArray[np.bool_] | None, epsilon: float
 ) -> str:
     """`wrong` is None if no elements stand out, and `epsilon` is 0 for an exact result."""
+    box = None if wrong is None else region(wrong)
     if wrong is not None:
-        box = region(wrong)
-        place = box or "part of it"
+        place = "it" if wrong.all() else box or "part of it"
         if np.isnan(got[wrong]).any():
-            return f"{place if not wrong.all() else 'it'} is never written, or NaN arises there"
+            return f"{place} is never written, or NaN arises there"
         if np.isinf(got[wrong]).any():
             return "an overflow, or a division by zero"
+        if not epsilon and len(steps := np.unique((got - want)[got != want])):
+            if len(steps) == 1 and wrong.mean() > 0.5:
+                return f"an offset of {steps[0]:+g}"
+            if np.abs(steps).max() <= 1:
+                return "rounding the other way, which a tolerance of 1 for this result allows"
         if not got[wrong].any():
-            return f"{place if not wrong.all() else 'it'} is left at zero"
-        if box and relative_error(got[~wrong], want[~wrong]) <= 3 * epsilon + 30 * epsilon**1.5:
+            return f"{place} is left at zero"
+        rounding = 1.5 * epsilon if _is_16_bits(epsilon) else 200 * epsilon
+        if box and relative_error(got[~wrong], want[~wrong]) <= rounding:
             return f"a wrong tail, tile or index, since only {box} is off"
-    if not epsilon:
-        steps = np.unique((got - want)[got != want])
-        if len(steps) == 1 and wrong is not None and wrong.mean() > 0.5:
-            return f"an offset of {steps[0]:+g}"
-        if len(steps) and np.abs(steps).max() <= 1:
-            return "rounding the other way, which this result's own tolerance= of 1 would allow"
-    return _from_the_whole(*_ordinary(got, want), epsilon) or (
-        f"a wrong tail, tile or index in {box}"
-        if wrong is not None and box
-        else "terms that are left out, repeated or read from the wrong place"
+    return (
+        _from_the_whole(*_ordinary(got, want), epsilon)
+        or "terms that are left out, repeated or read from the wrong place"
     )
+
+
+def _is_16_bits(epsilon: float) -> bool:
+    return epsilon >= COARSEST_EPSILON / 8
 
 
 def _from_the_whole(got: NDArray[Any], want: NDArray[Any], epsilon: float) -> str | None:
@@ -82,8 +85,8 @@ def _from_the_whole(got: NDArray[Any], want: NDArray[Any], epsilon: float) -> st
         if _norm(errors - errors.mean()) < share:
             return f"an offset of {errors.mean() * unit:+.3g}"
     if epsilon and narrower:
-        return f"operands or sums in {narrower}. If that is intended, declare a tolerance="
-    if size < 20 * epsilon and epsilon >= COARSEST_EPSILON / 8:
+        return f"operands or sums in {narrower}. If that is intended, declare a tolerance"
+    if size < 6 * epsilon and _is_16_bits(epsilon):
         return "a few terms left out, or a long sum accumulated in 16 bits"
     return None
 

@@ -164,7 +164,8 @@ class Expected:
         if got.dtype.kind in "iu" and (got[wrong] == arrays.INTEGER_POISON).all():
             cause = f"{causes.region(wrong) or 'some of it'} is never written"
         else:
-            cause = causes.likely_cause(*np.atleast_1d(_wide(got), _wide(want), wrong), epsilon)
+            wide = np.atleast_1d(_wide(got)), np.atleast_1d(_wide(want))
+            cause = causes.likely_cause(*wide, np.atleast_1d(wrong), epsilon)
         ours, theirs = (
             f"{v:{'d' if v.dtype.kind in 'iu' else '.6g'}}" for v in (got[worst], want[worst])
         )

@@ -23,6 +23,8 @@ COARSEST_EPSILON = 2.0**-7
 _MAX_BIAS = 0.8 * COARSEST_EPSILON
 """Above one bfloat16 step in every element, which is 0.56% on average, and well below 1%."""
 _TILE = 16
+_SHORTEST_LINE = 8
+"""A shorter row or column says too little to be judged apart."""
 
 
 class _Allowance(NamedTuple):
@@ -215,31 +217,31 @@ class Yardstick:
             return None
         signed, lines = self._signed
         products = errors * signed
-        sums = [_line_sums(products, axis) for axis in (0, 1)]
-        energy = [_line_sums(squares, axis) for axis in (0, 1)]
+        sums = [_line_sums(products, line.axis) for line in lines]
+        energy = [_line_sums(squares, line.axis) for line in lines]
         total, sure = float(energy[0].sum()), 4 + 16 / self._count
         slope, doubt = _fit(sums, [line.weights for line in lines], total, 2)
         if abs(slope) > max(self._bias, sure * doubt):
             return Excess("scale", slope, self._bias)
-        plain = [_line_sums(errors, axis) for axis in (0, 1)]
+        plain = [_line_sums(errors, line.axis) for line in lines]
         offset, doubt = _fit(
             plain, [np.full(len(p), errors.size / len(p)) for p in plain], total, 1
         )
         if abs(offset) > max(self._bias, sure * doubt):
             return Excess("offset", offset, self._bias)
-        for axis, line in enumerate(lines):
-            if (usable := line.counts >= 8).sum() < 4:
+        for line, line_sums, line_energy in zip(lines, sums, energy, strict=True):
+            if (usable := line.counts >= _SHORTEST_LINE).sum() < 4:
                 continue
-            slopes = np.where(usable, sums[axis] / line.weights, 0)
-            residue = np.maximum(energy[axis] - slopes * sums[axis], 0)
+            slopes = np.where(usable, line_sums / line.weights, 0)
+            residue = np.maximum(line_energy - slopes * line_sums, 0)
             doubts = (5 + 30 / line.counts) * np.sqrt(line.peaks * residue) / line.weights
             # A line may share one rounded factor, such as a norm. Its peers show how rough.
             peers = (5 + 24 / usable.sum()) * np.quantile(np.abs(slopes[usable]), 0.7)
-            slight = np.maximum(1, np.sqrt(errors.shape[axis] / line.weights) / 8)
+            slight = np.maximum(1, np.sqrt(errors.shape[line.axis] / line.weights) / 8)
             limits = np.maximum(np.maximum(self._line_bias * slight, peers), doubts)
             if (wrong := np.abs(slopes) > limits).any():
                 at = np.argmax(np.abs(slopes) / limits)
-                where = np.broadcast_to(np.expand_dims(wrong, axis), errors.shape)
+                where = np.broadcast_to(np.expand_dims(wrong, line.axis), errors.shape)
                 return Excess("scale", slopes[at], limits[at], self._shaped(where))
         return None
 
@@ -260,19 +262,19 @@ class Yardstick:
         normal = np.abs(self._want) >= self.precision.stored.tiny
         signed = np.where(normal, np.copysign(self._sizes, self._want), 0)
         squares, lines = np.square(signed), []
-        for axis in (0, 1):
+        for axis in _long_axes(squares) or [1]:
             weights = _line_sums(squares, axis) + 1e-30
             counts = weights**2 / (_line_sums(np.square(squares), axis) + 1e-30)
-            lines.append(_Lines(weights, counts, squares.max(axis)))
+            lines.append(_Lines(axis, weights, counts, squares.max(axis)))
         return signed, lines
 
     @cached_property
     def _regions(self) -> list[tuple[tuple[int, int], Array, Array]]:
         """For rows, columns and tiles: their size, their weights and their most squared error."""
         rows, columns = self._want.shape
-        blocks = [(_TILE, _TILE if rows >= 4 else 4 * _TILE)]
-        if min(rows, columns) > 1:
-            blocks = [(1, columns), (rows, 1), *blocks]
+        lines = [(rows, 1), (1, columns)]
+        blocks = [lines[axis] for axis in _long_axes(self._want) if min(rows, columns) > 1]
+        blocks.append((_TILE, _TILE if rows >= 4 else 4 * _TILE))
         squares, regions = np.square(self._sizes), []
         for block in blocks:
             own = _block_sums(squares, *block)
@@ -290,9 +292,16 @@ class Yardstick:
 
 
 class _Lines(NamedTuple):
+    """The rows or the columns: each one's weight, how many elements carry it, and its largest."""
+
+    axis: int
     weights: Array
     counts: Array
     peaks: Array
+
+
+def _long_axes(matrix: Array) -> list[int]:
+    return [axis for axis in (0, 1) if matrix.shape[axis] >= _SHORTEST_LINE]
 
 
 def _floor(squares: Array, pool: Array, tiny: float) -> Array:
@@ -305,7 +314,7 @@ def _floor(squares: Array, pool: Array, tiny: float) -> Array:
         capped = np.minimum(pool, 10 * np.quantile(sample, 0.99))
         typical = max(float(np.mean(np.square(capped), dtype=np.float64)), overall / 1e4)
     floor = np.full((1, 1), max(typical, tiny**2), squares.dtype)
-    axes = [axis for axis in (0, 1) if squares.shape[axis] >= 8 and squares.shape[1 - axis] > 1]
+    axes = _long_axes(squares) if min(squares.shape) > 1 else []
     lines = [squares.mean(axis, keepdims=True) for axis in axes]
     if len(lines) == 2 and overall:
         lines.append(lines[0] / overall * lines[1])
@@ -331,19 +340,16 @@ def _fit(
 
 
 def _line_sums(values: Array, axis: int) -> Array:
-    sums: Array = values.sum(axis).astype(np.float64)
+    sums: Array = np.einsum("ij->i" if axis else "ij->j", values).astype(np.float64)
     return sums
 
 
 def _block_sums(values: Array, height: int, width: int) -> Array:
-    for axis, length in ((0, height), (1, width)):
-        if length >= values.shape[axis]:
-            values = values.sum(axis, keepdims=True)
-        elif length > 1 and axis == 0:
-            even = len(values) // length * length
-            parts = [values[:even].reshape(-1, length, values.shape[1]).sum(1)]
-            rest = [values[even:].sum(0, keepdims=True)] if even < len(values) else []
-            values = np.concatenate(parts + rest)
-        elif length > 1:
-            values = np.add.reduceat(values, np.arange(0, values.shape[1], length), axis)
+    if height > 1:
+        even = len(values) // height * height
+        parts = [np.einsum("ijk->ik", values[:even].reshape(-1, height, values.shape[1]))]
+        rest = [values[even:].sum(0, keepdims=True)] if even < len(values) else []
+        values = np.concatenate(parts + rest)
+    if width > 1:
+        values = np.add.reduceat(values, np.arange(0, values.shape[1], width), 1)
     return values

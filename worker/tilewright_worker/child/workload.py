@@ -16,7 +16,7 @@ from tilewright_core.trial import Status
 from tilewright_core.values import Shape
 from tilewright_worker.backends import Backend, Call
 from tilewright_worker.child import arrays, cases, compare, rules, trees
-from tilewright_worker.child.arguments import Arguments, leaves_of
+from tilewright_worker.child.arguments import Arguments
 from tilewright_worker.child.cases import Case
 from tilewright_worker.faults import Fault
 
@@ -143,7 +143,7 @@ class Workload:
             for result in drawn.results:
                 arrays.poison_free_jax_memory(result)
         elif not self._written:
-            for result in leaves_of(drawn.tree):
+            for result in (*drawn.results, *filter(arrays.field_names, drawn.tree)):
                 arrays.poison_free_memory(result)
         started = time.perf_counter()
         returned = call()

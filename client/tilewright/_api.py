@@ -38,7 +38,7 @@ def tune(
     server: str | None = None,
     ray: bool = True,
     workers: int | None = None,
-    cores: int = 1,
+    cores: int | None = None,
     builders: int | None = None,
 ) -> list[Answer]:
     """Tunes a kernel, as `tilewright tune` does, and returns one answer for each shape.
@@ -64,7 +64,7 @@ def tune(
             `$TILEWRIGHT_SERVER`, unless `db` is given.
         ray: Whether this host's workers run on Ray or as plain processes.
         workers: The most workers to start for each kind of device.
-        cores: How many cores each CPU worker gets.
+        cores: How many cores each CPU worker gets. A kernel that starts threads needs it.
         builders: How many configs are compiled ahead of each device.
 
     Raises:

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from tilewright._connect import chosen_server
+from tilewright_core import clock
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.job import JobState, JobStatus, Submitted
@@ -33,7 +34,7 @@ _STORE_PATIENCE_S = 30.0
 class LocalFleet:
     ray: bool = True
     workers: int | None = None
-    cores: int = 1
+    cores: int | None = None
     builders: int | None = None
 
     def spec(self, address: str, credentials: Credentials, ray_address: str = "") -> FleetSpec:
@@ -60,7 +61,7 @@ class Session:
         create: bool = True,
     ) -> None:
         server = chosen_server(db, server)
-        if server and fleet != LocalFleet(fleet.ray):
+        if server and fleet not in (LocalFleet(fleet.ray), LocalFleet(fleet.ray, cores=1)):
             raise InputError(
                 f"The job goes to the server {server}, so give --workers, --cores and --builders "
                 "to `tilewright workers`. To run it on this host, give --db."
@@ -100,14 +101,14 @@ class Session:
         stack.callback(server.close)
         fleet = Fleet(replace(spec, address=server.address), quiet=True)
         stack.callback(fleet.close)
-        healthy_at = time.monotonic()
+        healthy_at = clock.awake_s()
 
         def check() -> None:
             nonlocal healthy_at
             fleet.check()
             if not (trouble := coordinator.upkeep.trouble):
-                healthy_at = time.monotonic()
-            elif time.monotonic() - healthy_at > _STORE_PATIENCE_S:
+                healthy_at = clock.awake_s()
+            elif clock.awake_s() - healthy_at > _STORE_PATIENCE_S:
                 raise UnreachableError(trouble)
 
         self._check = check
@@ -137,6 +138,12 @@ class Session:
                 with suppress(TilewrightError):
                     self.remote.cancel(submitted.job, interrupt=True)
             raise
+
+    def cores(self, device: str) -> int:
+        """How many cores the workers of a device model time on; 0 if that is no CPU, or unknown."""
+        with suppress(TilewrightError):
+            return next((w.cores for w in self.remote.workers() if w.target.device == device), 0)
+        return 0
 
     def answers(self, job: int) -> Found:
         return patiently(partial(self.remote.find, Query(job=job)), self._check)

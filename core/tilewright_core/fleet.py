@@ -10,7 +10,7 @@ class WorkerStatus:
     name: str
     target: Target
     trouble: str = ""
-    """Why its device is out of service; empty while it works."""
+    """Why it is out of service; empty while it works."""
     job: int | None = None
     """The job of a trial that it holds."""
     builders: int = 0
@@ -19,6 +19,8 @@ class WorkerStatus:
     busy_share: float = 0.0
     """Of the last minute, or of its time here if that is less."""
     silent_s: float = 0.0
+    cores: int = 0
+    """How many it times on; 0 for an accelerator."""
 
 
 @dataclass(frozen=True)

@@ -61,15 +61,16 @@ def describe(samples: Sequence[Sequence[float]], winner: int, default: int | Non
 
 
 def interval(slow: Sequence[float], fast: Sequence[float]) -> tuple[float, float, float]:
-    """How many times faster `fast` is, with a 95% interval.
+    """How many times faster `fast` is, with an interval that holds 95% of repeats of this timing.
 
-    Neighbouring samples share their noise, so the unit of evidence is a block's median.
+    Samples from one process and one set of buffers share their luck, so the unit of evidence is a
+    block's median. A repeat is as uncertain as this timing, which doubles the variance.
     """
     ratios = _log_ratios(slow, fast)
     size = len(ratios) // EVIDENCE_BLOCKS
     blocks = [statistics.median(ratios[i * size : (i + 1) * size]) for i in range(EVIDENCE_BLOCKS)]
     centre = statistics.fmean(blocks)
-    margin = _T_975 * statistics.stdev(blocks) / math.sqrt(EVIDENCE_BLOCKS)
+    margin = _T_975 * statistics.stdev(blocks) * math.sqrt(2 / EVIDENCE_BLOCKS)
     return math.exp(centre), math.exp(centre - margin), math.exp(centre + margin)
 
 

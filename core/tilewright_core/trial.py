@@ -26,6 +26,16 @@ class Status(enum.StrEnum):
     LOST = "lost"
 
 
+class Trouble(enum.StrEnum):
+    """Why a failure is the host's, and not a config's."""
+
+    NONE = ""
+    MISSING = "missing"
+    """A library or a program that the config needs is not there."""
+    SHORTAGE = "shortage"
+    """Disk space, descriptors, processes or the like have run out."""
+
+
 class Phase(enum.StrEnum):
     SEARCH = "search"
     CONFIRM = "confirm"
@@ -56,7 +66,9 @@ class WorkerInfo:
     ahead: bool = False
     """It is a builder's lane, which takes only candidates of kernels that compile."""
     trouble: str = ""
-    """Why its device is out of service; empty while it works."""
+    """Why it is out of service; empty while it works."""
+    cores: int = 0
+    """How many it times on; 0 for an accelerator."""
 
     @property
     def timer(self) -> str:
@@ -177,3 +189,5 @@ class Report:
     """A fault that no config is to blame for, such as a missing compiler."""
     libraries: Libraries = field(default_factory=dict)
     """Those that the trial's processes had imported."""
+    trouble: Trouble = Trouble.NONE
+    """What lies behind its error or its `lost` measurements. Another worker may do better."""

@@ -34,7 +34,7 @@ def plain(value: object, where: str) -> Value:
             raise InputError(f"{where} is longer than {MAX_TEXT_LENGTH} characters.")
         if storable(value) != value:
             raise InputError(f"{where} holds a NUL or bytes that are not UTF-8.")
-        return value
+        return str.__str__(value)  # An enum's own text would be its name.
     raise InputError(f"{where} is {value!r:.60}; use an int, a float, a bool or a string.")
 
 

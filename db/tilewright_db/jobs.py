@@ -47,7 +47,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
-        .add_columns(ELAPSED_S.label("elapsed_s"))
+        .add_columns(ELAPSED_S.label("elapsed_s"), SILENT_S.label("silent_s"))
         .where(jobs.c.key == key)
         .order_by(IS_OPEN.desc(), jobs.c.id.desc())
         .limit(1)
@@ -55,6 +55,11 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     if last and JobState(last.state).is_open and (last.owner == owner or (shared and last.shared)):
         update(connection, last.id, priority=max(last.priority, request.priority))
         return Submitted(last.id, created=False)
+    carried_s = last.elapsed_s if last and last.state == JobState.INTERRUPTED else 0.0
+    unshared = last and JobState(last.state).is_open and not last.shared
+    if last and unshared and not owners.is_alive(last.owner, last.silent_s, shared=False):
+        _interrupt(connection, last.id)  # The same command, run again, takes its place.
+        carried_s = max(0.0, last.elapsed_s - last.silent_s)
     created = connection.execute(
         sa.insert(jobs)
         .values(
@@ -75,7 +80,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
             declined={},
             device_kinds=[],
             submitted_at=now(),
-            carried_s=last.elapsed_s if last and last.state == JobState.INTERRUPTED else 0.0,
+            carried_s=carried_s,
         )
         .returning(jobs.c.id)
     )
@@ -200,11 +205,12 @@ def keep(connection: sa.Connection, owner: str, adopt: bool) -> list[int]:
         .with_for_update(skip_locked=True)
     )
     for job in others.all():
-        if owners.is_alive(job.owner, job.silent_s):
+        if owners.is_alive(job.owner, job.silent_s, job.shared):
             continue
         if not job.shared:
-            update(connection, job.id, state=JobState.INTERRUPTED, finished_at=jobs.c.owner_seen_at)
-            trials.drop(connection, job.id)
+            # A silent command on another host may only be paused. It shows as interrupted anyway.
+            if owners.is_local(job.owner):
+                _interrupt(connection, job.id)
         elif adopt:
             # Time with no coordinator is not time spent on the budget.
             started_at = jobs.c.started_at + job.silent_s
@@ -213,6 +219,19 @@ def keep(connection: sa.Connection, owner: str, adopt: bool) -> list[int]:
         elif job.owner:
             update(connection, job.id, owner="")
     return adopted
+
+
+def _interrupt(connection: sa.Connection, job: int) -> None:
+    update(connection, job, state=JobState.INTERRUPTED, finished_at=jobs.c.owner_seen_at)
+    trials.drop(connection, job)
+
+
+def postpone(connection: sa.Connection, owner: str, paused_s: float) -> None:
+    """Leaves the time for which their owner was paused out of its jobs' budgets."""
+    later = jobs.c.started_at + paused_s
+    started_at = sa.case((later > now(), now()), else_=later)
+    mine = sa.update(jobs).where(IS_OPEN, jobs.c.owner == owner)
+    connection.execute(mine.values(started_at=started_at, owner_seen_at=now()))
 
 
 def release(connection: sa.Connection, owner: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 import uuid
 from functools import cache
 
@@ -25,16 +26,26 @@ def new_owner() -> str:
     return f"{_host()}/{os.getpid()}/{uuid.uuid4().hex[:8]}"
 
 
-def is_alive(owner: str, silent_s: float) -> bool:
-    """On this host a killed owner is noticed at once, so its command can be run again at once."""
-    if not owner or silent_s > OWNER_TIMEOUT_S:
+def is_local(owner: str) -> bool:
+    return owner.startswith(f"{_host()}/")
+
+
+def is_alive(owner: str, silent_s: float, shared: bool) -> bool:
+    """On this host a killed owner is noticed at once, so its command can be run again at once.
+
+    A paused one keeps a job that is not `shared`, since no other coordinator could go on with it.
+    """
+    if not owner:
         return False
-    host, pid, _ = owner.rsplit("/", 2)
-    if host != _host():
-        return True
+    silent = silent_s > OWNER_TIMEOUT_S
+    if not is_local(owner) or (silent and shared):
+        return not silent
     try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(int(owner.rsplit("/", 2)[1]))
+        # One that started after the owner was last seen has only been given the same number.
+        reused = silent and process.create_time() > time.time() - silent_s + 1
+        return not reused and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
     except psutil.AccessDenied:
-        return True
+        return not silent

@@ -104,7 +104,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
     given = {"job": job.id}
     totals = connection.execute(_TOTALS, given).one()
     state, message, elapsed_s = JobState(job.state), job.message, job.elapsed_s
-    if state.is_open and not owners.is_alive(job.owner, job.silent_s):
+    if state.is_open and not owners.is_alive(job.owner, job.silent_s, job.shared):
         elapsed_s = max(0.0, elapsed_s - job.silent_s)
         if job.shared:
             message = "Waiting for a coordinator to take it up."

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from tilewright_core.job import TaskState
+from tilewright_db import owners, trials
 from tilewright_db import tasks as task_queries
-from tilewright_db import trials
-from tilewright_db.jobs import IS_OPEN
+from tilewright_db.jobs import IS_OPEN, SILENT_S
 from tilewright_db.tables import jobs, problems, tasks
 from tilewright_db.tasks import Task
 
@@ -23,6 +23,8 @@ _RIVALS = (
     )
     .where(_mine.c.state == TaskState.WAITING, IS_OPEN, jobs.c.owner != "")
     .where(tasks.c.state.in_([TaskState.SEARCHING, TaskState.CONFIRMING]))
+    # A command that is paused keeps its job, and may never come back to it.
+    .where(sa.or_(jobs.c.shared, SILENT_S <= owners.OWNER_TIMEOUT_S))
 )
 
 

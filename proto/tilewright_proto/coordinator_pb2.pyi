@@ -421,16 +421,18 @@ class Target(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., arch: _Optional[str] = ...) -> None: ...
 
 class WorkerInfo(_message.Message):
-    __slots__ = ("name", "target", "ahead", "trouble")
+    __slots__ = ("name", "target", "ahead", "trouble", "cores")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AHEAD_FIELD_NUMBER: _ClassVar[int]
     TROUBLE_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
     name: str
     target: Target
     ahead: bool
     trouble: str
-    def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., ahead: bool = ..., trouble: _Optional[str] = ...) -> None: ...
+    cores: int
+    def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., ahead: bool = ..., trouble: _Optional[str] = ..., cores: _Optional[int] = ...) -> None: ...
 
 class ListWorkersRequest(_message.Message):
     __slots__ = ("limit", "after")
@@ -441,7 +443,7 @@ class ListWorkersRequest(_message.Message):
     def __init__(self, limit: _Optional[int] = ..., after: _Optional[str] = ...) -> None: ...
 
 class WorkerStatus(_message.Message):
-    __slots__ = ("name", "target", "trouble", "job", "builders", "trials", "busy_share", "silent_s")
+    __slots__ = ("name", "target", "trouble", "job", "builders", "trials", "busy_share", "silent_s", "cores")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     TROUBLE_FIELD_NUMBER: _ClassVar[int]
@@ -450,6 +452,7 @@ class WorkerStatus(_message.Message):
     TRIALS_FIELD_NUMBER: _ClassVar[int]
     BUSY_SHARE_FIELD_NUMBER: _ClassVar[int]
     SILENT_S_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
     name: str
     target: Target
     trouble: str
@@ -458,7 +461,8 @@ class WorkerStatus(_message.Message):
     trials: int
     busy_share: float
     silent_s: float
-    def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., trouble: _Optional[str] = ..., job: _Optional[int] = ..., builders: _Optional[int] = ..., trials: _Optional[int] = ..., busy_share: _Optional[float] = ..., silent_s: _Optional[float] = ...) -> None: ...
+    cores: int
+    def __init__(self, name: _Optional[str] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., trouble: _Optional[str] = ..., job: _Optional[int] = ..., builders: _Optional[int] = ..., trials: _Optional[int] = ..., busy_share: _Optional[float] = ..., silent_s: _Optional[float] = ..., cores: _Optional[int] = ...) -> None: ...
 
 class ListWorkersResponse(_message.Message):
     __slots__ = ("workers",)
@@ -649,20 +653,22 @@ class Description(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., timing: _Optional[str] = ..., shape_defaults: _Optional[_Union[Values, _Mapping]] = ..., shapes: _Optional[_Iterable[_Union[ShapeDescription, _Mapping]]] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., fixed_space: bool = ..., compiles: bool = ..., installed: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("trial", "attempt", "measurements", "description", "error", "libraries")
+    __slots__ = ("trial", "attempt", "measurements", "description", "error", "libraries", "trouble")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     MEASUREMENTS_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     LIBRARIES_FIELD_NUMBER: _ClassVar[int]
+    TROUBLE_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
     measurements: _containers.RepeatedCompositeFieldContainer[Measurement]
     description: Description
     error: str
     libraries: Values
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., measurements: _Optional[_Iterable[_Union[Measurement, _Mapping]]] = ..., description: _Optional[_Union[Description, _Mapping]] = ..., error: _Optional[str] = ..., libraries: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
+    trouble: str
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., measurements: _Optional[_Iterable[_Union[Measurement, _Mapping]]] = ..., description: _Optional[_Union[Description, _Mapping]] = ..., error: _Optional[str] = ..., libraries: _Optional[_Union[Values, _Mapping]] = ..., trouble: _Optional[str] = ...) -> None: ...
 
 class ReportTrialResponse(_message.Message):
     __slots__ = ("receipt",)

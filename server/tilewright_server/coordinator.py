@@ -63,7 +63,7 @@ class Coordinator(Store):
         self._installed_only = installed_only
         self.activity = Activity()
         self.estimates = Estimates(database)
-        self._dispatcher = Dispatcher(database, self._owner, lease_s)
+        self._dispatcher = Dispatcher(database, self._owner, lease_s, self._roster)
         self._planner = Planner(
             database,
             self._owner,
@@ -204,6 +204,9 @@ class Coordinator(Store):
         """It returns only once the report is committed."""
         if report.description:
             report.description.validate()
+        if report.trouble and self._dispatcher.pass_on(report.trial):
+            self.take_back(report.trial, report.attempt)
+            return Receipt.STALE
         receipt = self._file(report)
         self.activity.add("reports", receipt)
         if receipt is Receipt.ACCEPTED:
@@ -255,7 +258,15 @@ class Coordinator(Store):
             job = hold.trial.job_id if hold else None
             found.append(
                 WorkerStatus(
-                    name, worker.target, worker.trouble, job, builders[name], done, share, silent_s
+                    name,
+                    worker.target,
+                    worker.trouble,
+                    job,
+                    builders[name],
+                    done,
+                    share,
+                    silent_s,
+                    worker.cores,
                 )
             )
         return found
@@ -271,8 +282,10 @@ class Coordinator(Store):
 
     def _plan(self) -> None:
         self._to_plan.clear()
-        while not self._stopping.is_set() and not self.upkeep.draining and self._planner.step():
-            pass
+        while not self._stopping.is_set() and not self.upkeep.draining:
+            self.upkeep.catch_up()  # Or a pause would be taken for the end of a budget.
+            if not self._planner.step():
+                break
 
     def _pin(self) -> None:
         if self._cores and hasattr(os, "sched_setaffinity"):

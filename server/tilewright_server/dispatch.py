@@ -11,10 +11,13 @@ from tilewright_db import trials
 from tilewright_db.database import Database
 from tilewright_db.trials import Queued
 from tilewright_server.batching import Batcher
+from tilewright_server.roster import Roster
 from tilewright_server.shares import Shares
 
 _MAX_STREAK = 64
 """A worker may take this many trials of its shape ahead of older ones, so that none starves."""
+_MAX_TROUBLED = 8
+"""A trial that has met trouble on this many workers is taken to meet it on all."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,9 @@ class _Waiter:
 class Dispatcher:
     """Chooses from a copy of the queue. The store has the last word on every claim."""
 
-    def __init__(self, database: Database, owner: str, lease_s: float) -> None:
+    def __init__(self, database: Database, owner: str, lease_s: float, roster: Roster) -> None:
         self._database, self._owner, self._lease_s = database, owner, lease_s
+        self._roster = roster
         self._serve = Batcher(self._serve_all)
         self._lock = threading.Lock()
         """Guards what is below, and is never held while the store is in use."""
@@ -46,6 +50,8 @@ class Dispatcher:
         self._holds: dict[int, Hold] = {}
         self._held_by: dict[str, int] = {}
         self._last: dict[str, tuple[Queued, int]] = {}
+        self._troubled: dict[Queued, set[str]] = {}
+        """The workers whose hosts have failed a trial."""
         self._shares = Shares()
         self._stopped = False
 
@@ -107,6 +113,22 @@ class Dispatcher:
                     del self._held_by[hold.worker]
             return hold
 
+    def pass_on(self, trial: int) -> bool:
+        """Notes that a trial met its host's trouble. Says whether another worker is to try it."""
+        with self._lock:
+            if not (hold := self._holds.get(trial)):
+                return False
+            troubled = self._troubled.setdefault(hold.trial, set())
+            troubled.add(self._roster.timer_of(hold.worker)[0])
+            return len(troubled) < _MAX_TROUBLED and self._is_for_others(hold.trial, troubled)
+
+    def _is_for_others(self, trial: Queued, troubled: set[str]) -> bool:
+        return any(
+            key_of(worker.target) == trial.target_key
+            for worker in self._roster.workers()
+            if not worker.trouble and worker.name not in troubled
+        )
+
     def trial_s(self, job: int) -> float | None:
         return self._shares.trial_s(job)
 
@@ -114,6 +136,7 @@ class Dispatcher:
         """Forgets the jobs that have ended and the workers that have gone."""
         with self._lock:
             self._shares.keep(jobs)
+            self._troubled = {t: names for t, names in self._troubled.items() if t.job_id in jobs}
             self._last = {name: last for name, last in self._last.items() if name in workers}
 
     def _serve_all(self, changed: Sequence[bool]) -> list[None]:
@@ -168,6 +191,9 @@ class Dispatcher:
 
         def fits(trial: Queued) -> bool:
             if worker.ahead and not (trial.compiles and trial.kind == TrialKind.SEARCH):
+                return False
+            troubled = self._troubled.get(trial) if self._troubled else None
+            if troubled and worker.timer in troubled and self._is_for_others(trial, troubled):
                 return False
             return trial.target_key == key
 

@@ -1,9 +1,9 @@
 """The workers that a coordinator has heard from, and why a job may have none."""
 
 import threading
-import time
 from collections.abc import Sequence
 
+from tilewright_core import clock
 from tilewright_core.job import EACH_DEVICE
 from tilewright_core.target import Target, key_of, matching
 from tilewright_core.trial import WorkerInfo
@@ -23,14 +23,14 @@ class Roster:
         """Records a sign of life, and says whether there is anything new in it."""
         with self._lock:
             before = self._seen.get(worker.name, (None,))[0]
-            self._seen[worker.name] = (worker, time.monotonic())
-            self._since.setdefault(worker.name, time.monotonic())
+            self._seen[worker.name] = (worker, clock.awake_s())
+            self._since.setdefault(worker.name, clock.awake_s())
         return before != worker
 
     def ages_s(self, name: str) -> tuple[float, float]:
         """The time since a worker was first heard from, and since it last was."""
         with self._lock:
-            now = time.monotonic()
+            now = clock.awake_s()
             return now - self._since.get(name, now), now - self._seen.get(name, (None, now))[1]
 
     def timer_of(self, name: str) -> tuple[str, bool]:
@@ -40,7 +40,7 @@ class Roster:
 
     def lanes(self) -> list[WorkerInfo]:
         with self._lock:
-            oldest = time.monotonic() - self._silence_s
+            oldest = clock.awake_s() - self._silence_s
             self._seen = {name: seen for name, seen in self._seen.items() if seen[1] > oldest}
             self._since = {name: self._since[name] for name in self._seen}
             return [worker for worker, _ in self._seen.values()]

@@ -1,11 +1,13 @@
 """Keeps a coordinator's hold on its jobs, takes back lost leases, and notices outages."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
 
+from tilewright_core import clock
 from tilewright_core.errors import UnreachableError
 from tilewright_core.trial import Status
 from tilewright_db import jobs, trials
@@ -33,6 +35,7 @@ class Upkeep:
         self._roster, self._dispatcher, self._activity = roster, dispatcher, activity
         self._replan, self._shared = replan, not roster.fixed
         self._kept_at = time.monotonic()
+        self._paused_s, self._catching_up = clock.paused_s(), threading.Lock()
         self._watchers: list[Callable[[bool], None]] = []
         self.draining = False
         self.trouble: str | None = None
@@ -75,10 +78,21 @@ class Upkeep:
 
     def _was_away(self) -> bool:
         """Whether workers may have been unable to renew their leases."""
-        return bool(self.trouble) or time.monotonic() - self._kept_at > self._lease_s / 4
+        late = time.monotonic() - self._kept_at > self._lease_s / 4
+        return bool(self.trouble) or late or clock.paused_s() > self._paused_s
+
+    def catch_up(self) -> None:
+        """After a pause or a suspend, gives the lost time back to leases and to budgets."""
+        with self._catching_up:
+            if (paused_s := clock.paused_s()) > self._paused_s:
+                with self._database.write() as connection:
+                    jobs.postpone(connection, self._owner, paused_s - self._paused_s)
+                    trials.extend(connection, self._owner, self._lease_s / 2)
+                self._paused_s = paused_s
 
     def step(self) -> None:
         try:
+            self.catch_up()
             holds = self._dispatcher.holds()
             with self._database.write() as connection:
                 self.keep_jobs(connection)

@@ -5,6 +5,8 @@ import subprocess
 import time
 from contextlib import suppress
 
+import psutil
+
 import tilewright as tw
 
 CONFIGS = 12
@@ -19,7 +21,8 @@ def winner(shape):
 def _pass_trap(stage, shape, x):
     """If the trap is set, takes it, says who it has caught, and stays until it is let go."""
     folder = os.path.join(os.environ["FAULTS_FOLDER"], "trap")
-    caught = os.path.join(folder, f"caught.{os.getpid()}.{os.getppid()}.{shape['id']}.{x}")
+    worker = psutil.Process(os.getsid(0)).ppid()  # A confirmation runs in forks of the child.
+    caught = os.path.join(folder, f"caught.{os.getpid()}.{worker}.{shape['id']}.{x}")
     if not os.path.exists(trap := os.path.join(folder, stage)):
         return
     # It stands for a compiler, which must not outlive the child either.

@@ -4,19 +4,15 @@ import json
 import os
 import pickle
 import threading
-from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
 
 import tilewright as tw
+from serving import serving
 from support import kernel, query, wait_for
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, TrialKind
-from tilewright_db.database import Database
-from tilewright_proto.credentials import Credentials
-from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
 from tilewright_worker import device_lock, devices, loop
 from tilewright_worker.binaries import Binary, BinaryCache
 from tilewright_worker.child.watched_config import WatchedConfig
@@ -35,25 +31,6 @@ Host.self_test = self_test
 
 def entries(log, stage):
     return [e for e in map(json.loads, log.read_text().splitlines()) if e["stage"] == stage]
-
-
-@contextmanager
-def serving(db, slots, environments):
-    with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
-        workers = [
-            loop.Worker(server.address, Credentials(), slot, f"w{i}", os.environ | environment)
-            for i, (slot, environment) in enumerate(zip(slots, environments, strict=True))
-        ]
-        threads = [threading.Thread(target=worker.run) for worker in workers]
-        for thread in threads:
-            thread.start()
-        wait_for(lambda: len(server.coordinator.workers()) == len(slots))
-        try:
-            yield server
-        finally:
-            for worker, thread in zip(workers, threads, strict=True):
-                worker.stop()
-                thread.join()
 
 
 @pytest.mark.parametrize("flags", [["--no-ray"], []], ids=["processes", "ray"])

@@ -63,7 +63,7 @@ class LocalBuilder:
                     if fault.harmless:
                         raise
                     self.close()
-                    if not used or fault.is_timeout:
+                    if not used or fault.is_timeout or fault.trouble:
                         raise
                 except BaseException:
                     self.close()

@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tilewright_core.errors import InputError
-from tilewright_worker.faults import Abandoned
+from tilewright_worker.faults import Abandoned, HostError
+from tilewright_worker.health import trouble_behind
 
 # Not the user's own temporary folder: everyone on the host must meet at the same files.
 _FOLDER = Path("/tmp/tilewright-locks")
@@ -60,4 +61,6 @@ def _open(path: Path) -> int:
             os.fchmod(descriptor, 0o444)
         return descriptor
     except OSError as error:
-        raise InputError(f"The device lock {path} cannot be opened: {error.strerror}.") from None
+        message = f"The device lock {path} cannot be opened: {error.strerror}."
+        trouble = trouble_behind(error)
+        raise (HostError(message, trouble) if trouble else InputError(message)) from None

@@ -19,14 +19,14 @@ _MAX_BUILDERS = 12
 
 
 def discover(
-    limit: int | None = None, cores_each: int = 1, builders: int | None = None
+    limit: int | None = None, cores_each: int | None = None, builders: int | None = None
 ) -> list[Slot]:
     """A slot for each accelerator and physical core, with at most `limit` of either.
 
     Accelerators share the host's cores for compiling. A CPU worker compiles on its own core, unless
     `builders` is given: then one core times, or `limit` of them, and the others compile.
     """
-    if (limit is not None and limit < 1) or cores_each < 1 or (builders or 0) < 0:
+    if any(n is not None and n < 1 for n in (limit, cores_each)) or (builders or 0) < 0:
         raise InputError("The numbers of workers and of cores must be 1 or more.")
     cpus, found = cpu_slots(cores_each), accelerators.slots()[:limit]
     timing = cpus[: limit or (1 if builders else None)]
@@ -56,20 +56,23 @@ def _with_builders(slots: list[Slot], cores: list[int], each: int) -> list[Slot]
     return [replace(slot, builder_cores=tuple(itertools.islice(turns, each))) for slot in slots]
 
 
-def cpu_slots(cores_each: int = 1) -> list[Slot]:
+def cpu_slots(cores_each: int | None = None) -> list[Slot]:
     allowed = range(os.cpu_count() or 1)
     if hasattr(os, "sched_getaffinity"):
         allowed = sorted(os.sched_getaffinity(0))  # type: ignore[assignment]
     # Two threads of one core slow each other, so only one of them is used.
     cores = sorted({first_sibling(core): core for core in reversed(allowed)}.values())
     cores = cores[: _cpu_quota()]
+    refuses_threads, cores_each = cores_each is None and len(cores) > 1, cores_each or 1
     if cores_each > len(cores):
         raise InputError(f"A worker cannot have {cores_each} cores: this host gives {len(cores)}.")
     name, arch = _cpu_model()
     name += f", {cores_each} cores" if cores_each > 1 else ""
     target = Target("cpu", name, cpu_toolchain(), arch)
     groups = zip(*[iter(cores)] * cores_each, strict=False)
-    return [Slot(f"cpu{group[0]}", target, group) for group in groups]
+    return [
+        Slot(f"cpu{group[0]}", target, group, refuses_threads=refuses_threads) for group in groups
+    ]
 
 
 def memory_bytes() -> int:

@@ -1,31 +1,44 @@
 """The ways in which a step of a trial ends badly."""
 
+import signal
 from functools import partial
 from typing import Any
 
-from tilewright_core.trial import Measurement, Phase, Status
+from tilewright_core.errors import InputError
+from tilewright_core.trial import Lease, Measurement, Phase, Report, Status, Trouble
 from tilewright_core.values import Config, storable
 
 MAX_MESSAGE_LENGTH = 2000
 
 
 class Fault(Exception):
-    """A failure that is put down to a config."""
+    """A config's failure. One with `trouble` is the host's doing, and has the status `lost`."""
 
-    def __init__(self, status: Status, message: str, *, harmless: bool = False) -> None:
-        """A `harmless` fault is surely the config's own, and no damage to the child process."""
-        self.status, self.harmless = status, harmless
+    def __init__(
+        self,
+        status: Status,
+        message: str,
+        *,
+        harmless: bool = False,
+        trouble: Trouble = Trouble.NONE,
+        killed_by: int = 0,
+    ) -> None:
+        """A `harmless` fault surely came of running this config, and did the child no damage."""
+        self.status = Status.LOST if trouble else status
+        self.harmless, self.trouble, self.killed_by = harmless, trouble, killed_by
         self.message = storable(message[:MAX_MESSAGE_LENGTH])
         super().__init__(self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For the way back from a Ray task."""
-        return partial(Fault, harmless=self.harmless), (self.status, self.message)
+        return partial(Fault, self.status, self.message), (), vars(self)
 
     @classmethod
     def of_one_config(cls, error: Exception) -> "Fault":
-        """Once another config works, the declaration and tools are sound, whatever was raised."""
-        return error if isinstance(error, Fault) else cls(Status.COMPILE_ERROR, str(error))
+        """Once another config works, the declaration is sound, whatever was raised."""
+        if isinstance(error, Fault):
+            return error
+        return cls(Status.COMPILE_ERROR, str(error), trouble=trouble_of(error))
 
     @property
     def is_timeout(self) -> bool:
@@ -34,10 +47,12 @@ class Fault(Exception):
     @property
     def from_outside(self) -> bool:
         """Whether a person, or the system short of memory, may have killed the child."""
-        return self.message.startswith("Killed by SIGKILL")
+        return self.killed_by == signal.SIGKILL
 
     def of_a_witness(self) -> "Fault":
         """This fault struck a sound config. The result is that of the config that caused it."""
+        if self.trouble:
+            return self
         return Fault(
             Status.CRASH, f"Broke its process: a sound config then failed ({self.message})"
         )
@@ -51,6 +66,28 @@ class Fault(Exception):
         building = self.status in (Status.INVALID, Status.COMPILE_ERROR)
         build_s, check_s = (spent_s, 0.0) if building else (0.0, spent_s)
         return Measurement(dict(config), phase, self.status, message, (), build_s, check_s)
+
+
+class HostError(InputError):
+    """The kernel cannot be set up or compiled on this host as it is now."""
+
+    def __init__(self, message: str, trouble: Trouble = Trouble.MISSING) -> None:
+        super().__init__(message)
+        self.trouble = trouble
+
+
+class NeedsCores(InputError):
+    """The kernel uses threads, and nobody has said on how many cores to time it."""
+
+
+def trouble_of(error: BaseException) -> Trouble:
+    return error.trouble if isinstance(error, Fault | HostError) else Trouble.NONE
+
+
+def failed(lease: Lease, error: InputError) -> Report:
+    """The report of a trial that failed through no config's fault."""
+    message = storable(str(error)[:MAX_MESSAGE_LENGTH])
+    return Report(lease.trial, lease.attempt, error=message, trouble=trouble_of(error))
 
 
 class Abandoned(Exception):

@@ -2,18 +2,18 @@
 
 import base64
 import threading
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
-from tilewright_core.trial import Lease, Status
+from tilewright_core.trial import Lease, Status, Trouble
 from tilewright_core.values import Config, canonical
 from tilewright_worker.binaries import Binary, BinaryCache
-from tilewright_worker.faults import DeviceFault, Fault
+from tilewright_worker.faults import DeviceFault, Fault, HostError
 from tilewright_worker.slot import Slot
 from tilewright_worker.supervisor import Child
 
@@ -35,8 +35,15 @@ class Session:
     builds: int = 0
     untidy: bool = False
     tested: bool = False
+    load_s: float = 0.0
+    prepare_s: float = 0.0
     resident: dict[str, dict[str, float]] = field(default_factory=dict)
     """The configs that are built and checked, with what that and one sample cost."""
+
+    @property
+    def set_up_s(self) -> float:
+        """What a fresh fork would take to get as far as holding the inputs."""
+        return self.load_s + self.prepare_s
 
 
 class Host:
@@ -71,13 +78,43 @@ class Host:
                 if not used:
                     raise
             except Fault as fault:
+                if fault.trouble:
+                    raise HostError(fault.message, fault.trouble) from None
                 if last or (fault.status is Status.TIMEOUT and not used):
                     raise InputError(f"The kernel's set-up failed. {fault.message}") from None
             self.close()
 
+    def restart(self, lease: Lease) -> None:
+        """Replaces the process in use by a fresh one, which has imported the kernel afresh."""
+        assert self._session
+        timeout_s, child = max(SETUP_TIMEOUT_S, lease.timeout_s), self._session.child
+        try:
+            if child.forks:
+                child.fork(timeout_s)
+            else:
+                found = child.call("slow_imports", timeout_s, "listing its imports")
+                self.close()
+                child = self._spawn(lease, {**self._environment, **found["environment"]})
+                child.fork(timeout_s, found["modules"])
+            started = clock.awake_s()
+            self._load(child, lease, timeout_s).load_s = clock.awake_s() - started
+        except Fault:  # No config was running. The next step starts a child in the usual way.
+            self.close()
+
     def _start(self, lease: Lease, timeout_s: float) -> Session:
+        return self._load(self._spawn(lease, self._environment), lease, timeout_s)
+
+    def _spawn(self, lease: Lease, environment: Mapping[str, str]) -> Child:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
-        child = Child(self._slot, bundle, self._environment, lambda: self.abandoned.is_set())
+        try:
+            child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
+        except OSError as error:
+            raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
+        self._session = Session(child, (lease.bundle, lease.entry))
+        return child
+
+    def _load(self, child: Child, lease: Lease, timeout_s: float) -> Session:
+        bundle = self._fetch(lease.bundle) if lease.bundle else None
         self._session = Session(child, (lease.bundle, lease.entry))
         version = child.call(
             "load",
@@ -87,6 +124,7 @@ class Host:
             entry=lease.entry,
             version=bundle.version(lease.entry) if bundle else "",
             target=to_data(self._slot.target),
+            refuses_threads=self._slot.refuses_threads,
         )
         if lease.version not in ("", version):
             raise InputError(f"Workers have different versions of {lease.entry}; upgrade them all.")
@@ -108,32 +146,36 @@ class Host:
                 self.close()
 
     def compile(self, session: Session, lease: Lease, config: Config) -> Binary:
-        started = time.monotonic()
+        started = clock.awake_s()
         text = session.child.call(
             "compile", lease.timeout_s, "compiling", shape=lease.shapes[0], config=config
         )
         if session.base_bytes is None:
             session.base_bytes = session.child.resident_bytes
-        return Binary(base64.b64decode(text), time.monotonic() - started)
+        return Binary(base64.b64decode(text), clock.awake_s() - started)
 
     def binary(self, session: Session, lease: Lease, config: Config) -> Binary:
         """From a builder or the cache, or else compiled in the timing child."""
         found = self.built.get(canonical(config)) or self.binaries.get(lease, config)
         if isinstance(found, Fault):
-            raise Fault(found.status, found.message, harmless=True)
+            raise Fault(found.status, found.message, harmless=True, trouble=found.trouble)
         if found is None:
             found = self.compile(session, lease, config)
             self.binaries.put(lease, config, found)
         return found
 
     def _test_device(self, session: Session, lease: Lease) -> None:
+        started = clock.awake_s()
         try:
             session.child.call("self_test", max(SETUP_TIMEOUT_S, lease.timeout_s), "being tested")
         except Fault as fault:
             self.close()
+            if fault.trouble:
+                raise HostError(fault.message, fault.trouble) from None
             if not fault.from_outside:
                 raise DeviceFault(f"It failed a known-good kernel. {fault.message}") from None
         session.tested = True
+        session.load_s += clock.awake_s() - started
 
     def prepared(self, lease: Lease) -> Session:
         """A sound child that holds the lease's inputs and expected results."""
@@ -141,10 +183,11 @@ class Host:
         if not (session := self.loaded(lease)).tested:
             self._test_device(session, lease)
         if not self._session or self._session.shape != shape:
+            started = clock.awake_s()
             held = self.set_up(lease, "prepare", "making the inputs", shape=lease.shapes[0])
             assert self._session
             session = self._session
-            session.shape = shape
+            session.shape, session.prepare_s = shape, clock.awake_s() - started
             if session.base_bytes is None or held > MAX_GROWTH_BYTES / 8:
                 session.base_bytes = session.child.resident_bytes + held
         return self._session
@@ -157,12 +200,13 @@ class Host:
             before = session.child.resident_bytes
             binary = self.binary(session, lease, config) if lease.compiles else None
             text = binary and base64.b64encode(binary.content).decode()
-            deadline = time.monotonic() + lease.timeout_s
+            deadline = clock.awake_s() + lease.timeout_s
             costs = session.child.call(
                 "build", lease.timeout_s, "building", config=config, binary=text
             )
+            costs["make_s"] = costs["build_s"]
             costs["build_s"] += binary.build_s if binary else 0.0
-            left_s = deadline - time.monotonic()
+            left_s = deadline - clock.awake_s()
             costs |= session.child.call("check", left_s, "running", config=config)
             session.resident[key] = costs
             if session.builds == 1 and session.base_bytes is not None:

@@ -9,19 +9,21 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeVar
 
+from tilewright_core import clock
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
-from tilewright_core.trial import Lease, Phase, Report, TrialKind, WorkerInfo
-from tilewright_core.values import canonical, storable
+from tilewright_core.trial import Lease, Phase, Report, TrialKind, Trouble, WorkerInfo
+from tilewright_core.values import canonical
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
+from tilewright_worker import health
 from tilewright_worker.binaries import Binary
 from tilewright_worker.builder import LocalBuilder, MakeBuilder
-from tilewright_worker.faults import MAX_MESSAGE_LENGTH, Abandoned, DeviceFault, Fault
+from tilewright_worker.faults import Abandoned, DeviceFault, Fault, HostError, failed
 from tilewright_worker.lane import Lane
 from tilewright_worker.notices import Absence, WorkerLog
 from tilewright_worker.runner import Runner
@@ -37,6 +39,12 @@ _REPLY_S = 0.7
 _IDLE_S = 30.0
 """After this long with no work, a child gives back its memory and its device."""
 _PROBE_S = 10.0
+_TRIES = 3
+"""For a trial that meets the host's trouble, or a pause."""
+_PATIENCE_S = 5.0
+"""How long a trial waits for its host to get well, before the worker goes out of service."""
+_MAX_SHORTAGES = 5
+"""When this many trials in a row run short, the host is unwell in a way that no probe shows."""
 
 
 class Worker:
@@ -60,7 +68,11 @@ class Worker:
         self._turnstile = Turnstile(slot, self._runner.close)
         # The first lane takes any trial. The others only make sense for a kernel that compiles.
         names = [name, *(f"{name}+{i + 1}" for i in range(len(slot.builder_cores)))]
-        self._lanes = [Lane(WorkerInfo(lane, slot.target, ahead=lane != name)) for lane in names]
+        cores = len(slot.cores) if slot.target.kind == "cpu" else 0
+        self._lanes = [
+            Lane(WorkerInfo(lane, slot.target, ahead=lane != name, cores=cores)) for lane in names
+        ]
+        self._shortages = 0
         for lane, core in zip(self._lanes[1:], slot.builder_cores, strict=True):
             lane.builder = make_builder(slot.builder(core), environment, fetch, lane.abandoned)
         if slot.builder_cores:
@@ -140,7 +152,7 @@ class Worker:
                     if idle_s > _IDLE_S:
                         lane.rest()
                     if self._runner.trouble and not info.ahead and idle_s > _PROBE_S:
-                        with self._turnstile.turn(""):
+                        with suppress(InputError, OSError), self._turnstile.turn(""):
                             self._runner.probe()
                         lane.busy_at = time.monotonic()
         except BaseException as error:
@@ -167,39 +179,88 @@ class Worker:
                 for other in self._lanes:
                     if other.builder and not other.lease:
                         _started(other.warm, lease)
+            self._carry_out(lane, lease)
+        except DeviceFault as fault:
+            about = {"job": lease.job, "trial": lease.trial}
+            self._log.error("%s is out of service: %s", self._name, fault, extra=about)
+        except InputError as error:
+            self._fail(lease, error)
+        finally:
+            lane.lease = None
+
+    def _carry_out(self, lane: Lane, lease: Lease) -> None:
+        """Repeats a trial that met the host's trouble, or whose samples may span a pause."""
+        for left in reversed(range(_TRIES)):
+            paused_s = clock.paused_s()
+            with ExitStack() as until_reported:
+                if not (report := self._try(lane, lease, until_reported)):
+                    return
+                short = report.trouble is Trouble.SHORTAGE
+                paused = clock.paused_s() > paused_s and lease.kind is not TrialKind.DESCRIBE
+                if not (short or (left and (paused or report.trouble))):
+                    self._shortages = 0
+                    self._report(report)
+                    return
+            if short or paused:
+                self._close_children(lane)
+            if short and (finding := self._wait_until_well(lane)):
+                self._leave_service(lease, finding)
+                return
+        assert report
+        self._shortages += 1
+        if self._shortages < _MAX_SHORTAGES:
+            self._report(report)
+        else:
+            cause = report.error or next(m.message for m in report.measurements if not m.samples_ns)
+            self._leave_service(lease, f"{_MAX_SHORTAGES} trials in a row ran short. {cause}")
+
+    def _try(self, lane: Lane, lease: Lease, until_reported: ExitStack) -> Report | None:
+        """Returns None for a trial that an identical binary's result has settled."""
+        try:
             with lane.building:
                 built = lane.build(lease, self._runner.binaries)
             own = built.get(canonical(lease.configs[0])) if lease.configs else None
             if isinstance(own, Fault) and lease.kind is TrialKind.SEARCH:
                 failure = own.measurement(lease.configs[0], Phase.SEARCH, lease.timeout_s)
-                self._report(Report(lease.trial, lease.attempt, (failure,)))
-                return
+                return Report(lease.trial, lease.attempt, (failure,), trouble=own.trouble)
             shape = canonical([lease.bundle, lease.entry, lease.shapes[:1]])
             ask = partial(self._patiently, self._remote.match_binary, lease)
             asked = own.hash if isinstance(own, Binary) and lease.kind is TrialKind.SEARCH else ""
             if asked and ask(asked):
-                return
-            with self._twins.trial(ask, asked) as match:
-                with self._turnstile.turn(shape, lane.abandoned):
-                    report = self._runner.run(lease, lane.abandoned, built, match)
-                if report:
-                    self._report(report)
-        except DeviceFault as fault:
-            about = {"job": lease.job, "trial": lease.trial}
-            self._log.error("%s is out of service: %s", self._name, fault, extra=about)
-        except InputError as error:
-            self._fail(lease, str(error))
-        finally:
-            lane.lease = None
+                return None
+            match = until_reported.enter_context(self._twins.trial(ask, asked))
+            with self._turnstile.turn(shape, lane.abandoned):
+                return self._runner.run(lease, lane.abandoned, built, match)
+        except HostError as error:
+            return failed(lease, error)
+        except OSError as error:
+            return failed(lease, HostError(f"The worker failed: {error}", Trouble.SHORTAGE))
 
-    def _fail(self, lease: Lease, reason: str) -> None:
-        reason, about = (
-            storable(reason[:MAX_MESSAGE_LENGTH]),
-            {"job": lease.job, "trial": lease.trial},
-        )
-        self._log.warning("%s: trial %d failed: %s", self._name, lease.trial, reason, extra=about)
+    def _close_children(self, lane: Lane) -> None:
+        """What has run out may be held by one of them."""
+        lane.rest()
+        self._turnstile.rest(0)
+
+    def _wait_until_well(self, lane: Lane) -> str:
+        """Returns what is still wrong with the host after a while."""
+        deadline = clock.awake_s() + _PATIENCE_S
+        while (finding := health.probe()) and clock.awake_s() < deadline:
+            if lane.abandoned.wait(0.25):
+                raise Abandoned
+        return finding
+
+    def _leave_service(self, lease: Lease, trouble: str) -> None:
+        self._runner.trouble, self._shortages = trouble, 0
+        about = {"job": lease.job, "trial": lease.trial}
+        self._log.error("%s is out of service: %s", self._name, trouble, extra=about)
+        self._give_back(lease)
+
+    def _fail(self, lease: Lease, error: InputError) -> None:
+        report, about = failed(lease, error), {"job": lease.job, "trial": lease.trial}
+        text = "%s: trial %d failed: %s"
+        self._log.warning(text, self._name, lease.trial, report.error, extra=about)
         with suppress(InputError):  # The coordinator then counts the lease as lost.
-            self._report(Report(lease.trial, lease.attempt, error=reason))
+            self._report(report)
 
     def _report(self, report: Report) -> None:
         try:

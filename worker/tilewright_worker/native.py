@@ -14,18 +14,22 @@ from typing import Any
 
 from tilewright_core.errors import CompileError, InputError
 from tilewright_core.values import Value
+from tilewright_worker.faults import HostError
+
+_OPENMP_CALLS = (b"GOMP_parallel", b"__kmpc_fork_call")
+_with_openmp: list[str] = []
 
 
 def compiler_command() -> list[str]:
     """The C compiler: `$CC`, or else the first of cc, gcc and clang on the PATH."""
     if command := _words("CC"):
         if not shutil.which(command[0]):
-            raise InputError(f"The C compiler {command[0]!r}, named by CC, was not found.")
+            raise HostError(f"The C compiler {command[0]!r}, named by CC, was not found.")
         return command
     for name in ("cc", "gcc", "clang"):
         if shutil.which(name):
             return [name]
-    raise InputError("No C compiler was found. Install gcc or clang, or name one in CC.")
+    raise HostError("No C compiler was found. Install gcc or clang, or name one in CC.")
 
 
 def compiler_flags() -> list[str]:
@@ -67,7 +71,8 @@ def compile_c(
         )
         if done.returncode:
             lines = done.stderr.strip().splitlines()
-            errors = [line for line in lines if "error" in line] or lines
+            # The linker says what it lacks on a line before the driver's own error.
+            errors = [line for line in lines if "error" in line or "ld: " in line] or lines
             raise CompileError("\n".join(errors[:5]) or f"compiler exit status {done.returncode}")
         return library.read_bytes()
 
@@ -104,11 +109,18 @@ def load_c(binary: bytes, symbol: str) -> CFunction:
     return CFunction(_library(binary), symbol)
 
 
+def has_loaded_openmp() -> bool:
+    """Whether a library from `load_c` has a parallel region."""
+    return bool(_with_openmp)
+
+
 @cache
 def _library(binary: bytes) -> ctypes.CDLL:
     """A library is never unloaded, so each is loaded once."""
     # The loader hands back an old library for a name that it has seen, so names never repeat.
     name = f"tilewright-{_library.cache_info().misses}-"
+    if any(call in binary for call in _OPENMP_CALLS):
+        _with_openmp.append(name)
     with tempfile.NamedTemporaryFile(prefix=name, suffix=".so") as file:
         file.write(binary)
         file.flush()

@@ -2,22 +2,34 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.codec import from_data
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
-from tilewright_core.trial import Description, Lease, Measurement, Phase, Report, Status, TrialKind
-from tilewright_core.values import Config, Value, canonical, storable
+from tilewright_core.trial import (
+    Description,
+    Lease,
+    Measurement,
+    Phase,
+    Report,
+    Status,
+    TrialKind,
+    Trouble,
+)
+from tilewright_core.values import Config, Value, canonical
+from tilewright_worker import health
 from tilewright_worker.binaries import Binary
 from tilewright_worker.confirmation import Confirmation
-from tilewright_worker.faults import MAX_MESSAGE_LENGTH, Abandoned, DeviceFault, Fault
+from tilewright_worker.faults import Abandoned, DeviceFault, Fault, NeedsCores, failed
 from tilewright_worker.host import Host, Session
 from tilewright_worker.slot import Slot
+
+_Outcome = tuple[list[Measurement], Trouble]
 
 
 class Runner:
@@ -28,7 +40,8 @@ class Runner:
         self._bad_reference = ""
         self.binaries = self._host.binaries
         self.trouble = ""
-        """Why the device is out of service; empty while it works."""
+        """Why the worker is out of service; empty while it works."""
+        self._searched_s = 0.0
         self._last: Lease | None = None
 
     def close(self) -> None:
@@ -54,12 +67,16 @@ class Runner:
                     programs=lease.wants_program,
                 )
                 return replace(report, description=from_data(Description, data))
-            searching = lease.kind is TrialKind.SEARCH
-            taken = self._search(lease, match) if searching else self._confirm(lease)
-            return replace(report, measurements=tuple(taken)) if taken else None
+            if lease.kind is TrialKind.SEARCH:
+                started = clock.awake_s()
+                taken, trouble = self._search(lease, match)
+                self._searched_s += clock.awake_s() - started
+            else:
+                taken, trouble = self._confirm(lease)
+            return replace(report, measurements=tuple(taken), trouble=trouble) if taken else None
         except InputError as error:
             self.close()
-            return replace(report, error=storable(str(error)[:MAX_MESSAGE_LENGTH]))
+            return failed(lease, error)
         except DeviceFault as fault:
             self.trouble = str(fault)
             raise
@@ -68,7 +85,9 @@ class Runner:
             raise
 
     def probe(self) -> None:
-        """Puts the device back in service if it now passes the known-good kernel."""
+        """Ends `trouble` if the host is well and the device passes the known-good kernel."""
+        if health.probe():
+            return
         self._host.abandoned = threading.Event()
         with suppress(DeviceFault):
             with suppress(InputError):
@@ -85,12 +104,14 @@ class Runner:
             try:
                 self._host.enrol(session, lease, lease.reference)
                 return session, lease.reference
-            except Fault:
+            except Fault as fault:
                 self.close()
+                if fault.trouble is Trouble.SHORTAGE:
+                    break  # The candidate may meet it too, and then has the trial repeated.
                 self._bad_reference = "" if used else name
         return self._host.prepared(lease), None
 
-    def _search(self, lease: Lease, match: Callable[[str], bool]) -> list[Measurement]:
+    def _search(self, lease: Lease, match: Callable[[str], bool]) -> _Outcome:
         config = lease.configs[0]
         failure: Measurement | None = None
         while True:
@@ -101,18 +122,20 @@ class Runner:
                     raise
                 # Sent round again, the config that took this device down would take another.
                 self.trouble = str(trouble)
-                return [failure]
-            used, started = session.builds > bool(reference), time.monotonic()
+                return [failure], Trouble.NONE
+            used, started = session.builds > bool(reference), clock.awake_s()
             try:
                 binary = self._host.binary(session, lease, config) if lease.compiles else None
                 if binary and match(binary.hash):
-                    return []
-                return self._measure(session, lease, reference, binary)
+                    return [], Trouble.NONE
+                return self._measure(session, lease, reference, binary), Trouble.NONE
+            except NeedsCores:
+                raise
             except (Fault, InputError) as error:
                 if isinstance(error, InputError) and not reference:
                     raise
                 fault, retried = Fault.of_one_config(error), failure is not None
-                spent_s = time.monotonic() - started
+                spent_s = clock.awake_s() - started
                 failure = fault.measurement(config, Phase.SEARCH, lease.timeout_s, spent_s)
                 if not fault.harmless:
                     self.close()
@@ -120,19 +143,21 @@ class Runner:
                 # to repeat, and the reference config has vouched for the process anyway.
                 dear = fault.is_timeout and reference
                 doubtful = (used and not dear) or fault.from_outside
-                if fault.harmless or retried or not doubtful:
-                    return [failure]
+                if fault.harmless or fault.trouble or retried or not doubtful:
+                    return [failure], fault.trouble
 
     def _measure(
         self, session: Session, lease: Lease, reference: Config | None, binary: Binary | None
     ) -> list[Measurement]:
-        config, deadline = lease.configs[0], time.monotonic() + lease.timeout_s
+        config, deadline = lease.configs[0], clock.awake_s() + lease.timeout_s
         costs = self._host.enrol(session, lease, config)
-        left_s = deadline - time.monotonic()
+        left_s = deadline - clock.awake_s()
         configs = [config, reference] if reference else [config]
-        # The reference's calls are not charged to the candidate.
-        slack_s = 4 * session.resident[canonical(reference)]["sample_s"] if reference else 0.0
-        started = time.monotonic()
+        # The reference's calls are not charged to the candidate, nor is switching between the two.
+        slack_s = 0.0
+        if beside := session.resident.get(canonical(reference)):
+            slack_s = 8 * beside["sample_s"] + 4 * (beside["make_s"] + costs["make_s"])
+        started = clock.awake_s()
         timed = session.child.call(
             "race", left_s + slack_s, "being timed", configs=configs, budget_s=left_s / 2
         )
@@ -149,15 +174,16 @@ class Runner:
             taken[0],
             build_s=costs["build_s"],
             check_s=costs["check_s"],
-            timing_s=time.monotonic() - started,
+            timing_s=clock.awake_s() - started,
             binary=binary.hash if binary else "",
             reads=tuple(timed["reads"]) if binary else (),
         )
         return taken
 
-    def _confirm(self, lease: Lease) -> list[Measurement]:
-        self._bad_reference = ""
-        return Confirmation(self._host, lease).run()
+    def _confirm(self, lease: Lease) -> _Outcome:
+        confirmation = Confirmation(self._host, lease, self._searched_s)
+        self._bad_reference, self._searched_s = "", 0.0
+        return confirmation.run(), confirmation.trouble
 
 
 def describe_here(

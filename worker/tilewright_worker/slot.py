@@ -28,6 +28,8 @@ class Slot:
     environment: dict[str, str] = field(default_factory=dict)
     builder_cores: tuple[int, ...] = ()
     """One entry for each builder that compiles ahead of this slot: the core that it runs on."""
+    refuses_threads: bool = False
+    """It has one of the host's several cores, and only because nobody said how many to use."""
 
     @property
     def locks(self) -> list[str]:

@@ -8,19 +8,20 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
-from tilewright_core.trial import Status
+from tilewright_core.trial import Status, Trouble
+from tilewright_worker import health
 from tilewright_worker.devices import memory_bytes
-from tilewright_worker.faults import Abandoned, Fault
+from tilewright_worker.faults import Abandoned, Fault, HostError, NeedsCores
 from tilewright_worker.guarded import GuardedProcess
 from tilewright_worker.secrecy import without_secrets
 from tilewright_worker.slot import NO_DEVICE, Slot
@@ -47,7 +48,7 @@ class Child:
         source.mkdir()
         try:
             self.kernel_file = str(bundle.unpack(source)) if bundle else ""
-        except InputError:
+        except (InputError, OSError):
             shutil.rmtree(folder, ignore_errors=True)
             raise
         self._marker = folder / "running"
@@ -56,7 +57,7 @@ class Child:
         env |= NO_DEVICE | slot.environment | {"TMPDIR": str(folder)}
         if slot.target.kind == "cuda" and slot.environment:
             del env["HIP_VISIBLE_DEVICES"]  # Some libraries read it first, whatever the GPU.
-        if slot.cores:
+        if slot.cores:  # Not every library looks at the cores that it is pinned to.
             env.setdefault("OMP_NUM_THREADS", str(len(slot.cores)))
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -79,6 +80,19 @@ class Child:
         self._selector.register(self._socket, selectors.EVENT_READ)
         self._selector.register(self._output, selectors.EVENT_READ)
         self._tail, self._printed = b"", 0
+        self.forks = False
+        """Whether requests go to a fork, which `fork` can replace."""
+
+    def fork(self, timeout_s: float, preload: Sequence[str] = ()) -> None:
+        """Has a fresh process take over. The first call must come before any other request."""
+        if self.forks:
+            with suppress(psutil.Error):
+                for process in self._process.children(recursive=True):
+                    process.kill()
+        pid = self.call("fork", timeout_s, "starting", preload=preload)
+        with suppress(psutil.Error):  # The next request finds it gone.
+            self._process = psutil.Process(pid)
+        self.forks = True
 
     def close(self) -> None:
         self._selector.close()
@@ -97,21 +111,38 @@ class Child:
         return 0
 
     def call(self, operation: str, timeout_s: float, doing: str, **arguments: Any) -> Any:
-        """Raises the `Fault` or `InputError` that the child reports, or that it earns."""
+        """Raises the `Fault` or `InputError` that the child reports, or that it earns.
+
+        A failure on a host that is unwell is the host's, whatever it looks like.
+        """
+        try:
+            return self._call(operation, timeout_s, doing, arguments)
+        except (Fault, InputError) as failure:
+            if not (finding := health.probe()):
+                raise
+            if isinstance(failure, InputError):
+                raise HostError(f"{finding} {failure}", Trouble.SHORTAGE) from None
+            raise Fault(Status.LOST, f"{finding} {failure}", trouble=Trouble.SHORTAGE) from None
+
+    def _call(self, operation: str, timeout_s: float, doing: str, arguments: dict[str, Any]) -> Any:
         with suppress(OSError):  # A child that has died is reported below.
             self._socket.sendall(json.dumps([operation, arguments]).encode() + b"\n")
-        reply = json.loads(self._receive(time.monotonic() + timeout_s, doing))
-        if "error" in reply:
-            raise InputError(reply["error"])
+        reply = json.loads(self._receive(clock.awake_s() + timeout_s, doing))
+        if "result" in reply:
+            return reply["result"]
+        trouble = Trouble(reply["trouble"])
         if "fault" in reply:
-            raise Fault(Status(reply["fault"]), reply["message"], harmless=reply["harmless"])
-        return reply["result"]
+            status, harmless = Status(reply["fault"]), reply["harmless"]
+            raise Fault(status, reply["message"], harmless=harmless, trouble=trouble)
+        if trouble:
+            raise HostError(reply["error"], trouble)
+        raise (NeedsCores if reply["cores"] else InputError)(reply["error"])
 
     def _receive(self, deadline: float, doing: str) -> bytes:
         received = bytearray()
         self._tail, self._printed = b"", 0
         while True:
-            for key, _ in self._selector.select(min(_POLL_S, deadline - time.monotonic())):
+            for key, _ in self._selector.select(min(_POLL_S, deadline - clock.awake_s())):
                 if key.fd == self._output:
                     self._drain()
                     continue
@@ -130,8 +161,8 @@ class Child:
                 raise Abandoned
             if self._tree.process.poll() is not None:
                 raise self._death(doing)
-            if time.monotonic() > deadline:
-                raise Fault(Status.TIMEOUT, f"Timed out while {doing}.{self._last_words()}")
+            if clock.awake_s() > deadline:
+                raise self._lateness(doing)
             if (resident := self.resident_bytes) > self._memory_limit:
                 raise Fault(
                     Status.CRASH, f"Took {resident / 2**30:.1f} GiB of memory while {doing}."
@@ -145,6 +176,12 @@ class Child:
             elif self._output in self._selector.get_map():
                 self._selector.unregister(self._output)
 
+    def _lateness(self, doing: str) -> Fault:
+        with suppress(psutil.Error):
+            if self._process.status() == psutil.STATUS_STOPPED:
+                return Fault(Status.LOST, f"Was stopped while {doing}.", trouble=Trouble.SHORTAGE)
+        return Fault(Status.TIMEOUT, f"Timed out while {doing}.{self._last_words()}")
+
     def _death(self, doing: str) -> Fault:
         try:
             code = self._tree.process.wait(timeout=2)
@@ -155,7 +192,9 @@ class Child:
         if code < 0:
             names = {number.value: number.name for number in signal.Signals}
             how = f"Killed by {names.get(-code, f'signal {-code}')}"
-        return Fault(Status.CRASH, f"{how} while {doing}.{self._last_words()}")
+        return Fault(
+            Status.CRASH, f"{how} while {doing}.{self._last_words()}", killed_by=max(0, -code)
+        )
 
     def _last_words(self) -> str:
         text = " ".join(self._tail.decode(errors="replace").split())

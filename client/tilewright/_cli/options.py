@@ -116,11 +116,12 @@ Workers = Annotated[
     ),
 ]
 Cores = Annotated[
-    int,
+    int | None,
     typer.Option(
         min=1,
         metavar="N",
-        help="Cores for each CPU worker, for kernels that use threads.",
+        help="Cores for each CPU worker. Without it they get one, and refuse a kernel that starts "
+        "threads.",
         rich_help_panel=_WORKERS,
     ),
 ]

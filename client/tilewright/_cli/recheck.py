@@ -41,7 +41,7 @@ def recheck(
     server: options.Server = None,
     no_ray: options.NoRay = False,
     workers: options.Workers = None,
-    cores: options.Cores = 1,
+    cores: options.Cores = None,
     builders: options.Builders = None,
 ) -> None:
     """Re-time stored winners on today's toolchain: good, regressed or broken."""

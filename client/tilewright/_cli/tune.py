@@ -65,7 +65,7 @@ def tune(
     server: options.Server = None,
     no_ray: options.NoRay = False,
     workers: options.Workers = None,
-    cores: options.Cores = 1,
+    cores: options.Cores = None,
     builders: options.Builders = None,
 ) -> None:
     """Search for a kernel's fastest correct config. Run it again to resume or extend."""
@@ -116,7 +116,10 @@ def place(db: str | None, server: str | None) -> str:
 def run_job(session: "Session", submitted: Submitted, as_json: bool) -> JobStatus:
     """Shows a job's progress until it ends. On Ctrl-C, prints the best so far and exits."""
     with Display() as display, suppress(KeyboardInterrupt):
-        return session.finish(submitted, display, SHAPES_SHOWN)
+        status = session.finish(submitted, display, SHAPES_SHOWN)
+        if status.tried and (cores := session.cores(status.device)):
+            say(f"job {status.id}: timed on {cores} core{'s' * (cores > 1)} (--cores)")
+        return status
     found = session.remote.find(Query(job=submitted.job))
     conclude(Found(tuple(answer for answer in found.answers if answer.config)), as_json)
     say("Interrupted. Every result is kept, and the same command goes on from here.", "yellow")

@@ -70,7 +70,7 @@ def workers(
     log_format: options.LogFormat = "text",
     no_ray: options.NoRay = False,
     workers: options.Workers = None,
-    cores: options.Cores = 1,
+    cores: options.Cores = None,
     builders: options.Builders = None,
 ) -> None:
     """Run one worker for each accelerator and core until stopped."""

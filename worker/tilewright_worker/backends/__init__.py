@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
+from tilewright_worker.faults import HostError
 
 Call = Callable[[], Any]
 
@@ -61,7 +62,7 @@ def require(module: str, extra: str) -> None:
     except ImportError:
         found = None
     if not found:
-        raise InputError(
+        raise HostError(
             f"This needs {module}, which is not installed. "
             f"In Tilewright's folder, run: pip install '.[{extra}]'"
         )

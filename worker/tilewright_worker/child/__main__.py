@@ -17,23 +17,37 @@ def main() -> None:
     os.set_inheritable(int(channel), False)
 
     from tilewright_core.errors import InputError
+    from tilewright_worker.child.forking import fork_in_turn
     from tilewright_worker.child.operations import Operations
-    from tilewright_worker.faults import Fault
+    from tilewright_worker.faults import Fault, NeedsCores, trouble_of
 
     operations = Operations(os.open(marker, os.O_WRONLY))
+    again: int | None = None
     with socket.socket(fileno=int(channel)) as link, link.makefile("rb") as requests:
         for line in requests:
             operation, arguments = json.loads(line)
             reply: dict[str, Any]
             try:
-                reply = {"result": getattr(operations, operation)(**arguments)}
+                if operation != "fork":
+                    reply = {"result": getattr(operations, operation)(**arguments)}
+                elif again is None:
+                    again = fork_in_turn(**arguments)
+                    reply = {"result": os.getpid()}
+                else:  # The next fork answers this request.
+                    os.write(again, b"1")
+                    os._exit(0)
             except InputError as error:
-                reply = {"error": str(error)}
+                reply = {
+                    "error": str(error),
+                    "trouble": trouble_of(error),
+                    "cores": isinstance(error, NeedsCores),
+                }
             except Fault as fault:
                 reply = {
                     "fault": fault.status,
                     "message": fault.message,
                     "harmless": fault.harmless,
+                    "trouble": fault.trouble,
                 }
             link.sendall(json.dumps(reply).encode() + b"\n")
 

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from tilewright_core.errors import CompileError, InputError, InvalidConfig, suggestion
-from tilewright_core.trial import Status
+from tilewright_core.trial import Status, Trouble
 from tilewright_core.values import spell
-from tilewright_worker.faults import Fault
+from tilewright_worker.faults import Fault, HostError
+from tilewright_worker.health import trouble_behind
 
 
 class MissingShapeKey(InputError, KeyError):
@@ -58,7 +59,8 @@ def on_the_kernel(doing: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"{doing} failed: {explain(error)}") from None
+        message, trouble = f"{doing} failed: {explain(error)}", trouble_behind(error)
+        raise (HostError(message, trouble) if trouble else InputError(message)) from None
 
 
 @contextmanager
@@ -69,12 +71,17 @@ def on_the_config(status: Status) -> Iterator[None]:
     except (InputError, Fault):
         raise
     except InvalidConfig as error:
-        raise Fault(Status.INVALID, str(error) or "Refused by the kernel.", harmless=True) from None
+        message, trouble = str(error) or "Refused by the kernel.", trouble_behind(error)
+        raise Fault(Status.INVALID, message, harmless=True, trouble=trouble) from None
     except CompileError as error:
-        raise Fault(Status.COMPILE_ERROR, str(error), harmless=True) from None
+        trouble = trouble_behind(error)
+        raise Fault(Status.COMPILE_ERROR, str(error), harmless=True, trouble=trouble) from None
     except SystemExit as error:
         raise Fault(Status.CRASH, f"Exited: {explain(error)}") from None
     except BaseException as error:
+        if trouble := trouble_behind(error):
+            harmless = trouble is Trouble.MISSING
+            raise Fault(status, explain(error), harmless=harmless, trouble=trouble) from None
         # Triton compiles at the first call, so its errors are known by their type.
         triton = {c.__name__ for c in type(error).__mro__ if c.__module__.startswith("triton.")}
         if "OutOfResources" in triton:

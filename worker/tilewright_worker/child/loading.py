@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -22,7 +23,8 @@ from tilewright_core.kernel import Kernel, default_for, program_of, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Shape, canonical, digest
-from tilewright_worker.child.blame import CheckedShape, MissingShapeKey, on_the_kernel
+from tilewright_worker.child.blame import CheckedShape, on_the_kernel
+from tilewright_worker.child.shape_keys import respelt
 from tilewright_worker.kernels import BUILT_IN, GROUP, installed
 
 _MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
@@ -105,20 +107,10 @@ def describe_shapes(
     probed: set[frozenset[str]] = set()
     described = []
     program_bytes = 0
+    describe = partial(_describe, kernel, target=target, probed=probed)
     for given in shapes:
-        while True:
-            folded = [key.casefold() for key in given]
-            shape = CheckedShape(kernel.shape_defaults)
-            for key, fold in zip(given, folded, strict=True):
-                shape[spelling.get(fold, key) if folded.count(fold) == 1 else key] = given[key]
-            try:
-                described.append(_describe(kernel, shape, target, probed))
-                break
-            except MissingShapeKey as missing:
-                fold = str(missing.key).casefold()
-                if folded.count(fold) != 1 or fold in spelling:
-                    raise
-                spelling[fold] = missing.key
+        shape, description = respelt(given, kernel.shape_defaults, spelling, describe)
+        described.append(description)
         if programs and (describe_program := program_of(kernel)):
             with on_the_kernel("Reading the kernel's program"):
                 program = describe_program(shape, target)
@@ -135,7 +127,7 @@ def describe_shapes(
 def _describe(
     kernel: Kernel, shape: CheckedShape, target: Target, probed: set[frozenset[str]]
 ) -> ShapeDescription:
-    if isinstance(dtype := shape.get("dtype"), str) and re.fullmatch(r"fp(16|32|64)", dtype):
+    if isinstance(dtype := dict(shape).get("dtype"), str) and re.fullmatch(r"fp(16|32|64)", dtype):
         raise InputError(f"Write dtype={dtype} as NumPy does: dtype=float{dtype[2:]}.")
     with on_the_kernel("Reading the kernel's space"):
         space = space_for(kernel, shape, target)

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,16 +16,19 @@ from typing import Any
 
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
+from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.backends import Backend, open_backend, refuse_interpreter, timing_mode
-from tilewright_worker.child import loading, stopping
+from tilewright_worker.child import loading, stopping, usage
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
 from tilewright_worker.child.contender import Contender
+from tilewright_worker.child.forking import SLOW_IMPORTS
+from tilewright_worker.child.listed import ListedValues
+from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.faults import Fault
+from tilewright_worker.faults import Fault, NeedsCores
 
 _MAX_BINARY_BYTES = 64 * 2**20
 _RECHECK_S = 0.1
@@ -38,15 +42,28 @@ class Operations:
         self._marker = marker
         self._backend: Backend | None = None
         self._contenders: dict[str, Contender] = {}
-        self._order = random.Random(0)
+        self._order = random.Random()
+        self._openmp = usage.OpenMp()
 
-    def load(self, path: str, entry: str, version: str, target: dict[str, str]) -> str:
-        self._target = from_data(Target, target)
+    def load(
+        self, path: str, entry: str, version: str, target: dict[str, str], refuses_threads: bool
+    ) -> str:
+        self._order.seed()  # A fork would otherwise repeat its siblings' order.
+        self._target, self._refuses_threads = from_data(Target, target), refuses_threads
+        before = set(os.environ.items())
         if path:
             self._kernel, self._version = loading.load_file(Path(path), entry), version
         else:
             self._kernel, self._version = loading.load_built_in(entry)
+        self._exported = dict(set(os.environ.items()) - before)
+        self._listed = ListedValues(self._kernel, self._target)
         return self._version
+
+    def slow_imports(self) -> dict[str, Any]:
+        """What forks could inherit, and the variables that the kernel may have set for it."""
+        modules = [name for name in SLOW_IMPORTS if name in sys.modules]
+        exported = self._exported if set(modules) - {"tilewright"} else {}
+        return {"modules": modules, "environment": exported}
 
     def describe(self, shapes: list[Shape], programs: bool = False) -> Any:
         kernel, here = self._kernel, self._target.kind in self._kernel.devices
@@ -82,12 +99,13 @@ class Operations:
         self._backend = self._backend or open_backend(self._kernel, self._target)
         self._shape = shape
         with on_the_kernel("Preparing the inputs"):
-            self._workload = Workload(self._kernel, CheckedShape(shape), self._backend)
+            self._workload = MovableWorkload(self._kernel, CheckedShape(shape), self._backend)
         self._best = 0.0
         return self._workload.nbytes
 
     def compile(self, shape: Shape, config: Config) -> str:
         assert self._kernel.compile
+        config = self._listed.of(shape, config)
         with on_the_config(Status.COMPILE_ERROR):
             binary = self._kernel.compile(CheckedShape(shape), CheckedConfig(config), self._target)
         if not isinstance(binary, bytes):
@@ -98,16 +116,20 @@ class Operations:
 
     def build(self, config: Config, binary: str | None) -> dict[str, float]:
         assert self._backend
-        started, key = time.perf_counter(), canonical(config)
+        key, config = canonical(config), self._listed.of(self._shape, config)
+        started, on_cpu = time.perf_counter(), self._target.kind == "cpu"
         self._threads = threading.active_count()
         self._reads: set[str] = set()
         content = [] if binary is None else [base64.b64decode(binary)]
         make = partial(self._make, self._shape, config, self._reads, *content)
-        self._contenders[key] = Contender(make, self._workload, self._backend)
+        self._contenders[key] = Contender(make, self._workload, self._backend, on_cpu)
         return {"build_s": time.perf_counter() - started}
 
     def _make(self, shape: Shape, config: Config, reads: set[str], *binary: bytes) -> Any:
-        return self._kernel.build(CheckedShape(shape), WatchedConfig(config, reads), *binary)
+        function = self._kernel.build(CheckedShape(shape), WatchedConfig(config, reads), *binary)
+        if self._refuses_threads:
+            self._openmp.reveal()
+        return function
 
     def check(self, config: Config) -> dict[str, float]:
         started = time.perf_counter()
@@ -121,21 +143,30 @@ class Operations:
         self._contenders = dict(zip(map(canonical, configs[1:]), others, strict=True))
         samples: list[list[float]] = [[] for _ in field]
         ratios: list[float] = []
-        started = time.perf_counter()
+        self._refuse_clobbering(0, configs, field)
+        started, order = time.perf_counter(), list(range(len(field)))
         while True:
-            # Each goes first in every other turn, so neither gains from following the other.
-            for i in range(len(field))[:: -1 if len(ratios) % 2 else 1]:
+            # A first build may be slow only for what it imports, so the reference's is the guide.
+            guides = field if others and ratios else others
+            length = max((contender.run_length for contender in guides), default=1)
+            for i in order:
                 with _as_witness() if i else nullcontext():
-                    samples[i].append(field[i].sample())
-            ratios.append(math.log(samples[0][-1] / (samples[1][-1] if others else 1.0)))
+                    samples[i] += [field[i].sample() for _ in range(length)]
+                if not i and length > 1:
+                    _check_if_quick(candidate)  # While its settings are still in force.
+            order.reverse()  # Neither gains from following the other.
+            beside = samples[1] if others else [1.0] * len(samples[0])
+            ratios = [math.log(a / b) for a, b in zip(samples[0], beside, strict=True)]
             leak = candidate.leak()
             best = self._best if others else math.inf
             if leak or stopping.is_enough(ratios, best, time.perf_counter() - started, budget_s):
                 break
         if leak and others and not others[0].leak():
             raise Fault(Status.CRASH, leak)
-        if candidate.call_s < _RECHECK_S:
-            candidate.check(0)
+        if length == 1:
+            _check_if_quick(candidate)
+        self._refuse_clobbering(0, configs, field)
+        self._refuse_threads(candidate)
         for reference in others:
             with _as_witness():
                 reference.renew()
@@ -149,6 +180,13 @@ class Operations:
             "reads": sorted(self._reads),
         }
 
+    def move(self, configs: list[Config]) -> None:
+        """Gives these configs new buffers, and forgets the others."""
+        keys = set(map(canonical, configs))
+        self._contenders = {key: one for key, one in self._contenders.items() if key in keys}
+        with on_the_kernel("Copying the inputs"):
+            self._workload.move()
+
     def block(self, configs: list[Config], turns: int) -> list[list[float]]:
         """Times each config `turns` times, in a new order each turn."""
         field = self._field(configs)
@@ -158,17 +196,50 @@ class Operations:
         for _ in range(turns):
             for i, contender in self._shuffled(field):
                 samples[i].append(contender.sample())
-        # A leak that all of them have is the kernel's, and decides nothing between them.
-        if not all(contender.leak() for contender in field):
-            for _, contender in self._shuffled(field):
-                if leak := contender.leak():
-                    raise Fault(Status.CRASH, leak, harmless=True)
         return samples
 
     def verify(self, configs: list[Config]) -> None:
         for _, contender in self._shuffled(self._field(configs)):
             contender.check(0)
             contender.check(1)
+
+    def compare(self, configs: list[Config], leaks: bool) -> None:
+        """Fails a config for side effects that its rivals do not have."""
+        field = self._field(configs)
+        # A leak that all of them have is the kernel's, and decides nothing between them.
+        leaks = leaks and not all(contender.leak() for contender in field)
+        for i, contender in self._shuffled(field):
+            self._refuse_clobbering(i, configs, field)
+            if leaks and (leak := contender.leak()):
+                raise Fault(Status.CRASH, leak, harmless=True)
+
+    def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Contender]) -> None:
+        """Callers rely on the inputs that the default, or failing that any rival, leaves alone."""
+        if not (changed := field[i].clobbers):
+            return
+        with on_the_kernel("Reading the kernel's space"):
+            shape = CheckedShape(self._shape)
+            space = space_for(self._kernel, shape, self._target)
+            default = canonical(default_for(self._kernel, shape, self._target, space))
+        models = [one for c, one in zip(configs, field, strict=True) if canonical(c) == default]
+        if changed := changed - set.intersection(*(one.clobbers for one in models or field)):
+            raise Fault(
+                Status.WRONG_RESULT,
+                f"Changed argument {min(changed)}, which "
+                f"{'the default' if models else 'another config'} leaves alone. "
+                "If callers expect that, declare it with inplace=[...].",
+                harmless=True,
+            )
+
+    def _refuse_threads(self, candidate: Contender) -> None:
+        # JAX hands every call to a thread of its own, and sizes its pool by the cores that it has.
+        suspect = self._refuses_threads and candidate.is_threaded and "jax" not in sys.modules
+        if suspect and usage.threads_come_to_rest():
+            raise NeedsCores(
+                "The kernel runs on several threads, and its worker has one core. Say how many "
+                "cores it will have with --cores N (cores=N in Python; with a server, on "
+                "`tilewright workers`). --cores 1 tunes it for one."
+            )
 
     def _field(self, configs: list[Config]) -> list[Contender]:
         return [self._contenders[canonical(config)] for config in configs]
@@ -178,6 +249,11 @@ class Operations:
         for i in self._order.sample(range(len(field)), len(field)):
             os.pwrite(self._marker, bytes([i]), 0)
             yield i, field[i]
+
+
+def _check_if_quick(candidate: Contender) -> None:
+    if candidate.call_s < _RECHECK_S:
+        candidate.check(0)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
+from tilewright_core import clock
 from tilewright_core.errors import UnreachableError
 from tilewright_proto.remote import split_address
 from tilewright_worker.fleet import outcome, ray_settings
@@ -33,15 +34,15 @@ class _Watchdog:
 
     def __init__(self, address: str) -> None:
         self._address = address
-        self._deadline = time.monotonic() + _JOIN_S
+        self._deadline = clock.awake_s() + _JOIN_S
         threading.Thread(target=self._watch, daemon=True).start()
 
     def feed(self) -> None:
-        self._deadline = time.monotonic() + _SILENCE_S
+        self._deadline = clock.awake_s() + _SILENCE_S
 
     def _watch(self) -> None:
         misses = 0
-        while time.monotonic() < self._deadline and misses < _MISSES:
+        while clock.awake_s() < self._deadline and misses < _MISSES:
             time.sleep(1)
             misses = 0 if _listens(self._address) else misses + 1
         outcome.declare(UnreachableError(f"The Ray head at {self._address} does not answer."))

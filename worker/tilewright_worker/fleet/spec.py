@@ -17,7 +17,7 @@ class FleetSpec:
     use_ray: bool = True
     ray_address: str = ""
     limit: int | None = None
-    cores_each: int = 1
+    cores_each: int | None = None
     builders: int | None = None
     log_format: str = "text"
     drain_s: float = 20.0

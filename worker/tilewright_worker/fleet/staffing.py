@@ -79,7 +79,7 @@ class Staffing:
             taken = node[:8] in self._labels.values()
             label = self._labels[node] = f"{node[:8]}-{len(self._labels)}" if taken else node[:8]
             for resource in RESOURCES:
-                each = self._spec.cores_each if resource == "CPU" else 1
+                each = (self._spec.cores_each or 1) if resource == "CPU" else 1
                 if size := int(alive[node].get(resource, 0)) // each:
                     self._crews.append(_Crew(node, label, resource, size))
 
@@ -118,7 +118,7 @@ class Staffing:
             crew.size = 0
             return
         needs: dict[str, dict[str, Any]] = {
-            "CPU": {"num_cpus": self._spec.cores_each},
+            "CPU": {"num_cpus": self._spec.cores_each or 1},
             "GPU": {"num_gpus": 1},
             "TPU": {"resources": {"TPU": 1}},
         }

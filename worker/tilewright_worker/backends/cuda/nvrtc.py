@@ -7,6 +7,7 @@ from typing import Any
 
 from tilewright_core.errors import CompileError, InputError
 from tilewright_worker.backends import require
+from tilewright_worker.faults import HostError
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def _bindings() -> Any:
     try:
         nvrtc.nvrtcVersion()
     except (RuntimeError, OSError):
-        raise InputError(
+        raise HostError(
             "This needs NVRTC's library, which was not found. "
             "In Tilewright's folder, run: pip install '.[cuda]'"
         ) from None

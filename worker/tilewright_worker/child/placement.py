@@ -1,0 +1,38 @@
+"""Moves buffers and code about in memory, so that no one lucky placement decides a comparison."""
+
+import mmap
+import random
+
+import numpy as np
+
+from tilewright_worker.child import arrays
+from tilewright_worker.child.arguments import Arguments
+from tilewright_worker.child.workload import TIMED, Workload
+
+_MAX_HEAP_BYTES = 32 * 2**20
+"""Anything larger gets a mapping of its own, at the same offset in its page in every program."""
+
+_random = random.SystemRandom()
+_gaps: list[mmap.mmap] = []
+
+
+def shift_mappings() -> None:
+    """A fork would load each library at the address where its siblings did."""
+    _gaps.extend(mmap.mmap(-1, _random.randint(1, 64) * mmap.PAGESIZE) for _ in range(4))
+
+
+class MovableWorkload(Workload):
+    def move(self) -> None:
+        """Copies the arguments to new buffers, at random distances. Callables must bind again."""
+        sizes = [int(buffer.array.nbytes) for buffer in self._arguments[TIMED].buffers]
+        # The allocator gives each buffer the hole that fits it best. A spacer of random size lies
+        # before each hole, and is too large to be put away in some small one.
+        spacers, holes = [], []
+        for size in (min(size, _MAX_HEAP_BYTES) for size in sizes):
+            spacers.append(np.empty(size + _random.randint(8192, 8192 + 4096), np.uint8))
+            holes.append(arrays.fenced(size) if size < _MAX_HEAP_BYTES else None)
+        holes.clear()
+        first, second = self._cases[:2]
+        shared = Arguments(first.inputs, self._kernel.outputs)
+        self._arguments = shared, Arguments(second.inputs, self._kernel.outputs, shared)
+        self._loaded = None

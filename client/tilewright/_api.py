@@ -117,7 +117,7 @@ def best(
     db: _Location = None,
     server: str | None = None,
 ) -> list[Answer]:
-    """The newest answer for each device and shape; an empty list when there is none.
+    """The answer that stands for each device and shape; an empty list when there is none.
 
     A stored name finds the answers of every version of that kernel. A declared kernel or a
     `"file.py:function"` finds only those for that very source. With `predict`, a shape that was

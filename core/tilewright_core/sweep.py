@@ -48,5 +48,3 @@ class Sweeps:
     sweeps: tuple[Sweep, ...] = ()
     notes: tuple[str, ...] = ()
     next_offset: int | None = None
-    complete: bool = True
-    """Whether everything that was asked for is stored."""

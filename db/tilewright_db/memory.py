@@ -61,7 +61,9 @@ class Memory:
         ).one()
         others = connection.execute(
             _SEARCHES.where(kernels.c.name == own.name).where(
-                sa.or_(problems.c.id != problem, problems.c.stale_through > 0, other_code)
+                sa.or_(
+                    problems.c.id != problem, problems.c.stale_through > 0, sa.literal(other_code)
+                )
             )
         ).all()
         others = sorted(others, key=lambda row: row.device != own.device)

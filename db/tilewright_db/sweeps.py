@@ -61,8 +61,7 @@ def find(connection: sa.Connection, query: Query, max_results: int | None = None
             problem, timed = about[row.problem_id], results.get(row.problem_id, [])
             sweeps.append(_sweep(row, problem, [one for one, _ in timed]))
             size, start = size + 1 + len(timed), start + 1
-    complete = found.complete or not found.notes
-    return Sweeps(tuple(sweeps), found.notes, start if start < len(rows) else None, complete)
+    return Sweeps(tuple(sweeps), found.notes, start if start < len(rows) else None)
 
 
 def _same_code(rows: Iterable[Any], libraries: Libraries | None) -> list[Any]:

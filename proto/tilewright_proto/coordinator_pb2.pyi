@@ -749,16 +749,14 @@ class Sweep(_message.Message):
     def __init__(self, answer: _Optional[_Union[Answer, _Mapping]] = ..., kind: _Optional[str] = ..., arch: _Optional[str] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., fixed_space: bool = ..., flops: _Optional[float] = ..., details_json: _Optional[str] = ..., results: _Optional[_Iterable[_Union[Timed, _Mapping]]] = ...) -> None: ...
 
 class Sweeps(_message.Message):
-    __slots__ = ("sweeps", "notes", "next_offset", "complete")
+    __slots__ = ("sweeps", "notes", "next_offset")
     SWEEPS_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
-    COMPLETE_FIELD_NUMBER: _ClassVar[int]
     sweeps: _containers.RepeatedCompositeFieldContainer[Sweep]
     notes: _containers.RepeatedScalarFieldContainer[str]
     next_offset: int
-    complete: bool
-    def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ..., complete: bool = ...) -> None: ...
+    def __init__(self, sweeps: _Optional[_Iterable[_Union[Sweep, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., next_offset: _Optional[int] = ...) -> None: ...
 
 class RecordQuery(_message.Message):
     __slots__ = ("query", "samples", "page")

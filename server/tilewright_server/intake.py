@@ -62,13 +62,17 @@ def _note_libraries(connection: sa.Connection, job: int, report: Report) -> str:
         return ""
     libraries.validate(report.libraries)
     before = jobs.libraries(connection, job)
-    if names := libraries.changed(before, report.libraries):
+    # One that was missing may be found later, or by another worker.
+    found = {name: content for name, content in before.items() if content}
+    if names := [
+        name for name in libraries.changed(found, report.libraries) if report.libraries[name]
+    ]:
         return (
             f"The library {names[0]} changed during the job, or differs between its workers. "
             "Once it is the same on all, run the command again."
         )
-    if report.libraries.keys() - before.keys():
-        jobs.update(connection, job, libraries=before | report.libraries)
+    if (after := before | report.libraries | found) != before:
+        jobs.update(connection, job, libraries=after)
     return ""
 
 

@@ -3,9 +3,10 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from tilewright_core.libraries import Libraries, changed
 from tilewright_core.trial import Lease
 from tilewright_core.values import Config, digest
 
@@ -18,6 +19,8 @@ IDENTITY = b"tilewright-identity "
 class Binary:
     content: bytes
     build_s: float
+    libraries: Libraries = field(default_factory=dict)
+    """Those of the process that compiled it."""
 
     @cached_property
     def hash(self) -> str:
@@ -39,6 +42,8 @@ class BinaryCache:
         with self._lock:
             if key in self._held:
                 self._held.move_to_end(key)
+                if changed(self._held[key].libraries, lease.libraries):
+                    self._bytes -= _size(self._held.pop(key))
             return self._held.get(key)
 
     def put(self, lease: Lease, config: Config, binary: Binary) -> None:

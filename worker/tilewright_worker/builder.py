@@ -46,6 +46,7 @@ class LocalBuilder:
     def warm(self, lease: Lease) -> None:
         try:
             with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
+                self._host.begin(lease)
                 self._host.loaded(lease)
         except (InputError, Abandoned):
             self.close()
@@ -53,6 +54,7 @@ class LocalBuilder:
     def compile(self, lease: Lease, config: Config) -> Binary:
         # Builders may share a core with one another, but never with a worker that is timing.
         with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
+            self._host.begin(lease)
             while True:
                 try:
                     session = self._host.loaded(lease)
@@ -60,6 +62,7 @@ class LocalBuilder:
                     session.builds += 1
                     return self._host.compile(session, lease, config)
                 except Fault as fault:
+                    fault.libraries = self._host.libraries
                     if fault.harmless:
                         raise
                     self.close()

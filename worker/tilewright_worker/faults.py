@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from tilewright_core.errors import InputError
+from tilewright_core.libraries import Libraries
 from tilewright_core.trial import Lease, Measurement, Phase, Report, Status, Trouble
 from tilewright_core.values import Config, storable
 
@@ -27,6 +28,8 @@ class Fault(Exception):
         self.status = Status.LOST if trouble else status
         self.harmless, self.trouble, self.killed_by = harmless, trouble, killed_by
         self.message = storable(message[:MAX_MESSAGE_LENGTH])
+        self.libraries: Libraries = {}
+        """Those of the builder that it happened in, if it did."""
         super().__init__(self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -10,7 +10,8 @@ from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
-from tilewright_core.trial import Lease, Status, Trouble
+from tilewright_core.libraries import Libraries, changed
+from tilewright_core.trial import Lease, Status, TrialKind, Trouble
 from tilewright_core.values import Config, canonical
 from tilewright_worker.binaries import Binary, BinaryCache
 from tilewright_worker.faults import DeviceFault, Fault, HostError
@@ -30,6 +31,8 @@ class Session:
 
     child: Child
     kernel: tuple[str, str]
+    job: int
+    """The one that it was started for."""
     shape: str = ""
     base_bytes: int | None = None
     builds: int = 0
@@ -57,17 +60,34 @@ class Host:
         self.binaries = BinaryCache()
         self.built: Mapping[str, Binary | Fault] = {}
         """What a builder has made of the configs of the trial in hand."""
+        self.imported: Libraries = {}
+        """The libraries behind the trial's binaries, and those of its children that have ended."""
+
+    @property
+    def libraries(self) -> Libraries:
+        """All that the trial in hand has used."""
+        return self.imported | (self._session.child.libraries if self._session else {})
+
+    def begin(self, lease: Lease) -> None:
+        """A child from an earlier job may hold a library that has since been edited."""
+        if (session := self._session) and (
+            lease.kind is TrialKind.DESCRIBE
+            or session.kernel != (lease.bundle, lease.entry)
+            or (session.job != lease.job and changed(session.child.libraries, lease.libraries))
+        ):
+            self.close()
+        self._retire_if_worn()
+        self.imported = {}
 
     def close(self) -> None:
         if self._session:
+            self.imported = self.libraries
             self._session.child.close()
             self._session = None
 
     def set_up(self, lease: Lease, operation: str, doing: str, **arguments: Any) -> Any:
         """A step that runs no config. It gets a second try, as the child may have been damaged."""
         timeout_s = max(SETUP_TIMEOUT_S, lease.timeout_s)
-        if self._session and self._session.kernel != (lease.bundle, lease.entry):
-            self.close()
         for last in (False, True):
             used = bool(self._session and self._session.builds)
             try:
@@ -110,12 +130,12 @@ class Host:
             child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
         except OSError as error:
             raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
-        self._session = Session(child, (lease.bundle, lease.entry))
+        self._session = Session(child, (lease.bundle, lease.entry), lease.job)
         return child
 
     def _load(self, child: Child, lease: Lease, timeout_s: float) -> Session:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
-        self._session = Session(child, (lease.bundle, lease.entry))
+        self._session = Session(child, (lease.bundle, lease.entry), lease.job)
         version = child.call(
             "load",
             timeout_s,
@@ -133,7 +153,7 @@ class Host:
     def loaded(self, lease: Lease) -> Session:
         """A sound child that has imported the lease's kernel."""
         self._retire_if_worn()
-        if not self._session or self._session.kernel != (lease.bundle, lease.entry):
+        if not self._session:
             self.set_up(lease, "ping", "importing the kernel")
         assert self._session
         return self._session
@@ -152,11 +172,12 @@ class Host:
         )
         if session.base_bytes is None:
             session.base_bytes = session.child.resident_bytes
-        return Binary(base64.b64decode(text), clock.awake_s() - started)
+        return Binary(base64.b64decode(text), clock.awake_s() - started, session.child.libraries)
 
     def binary(self, session: Session, lease: Lease, config: Config) -> Binary:
         """From a builder or the cache, or else compiled in the timing child."""
         found = self.built.get(canonical(config)) or self.binaries.get(lease, config)
+        self.imported |= found.libraries if found else {}
         if isinstance(found, Fault):
             raise Fault(found.status, found.message, harmless=True, trouble=found.trouble)
         if found is None:

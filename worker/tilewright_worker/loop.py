@@ -222,7 +222,13 @@ class Worker:
             own = built.get(canonical(lease.configs[0])) if lease.configs else None
             if isinstance(own, Fault) and lease.kind is TrialKind.SEARCH:
                 failure = own.measurement(lease.configs[0], Phase.SEARCH, lease.timeout_s)
-                return Report(lease.trial, lease.attempt, (failure,), trouble=own.trouble)
+                return Report(
+                    lease.trial,
+                    lease.attempt,
+                    (failure,),
+                    trouble=own.trouble,
+                    libraries=own.libraries,
+                )
             shape = canonical([lease.bundle, lease.entry, lease.shapes[:1]])
             ask = partial(self._patiently, self._remote.match_binary, lease)
             asked = own.hash if isinstance(own, Binary) and lease.kind is TrialKind.SEARCH else ""

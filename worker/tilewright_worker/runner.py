@@ -30,6 +30,8 @@ from tilewright_worker.host import Host, Session
 from tilewright_worker.slot import Slot
 
 _Outcome = tuple[list[Measurement], Trouble]
+_DOUBTFUL = (Status.COMPILE_ERROR, Status.CRASH, Status.TIMEOUT)
+"""Where a config that used to work fails as well, these are more likely the set-up's doing."""
 
 
 class Runner:
@@ -57,6 +59,7 @@ class Runner:
         """Returns None when `match` has settled the trial from an identical binary's result."""
         self._host.abandoned, self._host.built = abandoned or threading.Event(), built or {}
         report, self._last = Report(lease.trial, lease.attempt), lease
+        self._host.begin(lease)
         try:
             if lease.kind is TrialKind.DESCRIBE:
                 data = self._host.set_up(
@@ -65,15 +68,18 @@ class Runner:
                     "reading the kernel",
                     shapes=lease.shapes,
                     programs=lease.wants_program,
+                    libraries=list(lease.libraries),
                 )
-                return replace(report, description=from_data(Description, data))
+                description = from_data(Description, data)
+                return replace(report, description=description, libraries=self._host.libraries)
             if lease.kind is TrialKind.SEARCH:
                 started = clock.awake_s()
                 taken, trouble = self._search(lease, match)
                 self._searched_s += clock.awake_s() - started
             else:
                 taken, trouble = self._confirm(lease)
-            return replace(report, measurements=tuple(taken), trouble=trouble) if taken else None
+            report = replace(report, trouble=trouble, libraries=self._host.libraries)
+            return replace(report, measurements=tuple(taken)) if taken else None
         except InputError as error:
             self.close()
             return failed(lease, error)
@@ -92,12 +98,13 @@ class Runner:
         with suppress(DeviceFault):
             with suppress(InputError):
                 if self._last:
+                    self._host.begin(self._last)
                     self._host.prepared(self._last)
             self.trouble = ""
 
     def _with_reference(self, lease: Lease) -> tuple[Session, Config | None]:
         """Where the reference config fails on this worker, the candidate is timed alone."""
-        name = canonical([lease.version, lease.shapes[0], lease.reference, lease.timeout_s])
+        name = canonical([lease.job, lease.shapes[0], lease.reference])
         while lease.reference and name != self._bad_reference:
             session = self._host.prepared(lease)
             used = session.builds > 0
@@ -137,6 +144,9 @@ class Runner:
                 fault, retried = Fault.of_one_config(error), failure is not None
                 spent_s = clock.awake_s() - started
                 failure = fault.measurement(config, Phase.SEARCH, lease.timeout_s, spent_s)
+                if lease.reference and not reference and failure.status in _DOUBTFUL:
+                    message = f"The reference config now fails too. {failure.message}"
+                    failure = replace(failure, status=Status.LOST, message=message)
                 if not fault.harmless:
                     self.close()
                 # Only a failure in a clean process proves the config guilty. A timeout is too dear

@@ -18,6 +18,7 @@ import psutil
 from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
+from tilewright_core.libraries import Libraries
 from tilewright_core.trial import Status, Trouble
 from tilewright_worker import health
 from tilewright_worker.devices import memory_bytes
@@ -53,6 +54,8 @@ class Child:
             raise
         self._marker = folder / "running"
         self._marker.write_bytes(b"\0")
+        self._import_log = folder / "imported"
+        self._import_log.touch()
         env = without_secrets(environment)
         env |= NO_DEVICE | slot.environment | {"TMPDIR": str(folder)}
         if slot.target.kind == "cuda" and slot.environment:
@@ -63,7 +66,12 @@ class Child:
         with theirs:
             self._tree = GuardedProcess(
                 "tilewright_worker.child",
-                [str(theirs.fileno()), str(self._marker), *map(str, slot.cores)],
+                [
+                    str(theirs.fileno()),
+                    str(self._marker),
+                    str(self._import_log),
+                    *map(str, slot.cores),
+                ],
                 folder,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -103,6 +111,14 @@ class Child:
     def running(self) -> int:
         """Which of the configs in the last request was the last to start running."""
         return self._marker.read_bytes()[0]
+
+    @property
+    def libraries(self) -> Libraries:
+        """Those that it has imported, even if it has since died."""
+        try:
+            return dict(map(json.loads, self._import_log.read_bytes().split(b"\n")[:-1]))
+        except (OSError, ValueError):  # The kernel has wiped its folder, or the disk is full.
+            return {}
 
     @property
     def resident_bytes(self) -> int:

@@ -12,6 +12,8 @@ from tilewright_core.errors import InputError
 from tilewright_core.values import digest, storable
 from tilewright_worker.native import compiler_command, compiler_flags
 
+# These three lists are hashed, so adding a name would orphan every stored result. Any other library
+# is recorded with the results that import it.
 _LIBRARIES = ("numpy", "scipy", "torch", "triton", "jax", "jaxlib", "numba", "llvmlite")
 _COMPILERS = ("nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12", "cuda-bindings", "libtpu")
 _CODE_PATH_VARIABLES = (

@@ -21,6 +21,6 @@ def best(
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
-    """Look up the newest answer for each device and shape."""
+    """Look up the best config for each device and shape."""
     wanted = [*(shape or ()), *(shapes or ())]
     conclude(look_up(kernel, wanted, predict, device, db, server), as_json)

@@ -92,5 +92,5 @@ def export(
     files = wrote(written)
     if as_json:
         print_json(files)
-    if found.notes or not job.complete:
+    if (found.notes and not found.complete) or not job.complete:
         raise typer.Exit(1)

@@ -9,7 +9,7 @@ from tilewright._exporting import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import canonical, spell
-from tilewright_worker.child.loading import load_built_in
+from tilewright_worker.kernels import VERSIONS
 from tilewright_worker.kernels.smm import generate
 from tilewright_worker.kernels.smm.vectors import PRELUDE
 from tilewright_worker.kernels.smm.workload import Problem
@@ -134,7 +134,7 @@ def current_winners(job: Export) -> list[Answer]:
     if left_out := len(job.winners) - len(winners):
         job.notes.append(f"Left out {left_out} of the shapes, which were imported and not tuned.")
         job.complete = False
-    version = load_built_in("smm")[1]
+    version = VERSIONS["smm"]
     if stale := [answer for answer in winners if answer.kernel_version != version]:
         more = f" and {len(stale) - 1} more" if stale[1:] else ""
         raise InputError(

@@ -9,19 +9,23 @@ from typing import Any
 
 
 def main() -> None:
-    channel, marker, *cores = sys.argv[1:]
+    channel, marker, import_log, *cores = sys.argv[1:]
     if cores and hasattr(os, "sched_setaffinity"):
         # Before NumPy loads, which sizes its thread pool by the cores that it sees.
         os.sched_setaffinity(0, map(int, cores))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.set_inheritable(int(channel), False)
 
+    from tilewright_worker.child.imports import ImportLog
+
+    imports = ImportLog(import_log)  # Also before NumPy loads, which is one of the libraries.
+
     from tilewright_core.errors import InputError
     from tilewright_worker.child.forking import fork_in_turn
     from tilewright_worker.child.operations import Operations
     from tilewright_worker.faults import Fault, NeedsCores, trouble_of
 
-    operations = Operations(os.open(marker, os.O_WRONLY))
+    operations = Operations(os.open(marker, os.O_WRONLY), imports)
     again: int | None = None
     with socket.socket(fileno=int(channel)) as link, link.makefile("rb") as requests:
         for line in requests:

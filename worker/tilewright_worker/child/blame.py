@@ -44,6 +44,8 @@ class CheckedConfig(dict[str, Any]):
 def explain(error: BaseException) -> str:
     """The exception, with the last line of the kernel's own files that it passed through."""
     text = " ".join("".join(traceback.format_exception_only(error)[-1:]).split())
+    if isinstance(error, FileNotFoundError) and not os.path.isabs(str(error.filename or "/")):
+        text += "; a file beside the kernel's is sent to workers if sources= lists it"
     folder = os.getcwd() + os.sep
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.startswith(folder):

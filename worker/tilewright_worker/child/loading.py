@@ -25,7 +25,7 @@ from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Shape, canonical, digest
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.shape_keys import respelt
-from tilewright_worker.kernels import BUILT_IN, GROUP, installed
+from tilewright_worker.kernels import BUILT_IN, GROUP, VERSIONS, installed
 
 _MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
 """Whatever is stored beside it, a program then fits a blob."""
@@ -53,7 +53,7 @@ def load_file(path: Path, function: str) -> Kernel:
 
 
 def load_built_in(name: str) -> tuple[Kernel, str]:
-    """A built-in or installed kernel, and its version: a hash of its source."""
+    """A built-in or installed kernel, and its version: for the latter, a hash of its files."""
     place = BUILT_IN.get(name) or _installed_place(name)
     module_name, _, attribute = place.partition(":")
     with on_the_kernel(f"Importing {name}"):
@@ -66,9 +66,11 @@ def load_built_in(name: str) -> tuple[Kernel, str]:
             f"The entry point {name} in {GROUP} names {place}, which is not a kernel. "
             "Point it to a function decorated with @tw.kernel, as module:function."
         )
+    if name in BUILT_IN:
+        return kernel, VERSIONS[name]
     hashes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in _source_files(module)]
     # Results are stored under the name that was asked for, so that `best` finds them by it.
-    return kernel if name in BUILT_IN else replace(kernel, name=name), digest(hashes)
+    return replace(kernel, name=name), digest(hashes)
 
 
 def _installed_place(name: str) -> str:

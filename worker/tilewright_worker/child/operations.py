@@ -25,6 +25,7 @@ from tilewright_worker.child import loading, stopping, usage
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
 from tilewright_worker.child.contender import Contender
 from tilewright_worker.child.forking import SLOW_IMPORTS
+from tilewright_worker.child.imports import ImportLog
 from tilewright_worker.child.listed import ListedValues
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
@@ -38,8 +39,8 @@ _RECHECK_S = 0.1
 class Operations:
     """Called in the order load, then describe or prepare, then the rest. All results are JSON."""
 
-    def __init__(self, marker: int) -> None:
-        self._marker = marker
+    def __init__(self, marker: int, imports: ImportLog) -> None:
+        self._marker, self._imports = marker, imports
         self._backend: Backend | None = None
         self._contenders: dict[str, Contender] = {}
         self._order = random.Random()
@@ -65,7 +66,7 @@ class Operations:
         exported = self._exported if set(modules) - {"tilewright"} else {}
         return {"modules": modules, "environment": exported}
 
-    def describe(self, shapes: list[Shape], programs: bool = False) -> Any:
+    def describe(self, shapes: list[Shape], programs: bool, libraries: list[str]) -> Any:
         kernel, here = self._kernel, self._target.kind in self._kernel.devices
         described = loading.describe_shapes(kernel, shapes, self._target, programs) if here else ()
         return to_data(
@@ -78,6 +79,7 @@ class Operations:
                 timing=timing_mode(kernel, self._target),
                 shape_defaults=dict(kernel.shape_defaults),
                 shapes=described,
+                installed=self._imports.look_up(libraries),
                 fixed_space=not any(
                     map(callable, (kernel.space, kernel.constraints, kernel.default))
                 ),

@@ -5,7 +5,12 @@ BUILT_IN = {
     "triton-matmul": "tilewright_worker.kernels.triton_matmul:triton_matmul",
     "pallas-matmul": "tilewright_worker.kernels.pallas_matmul:pallas_matmul",
 }
-"""Each is a package of its own, whose files are hashed to give the kernel's version."""
+VERSIONS = {
+    "smm": "0c8d1d35c73229ec",
+    "triton-matmul": "8799e3d76365e8ab",
+    "pallas-matmul": "878687e3ccd46e1d",
+}
+"""Results are stored under these. Change one only when some config comes to run other code."""
 
 GROUP = "tilewright.kernels"
 

@@ -162,6 +162,8 @@ def raised_from(cause):
         (OSError(errno.EDQUOT, "over quota"), Trouble.SHORTAGE),
         (OSError(errno.ENOMEM, "no fork"), Trouble.SHORTAGE),
         (CompileError("ld: final link failed: No space left on device"), Trouble.SHORTAGE),
+        (CompileError("cc: fatal error: Killed signal terminated program cc1"), Trouble.SHORTAGE),
+        (RuntimeError("asked for 1 TB: Cannot allocate memory"), Trouble.NONE),
         (CompileError("cc: fatal error: cannot execute 'cc1'"), Trouble.MISSING),
         (raised_from(ImportError("no acme")), Trouble.MISSING),
         (CompileError("error: expected ';'"), Trouble.NONE),

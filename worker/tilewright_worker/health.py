@@ -12,7 +12,13 @@ _ROOM_BYTES = 4 * 2**20
 """A compiler that ran out of room has removed its files, so a little is free again."""
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.EROFS)
 # Loaders, linkers and compilers tell of these only in words.
-_SHORTAGE_WORDS = tuple(map(os.strerror, (*_SHORTAGES, errno.ENOMEM)))
+_SHORTAGE_WORDS = (
+    *map(os.strerror, _SHORTAGES),
+    f"fork: {os.strerror(errno.ENOMEM)}",
+    f"posix_spawn: {os.strerror(errno.ENOMEM)}",
+    "Killed signal terminated program",
+    "can't start new thread",
+)
 _MISSING_WORDS = (
     os.strerror(errno.ENOENT),
     "cannot open shared object file",

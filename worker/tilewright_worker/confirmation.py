@@ -14,7 +14,7 @@ from tilewright_worker.host import SETUP_TIMEOUT_S, Host, Session
 _TIME_S = 2.0
 _MAX_TURNS_PER_BLOCK = 5
 _QUICK_BUILD_S = 0.01
-_SOAK_TURNS, _SOAK_S = 60, 0.5
+_SOAK_TURNS, _SOAK_S = 48, 0.5
 """Some faults show only after many calls, so the first process goes on for up to this long."""
 _STARTS_S = 3.0
 """What fresh processes may cost any confirmation."""

@@ -157,7 +157,7 @@ def test_the_space_is_exactly_the_autotuners_list(small):
         for block, warps, stages in random.Random(0).sample(product, 150)
     ]
     kernel = small.autotuned(listed)
-    answers = [tw.Answer("k", "", "", "", "", N, config) for config in configs_of(kernel, N)]
+    answers = [tw.Answer("k", "", "", "", "", N, c, confirmed=True) for c in configs_of(kernel, N)]
     assert len(answers) == 150
     assert {str(c) for c in twt.configs(answers)} == {str(c) for c in listed}
     assert kernel.default["BLOCK"] == listed[0].kwargs["BLOCK"]

@@ -30,10 +30,10 @@ from tilewright_core.history import distance
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.trial import Lease, TrialKind
 from tilewright_core.values import canonical
-from tilewright_worker import devices
-from tilewright_worker.device_lock import holding
+from tilewright_worker.agent.runner import Runner
+from tilewright_worker.devices import discovery
+from tilewright_worker.devices.lock import holding
 from tilewright_worker.kernels.smm import smm
-from tilewright_worker.runner import Runner
 
 SIZES = (4, 7, 13, 24)
 SHAPES = [dict(zip("mnk", mnk, strict=True)) for mnk in itertools.product(SIZES, repeat=3)]
@@ -69,7 +69,7 @@ def on_every_core(work, items):
                 i, item = waiting.pop()
                 results[i] = work(measure, item)
 
-    threads = [threading.Thread(target=serve, args=[slot]) for slot in devices.cpu_slots()]
+    threads = [threading.Thread(target=serve, args=[slot]) for slot in discovery.cpu_slots()]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -113,7 +113,7 @@ def reuse_winners(independent, lenders, target):
 
 
 def retime(measure, entry):
-    """Each contender's speed as a share of the independent search's winner."""
+    """Each candidate's speed as a share of the independent search's winner."""
     shape, contenders = entry
     distinct = tuple({canonical(config): config for config in contenders.values()}.values())
     samples = defaultdict(list)
@@ -129,7 +129,7 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path("build/across_shapes"))
     parser.add_argument("--seed", type=int, default=0, help="of the campaign")
     options = parser.parse_args()
-    folder, target = options.folder, devices.cpu_slots()[0].target
+    folder, target = options.folder, discovery.cpu_slots()[0].target
 
     independent = tw.tune("smm", SHAPES, trials=TRIALS, cold=True, db=folder / "independent.db")
     few = [a for i, a in enumerate(independent) if i % 8 == i // 8]  # Every size of each key.

@@ -90,7 +90,7 @@ def main():
     deadline = time.monotonic() + options.seconds
 
     sys.path[:0] = PACKAGES
-    from tilewright_worker import accelerators
+    from tilewright_worker.devices import accelerators
 
     target = next((slot.target for slot in accelerators.slots()), None)
     if target is None:

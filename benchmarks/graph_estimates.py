@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tilewright._formats import graph_manifest
 from tilewright_model.graph.estimating import rates, training
-from tilewright_model.graph.estimating.spool import Spool
+from tilewright_model.graph.estimating.disk_cache import DiskCache
 from tilewright_model.graph.estimating.work import from_graph
 
 FOLDS = 5
@@ -46,7 +46,7 @@ def flops_and_bytes(totals):
 
 
 def predictions(learnt, held, seed):
-    with closing(Spool()) as spool:
+    with closing(DiskCache()) as spool:
         for work in learnt:
             spool.append(work)
         fitted = training.fit(spool, seed)

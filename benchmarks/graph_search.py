@@ -21,13 +21,14 @@ from scipy.stats import kendalltau
 
 from tilewright_core.layouts import LayoutProgram, Placement
 from tilewright_core.space import Space
-from tilewright_model import candidates, policy, replay
+from tilewright_model import policy, replay
 from tilewright_model.graph import model_file, reading
 from tilewright_model.graph.ranking import training
 from tilewright_model.graph.ranking.ranker import Ranker
 from tilewright_model.graph.recorded import recorded
 from tilewright_model.graph.steering import Layouts, layout_prior, recorded_prior
 from tilewright_model.problem import Observation, Prior, Problem
+from tilewright_model.search import candidates
 
 BUDGETS = (10, 25)
 

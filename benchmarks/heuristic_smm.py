@@ -22,11 +22,11 @@ import tilewright as tw
 from tilewright_core import stats
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.trial import Lease, TrialKind
-from tilewright_core.values import canonical, spell
-from tilewright_worker import devices
-from tilewright_worker.device_lock import holding
+from tilewright_core.values import canonical, format_values
+from tilewright_worker.agent.runner import Runner
+from tilewright_worker.devices import discovery
+from tilewright_worker.devices.lock import holding
 from tilewright_worker.kernels.smm import smm
-from tilewright_worker.runner import Runner
 
 SIZES = range(4, 33)
 TRAINED, UNSEEN = 50, 20
@@ -57,7 +57,7 @@ def decision_ms(rank, shape):
 
 
 def retime(slot, entries):
-    """For each shape, each contender's speed as a share of the tuned config's."""
+    """For each shape, each candidate's speed as a share of the tuned config's."""
     speeds = []
     with closing(Runner(slot, os.environ, None)) as runner:
         for shape, contenders in entries:
@@ -71,7 +71,7 @@ def retime(slot, entries):
                     measurements = runner.run(lease).measurements
                 for one in measurements:
                     if not one.samples_ns:
-                        sys.exit(f"{spell(shape)}: {one.config} failed: {one.message}")
+                        sys.exit(f"{format_values(shape)}: {one.config} failed: {one.message}")
                     samples[canonical(one.config)] += one.samples_ns
             own = {name: samples[canonical(config)] for name, config in contenders.items()}
             speeds.append({name: stats.paired_ratio(own["tuned"], own[name]) for name in own})
@@ -85,7 +85,7 @@ def main():
     parser.add_argument("--trials", type=int, default=50, help="for each unseen shape")
     parser.add_argument("--seed", type=int, default=0, help="of the heuristic")
     options = parser.parse_args()
-    folder, target = options.folder, devices.cpu_slots()[0].target
+    folder, target = options.folder, discovery.cpu_slots()[0].target
     trained, unseen = shapes()
 
     db, out = folder / "trained.db", folder / "smm_heuristic.py"
@@ -99,12 +99,12 @@ def main():
     for answer in searched:
         space, ranked = space_for(smm, answer.shape, target), rank(answer.shape)
         if not ranked or not all(map(space.allows, ranked)):
-            sys.exit(f"The heuristic has no config, or an invalid one, for {spell(answer.shape)}.")
+            sys.exit(f"The heuristic has no valid config for {format_values(answer.shape)}.")
         default = default_for(smm, answer.shape, target, space)
         configs = {"tuned": answer.config, "predicted": ranked[0], "default": default}
         entries.append((answer.shape, configs))
     decisions = [decision_ms(rank, answer.shape) for answer in searched]
-    slots = devices.cpu_slots()
+    slots = discovery.cpu_slots()
     with ThreadPoolExecutor(len(slots)) as pool:
         parts = pool.map(retime, slots, [entries[i :: len(slots)] for i in range(len(slots))])
         speeds = [speed for part in parts for speed in part]

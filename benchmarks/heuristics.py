@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from tilewright._connect import connect
 from tilewright._formats.heuristic import building
+from tilewright._workflows.connect import connect
 from tilewright_core.answer import Query
 from tilewright_model.heuristic import cases, features
 from tilewright_model.heuristic.evaluation import evaluate

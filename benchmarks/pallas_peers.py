@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import tilewright as tw
-from tilewright_worker import accelerators
 from tilewright_worker.backends import open_backend
-from tilewright_worker.device_lock import holding
+from tilewright_worker.devices import accelerators
+from tilewright_worker.devices.lock import holding
 from tilewright_worker.kernels.pallas_matmul import pallas_matmul
 
 SHAPES = ["4096x4096x4096", "16x4096x4096", "1000x3000x5000"]

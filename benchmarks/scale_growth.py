@@ -15,8 +15,8 @@ from tilewright_core.job import JobRequest
 from tilewright_core.space import Space
 from tilewright_core.trial import WorkerInfo
 from tilewright_core.values import digest
-from tilewright_db import tables
-from tilewright_db.database import Database
+from tilewright_db.engine import tables
+from tilewright_db.engine.database import Database
 
 SIZES = (100_000, 1_000_000)
 PER_SHAPE = 200

@@ -13,8 +13,8 @@ import numpy as np
 
 import tilewright as tw
 from tilewright_core.kernel import default_for, space_for
-from tilewright_worker import accelerators
-from tilewright_worker.backends.gpu import Gpu
+from tilewright_worker.backends.torch_gpu import Gpu
+from tilewright_worker.devices import accelerators
 from tilewright_worker.kernels.smm import smm
 
 SHAPES = [f"{size}x{size}x{size}" for size in (4, 8, 13, 16, 23, 32)]

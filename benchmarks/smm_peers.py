@@ -3,7 +3,7 @@
     unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
     OPENBLAS_NUM_THREADS=1 python benchmarks/smm_peers.py
 
-Needs an x86-64 CPU with AVX2 or AVX-512, and Debian's libxsmm-dev. Every contender is checked, then
+Needs an x86-64 CPU with AVX2 or AVX-512, and Debian's libxsmm-dev. Every candidate is checked, then
 timed in turn with the others on the same buffers. A ratio above 1 means that `smm` is faster.
 """
 
@@ -27,8 +27,8 @@ from tilewright_core.errors import CompileError, InputError
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
+from tilewright_worker.frontends.c import compile_c
 from tilewright_worker.kernels.smm import smm, workload
-from tilewright_worker.native import compile_c
 
 SHAPES = [
     "4x4x4", "5x5x5", "8x8x8", "9x9x9", "13x13x13", "16x16x16", "23x23x23", "32x32x32",
@@ -126,12 +126,12 @@ def contenders(
 
 
 def interleave(runs: Mapping[str, Run], rounds: int = ROUNDS) -> dict[str, NDArray[np.float64]]:
-    """Nanoseconds a call, with one sample of each contender a round, in shuffled order."""
+    """Nanoseconds a call, with one sample of each candidate a round, in shuffled order."""
     samples = {name: np.empty(rounds) for name in runs}
     rng = np.random.default_rng(0)
     for index in range(rounds):
         for name in rng.permutation(list(runs)).tolist():
-            # The untimed call refills the caches after the last contender.
+            # The untimed call refills the caches after the last candidate.
             calls = max(1, int(SAMPLE_NS / _time_ns(runs[name], 1)))
             samples[name][index] = _time_ns(runs[name], calls)
     return samples
@@ -186,7 +186,7 @@ def parse_shape(text: str) -> Shape:
     try:
         m, n, k = map(int, text.split("x"))
         shape: Shape = {"m": m, "n": n, "k": k, "dtype": "float64"}
-        workload.Problem.of(shape)
+        workload.SmmShape.of(shape)
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     except ValueError:
@@ -211,7 +211,7 @@ def main() -> None:
         answers = tilewright.tune(
             "smm", shapes=shapes, trials=options.trials, db=db, ray=False, seed=0
         )
-    # On one core, no contender gains from threads or loses its caches to a migration.
+    # On one core, no candidate gains from threads or loses its caches to a migration.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     results = {}
     for answer in answers:

@@ -25,8 +25,8 @@ import numpy as np
 import tilewright as tw
 from tilewright_core import sampling
 from tilewright_core.kernel import default_for, space_for
-from tilewright_worker import accelerators
-from tilewright_worker.backends.triton.options import config_arguments
+from tilewright_worker.devices import accelerators
+from tilewright_worker.frontends.triton.options import config_arguments
 
 SHAPES = ["4096x4096x4096", "16x4096x4096", "1023x1537x2049"]
 BENCH_S = 0.15
@@ -71,8 +71,8 @@ def warm(shape, target, config):
     """Compiles one config into the autotuner's cache, in a process that leaves the GPU alone."""
     import torch
 
-    from tilewright_worker.backends.triton.offline import launching_nothing, pretending
-    from tilewright_worker.backends.triton.stand_ins import stand_ins
+    from tilewright_worker.frontends.triton.offline import launching_nothing, pretending
+    from tilewright_worker.frontends.triton.stand_ins import stand_ins
     from tilewright_worker.kernels.triton_matmul import passes, triton_matmul
     from tilewright_worker.kernels.triton_matmul.gemm import gemm
 
@@ -98,7 +98,7 @@ def warmed(configs, shape, target, deadline):
 def compare(text, trials, seconds, target, folder):
     import torch
 
-    from tilewright_worker.backends.gpu import Gpu
+    from tilewright_worker.backends.torch_gpu import Gpu
     from tilewright_worker.kernels.triton_matmul import triton_matmul
 
     started = time.monotonic()

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 
 import tilewright as tw
-from tilewright_worker.backends.host import Host
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.faults import Fault
+from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.child.checking.workload import Workload
+from tilewright_worker.sandbox.faults import Fault
 
 F64, F32, F16, BF16 = torch.float64, torch.float32, torch.float16, torch.bfloat16
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 FLOATS = F64, F32, F16, BF16
 
 
-def workload(inputs, reference, backend=Host, **options):
+def workload(inputs, reference, backend=Cpu, **options):
     declared = tw.kernel(
         space={"x": [0]}, default={"x": 0}, inputs=inputs, reference=reference, **options
     )(lambda shape, config: None)

@@ -9,11 +9,11 @@ from hypothesis import settings
 
 import tilewright as tw
 from support import Cli, need, query
-from tilewright._session import LocalFleet
-from tilewright_db.database import Database
+from tilewright._workflows.session import LocalFleet
+from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 from tilewright_worker.fleet.handle import Fleet
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -18,11 +18,11 @@ import tilewright
 from tilewright._cli import export, main
 from tilewright._importing import run as importing
 from tilewright_core.kernel import Kernel
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_model.graph.program import Array, Configs, Instruction
 from tilewright_proto import coordinator_pb2
-from tilewright_worker.backends.cuda.launch import CudaFunction
-from tilewright_worker.native import CFunction
+from tilewright_worker.frontends.c import CFunction
+from tilewright_worker.frontends.cuda.launch import CudaFunction
 
 LISTING = Path(__file__).with_suffix(".txt")
 HANDED_OUT = (Kernel, CFunction, CudaFunction, Configs, Instruction, Array)

@@ -17,9 +17,9 @@ from postgres import Postgres, programs
 from simulated import Simulated
 from tilewright_core.bundle import Bundle, SourceFile
 from tilewright_core.job import JobRequest
-from tilewright_db import jobs, owners
-from tilewright_db.database import Database
-from tilewright_db.schema import REVISIONS
+from tilewright_db.engine.database import Database
+from tilewright_db.engine.schema import REVISIONS
+from tilewright_db.queue import jobs, ownership
 from tilewright_server.coordinator import Coordinator
 
 SAVED = Path(__file__).parent / "db" / "saved"
@@ -44,7 +44,7 @@ def request(**options):
 def fill(location):
     """A finished job, a recheck that finds m=2 slower, and a job that is left open."""
     with (
-        mock.patch.object(owners, "new_owner", return_value="saved#0/1/0"),
+        mock.patch.object(ownership, "new_owner", return_value="saved#0/1/0"),
         closing(Coordinator(Database(location))) as coordinator,
     ):
         submit = coordinator.submit
@@ -67,8 +67,8 @@ def main():
         fill(path := Path(folder, "store.db"))
         with closing(sqlite3.connect(path)) as connection:
             _keep("sqlite.sql", "\n".join(connection.iterdump()) + "\n")
-        if find_spec("tilewright_db.transfer"):  # Releases at revision 0001 had no dumps.
-            from tilewright_db.transfer import dump
+        if find_spec("tilewright_db.dump"):  # Releases at revision 0001 had no dumps.
+            from tilewright_db.dump import dump
 
             with closing(Database(path)) as database:
                 dump.save(database, dumped := Path(folder, "dump"))

@@ -5,11 +5,11 @@ import threading
 from contextlib import closing, contextmanager
 
 from support import wait_for
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
-from tilewright_worker import loop
+from tilewright_server.rpc.service import Server
+from tilewright_worker.agent import loop
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from support import ROOT, query
 from tilewright._cli.main import app
 from tilewright._importing import run as importing
 from tilewright_core.job import JobRequest
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

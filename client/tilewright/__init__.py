@@ -4,13 +4,13 @@ Declare a kernel with `kernel`, search with `tune`, look winners up with `best`,
 measurement with `results`.
 """
 
-from tilewright._api import best, tune
-from tilewright._results import results
+from tilewright._workflows.results import results
+from tilewright._workflows.tune import best, tune
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
 from tilewright_core.kernel import kernel
 from tilewright_core.target import Target
-from tilewright_worker.native import compile_c, load_c
+from tilewright_worker.frontends.c import compile_c, load_c
 
 __all__ = [
     "Answer",

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright._failures import Failures
+from tilewright._failures import KnownFailures
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config, canonical
 from tilewright_worker.backends import require
-from tilewright_worker.backends.triton.options import config_arguments
+from tilewright_worker.frontends.triton.options import config_arguments
 
 _SHOWN = 3
 
@@ -30,7 +30,7 @@ class Choices:
         return " ".join(["No winner is safe for @triton.autotune.", *self.notes])
 
 
-def choices(answers: Sequence[Answer], failures: Failures) -> Choices:
+def choices(answers: Sequence[Answer], failures: KnownFailures) -> Choices:
     """Imported winners are another tool's verdict. They stand only where nothing was tuned here."""
     notes, given = [], [answer for answer in answers if answer.config]
     if any(answer.source == "measured" for answer in answers):
@@ -74,7 +74,7 @@ def configs(
     # Given an empty list, Triton would quietly use a config of its own.
     if not any(answer.config for answer in given):
         raise InputError("There is no winner among these answers. Tune the kernel first.")
-    failures = Failures.behind(given)
+    failures = KnownFailures.behind(given)
     if not (found := choices(given, failures)).configs:
         raise InputError(found.why_none)
     if not failures.versions >= {answer.kernel_version for answer in given}:

@@ -10,8 +10,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, TypeVar
 
-from tilewright import _overwriting
-from tilewright._io import files
+from tilewright._io import files, overwriting
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.files import drafting
@@ -89,7 +88,7 @@ class Export:
         """What is in the table that an export will replace. One that cannot be read stops it."""
         if path is None:
             return None
-        _overwriting.check(path := Path(os.path.expanduser(path)))
+        overwriting.check(path := Path(os.path.expanduser(path)))
         if not (path.exists() and path.stat().st_size):
             return None
         try:
@@ -124,7 +123,7 @@ def write(out: Path, rendered: Rendered) -> list[Path]:
     with _writing(out):
         folder, paths = _places(out, named, isinstance(named, FreelyNamed))
         for path in paths.values():
-            _overwriting.check(path)
+            overwriting.check(path)
         # Drafts lie on the files' own file system. No folder is made until all are ready.
         near = next(above for above in (folder, *folder.parents) if above.exists())
         with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:

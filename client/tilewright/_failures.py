@@ -7,16 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tilewright._connect import chosen_server, connect
-from tilewright._results import records_of
+from tilewright._workflows.connect import chosen_server, connect
+from tilewright._workflows.results import records_of
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import NoStoreError
 from tilewright_core.imported import Origin
 from tilewright_core.record import Record
 from tilewright_core.sweep import Sweep
 from tilewright_core.trial import Status
-from tilewright_core.values import Config, Shape, canonical, spell
-from tilewright_db.location import path_or_url
+from tilewright_core.values import Config, Shape, canonical, format_values
+from tilewright_db.engine.location import path_or_url
 
 if TYPE_CHECKING:
     from tilewright_db.store import Store
@@ -45,7 +45,7 @@ class _Failure:
     shape: Shape
 
 
-class Failures:
+class KnownFailures:
     def __init__(self) -> None:
         self._failed: dict[str, tuple[Config, list[_Failure]]] = {}
         self._sweeps: list[Sweep] = []
@@ -53,7 +53,7 @@ class Failures:
         """The kernel versions of which anything was found."""
 
     @classmethod
-    def behind(cls, answers: Sequence[Answer]) -> "Failures":
+    def behind(cls, answers: Sequence[Answer]) -> "KnownFailures":
         """From the stores that gave these answers, or else the default one."""
         failures = cls()
         for db, server in {vars(answer).get(_LOCATION, (None, None)) for answer in answers}:
@@ -65,7 +65,7 @@ class Failures:
                     raise
         return failures
 
-    def read(self, store: "Store | Remote", answers: Sequence[Answer]) -> "Failures":
+    def read(self, store: "Store | Remote", answers: Sequence[Answer]) -> "KnownFailures":
         """Takes in every shape of the answers' sources and of their kernel's imports."""
         devices = {answer.device for answer in answers}
         versions = {(answer.kernel, answer.kernel_version) for answer in answers}
@@ -106,11 +106,12 @@ class Failures:
         """One way in which a winner's config fails; empty if none is known."""
         config = winner.config or {}
         for failure in self._of(config):
-            return f"{spell(config)} is {failure.status} at {spell(failure.shape)}"
+            return f"{format_values(config)} is {failure.status} at {format_values(failure.shape)}"
         for sweep in self._sweeps:
             same = sweep.answer.kernel_version == winner.kernel_version
             if same and sweep.space and not sweep.space.allows(config):
-                return f"{spell(config)} is outside the space at {spell(sweep.answer.shape)}"
+                shape = format_values(sweep.answer.shape)
+                return f"{format_values(config)} is outside the space at {shape}"
         return ""
 
     def at(self, config: Config, device: str, shape: Shape) -> bool:

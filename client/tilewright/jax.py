@@ -9,7 +9,7 @@ from tilewright_worker.backends import require as _require
 
 _require("jax", "jax")
 
-from tilewright_worker.backends.jax.ahead import compile_for, load  # noqa: E402
+from tilewright_worker.frontends.jax.ahead import compile_for, load  # noqa: E402
 
 __all__ = ["compile_for", "load", "pallas_matmul"]
 

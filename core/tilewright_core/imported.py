@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tilewright_core.errors import InputError
 from tilewright_core.space import MAX_PARAMETERS
 from tilewright_core.trial import MAX_SAMPLES, Status
-from tilewright_core.values import Config, canonical, digest, plain, storable
+from tilewright_core.values import Config, canonical, check_value, digest, storable
 
 TIMING = "imported"
 """The timing mode of every imported result, so that none is ever reused as a measurement."""
@@ -44,7 +44,7 @@ class Origin:
 
     def validate(self) -> None:
         for name in ("kernel", "device", "tool", "kind"):
-            plain(getattr(self, name), f"The {name}'s name")
+            check_value(getattr(self, name), f"The {name}'s name")
         if not (self.kernel and self.device and self.tool):
             raise InputError("Imported rows need a kernel, a device and a tool.")
         checked_details(self.details)
@@ -80,20 +80,22 @@ class Imported:
     """How many earlier rows they replaced."""
 
 
-def spelt(values: Config) -> str:
+def to_json(values: Config) -> str:
     """A shape or a config as a row holds it."""
     if len(values) > MAX_PARAMETERS:
         raise InputError(f"A shape or a config has at most {MAX_PARAMETERS} keys.")
     try:
         return f"{{{', '.join([_member(key, values[key]) for key in sorted(values)])}}}"
     except TypeError:  # Something cannot be hashed or sorted, and `plain` will say what.
-        return canonical({plain(k, "A name"): plain(v, f"{k!r:.60}") for k, v in values.items()})
+        return canonical(
+            {check_value(k, "A name"): check_value(v, f"{k!r:.60}") for k, v in values.items()}
+        )
 
 
 @lru_cache(maxsize=16_384, typed=True)
 def _member(key: str, value: object) -> str:
     """Where every config is new its members are still few, so each is checked only once."""
-    return canonical({plain(key, "A name"): plain(value, f"{key!r:.60}")})[1:-1]
+    return canonical({check_value(key, "A name"): check_value(value, f"{key!r:.60}")})[1:-1]
 
 
 def checked_details(text: str) -> dict[str, Any]:
@@ -112,7 +114,7 @@ def checked_details(text: str) -> dict[str, Any]:
 @lru_cache(maxsize=4096)
 def respelt(text: str) -> str:
     """For text from over the network, which `spelt` may not have made."""
-    return text and spelt(_object(text))
+    return text and to_json(_object(text))
 
 
 def _object(text: str) -> dict[str, Any]:

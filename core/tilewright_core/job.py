@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tilewright_core.audit import Audit
 from tilewright_core.errors import InputError, check_choice
-from tilewright_core.values import Value, plain
+from tilewright_core.values import Value, check_value
 
 STRATEGIES = ("model", "random", "exhaustive")
 EACH_DEVICE = "each"
@@ -87,9 +87,9 @@ class JobRequest:
         return self.trials
 
     def validate(self) -> None:
-        plain(self.entry, "The kernel's name")
-        plain(self.device, "The device")
-        plain(self.file, "The hash of the kernel's path")
+        check_value(self.entry, "The kernel's name")
+        check_value(self.device, "The device")
+        check_value(self.file, "The hash of the kernel's path")
         if not self.shapes and not self.recheck:
             raise InputError("Give at least one shape, such as --shape m=23,n=23,k=23.")
         if len(self.shapes) > MAX_SHAPES:
@@ -98,7 +98,7 @@ class JobRequest:
             if len(shape) > MAX_SHAPE_KEYS:
                 raise InputError(f"A shape has at most {MAX_SHAPE_KEYS} keys.")
             for key, value in shape.items():
-                plain(value, f"Shape key {plain(key, 'A shape key')!r}")
+                check_value(value, f"Shape key {check_value(key, 'A shape key')!r}")
         for name, count in (("trials", self.trials), ("total-trials", self.total_trials)):
             if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_TRIALS):
                 raise InputError(f"{name} must be an int from 1 to {MAX_TRIALS:,}, not {count}.")

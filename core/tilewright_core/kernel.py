@@ -9,7 +9,7 @@ from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import Space
 from tilewright_core.target import DEVICE_KINDS, Target
-from tilewright_core.values import Config, Shape, Value, plain
+from tilewright_core.values import Config, Shape, Value, check_value
 
 _Parameters = Mapping[str, Iterable[Any]]
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
@@ -102,11 +102,13 @@ def kernel(
     written = [*outputs, *inplace]
     if len(set(written)) < len(written) or not all(type(i) is int and i >= 0 for i in written):
         raise InputError("outputs= and inplace= list distinct argument positions, counted from 0.")
-    defaults = {k: plain(v, f"The default for {k!r}") for k, v in (shape_defaults or {}).items()}
+    defaults = {
+        k: check_value(v, f"The default for {k!r}") for k, v in (shape_defaults or {}).items()
+    }
 
     def declare(build: Callable[..., Callable[..., Any]]) -> Kernel:
         return Kernel(
-            name=str(plain(name or build.__name__, "The kernel's name")),
+            name=str(check_value(name or build.__name__, "The kernel's name")),
             build=build,
             space=space,
             constraints=constraints,
@@ -158,7 +160,7 @@ def default_for(kernel: Kernel, shape: Shape, target: Target, space: Space) -> d
     for parameter in space.parameters:
         if parameter.name not in given:
             raise InputError(f"The default gives no value for parameter {parameter.name!r}.")
-        value = plain(given[parameter.name], f"The default for {parameter.name!r}")
+        value = check_value(given[parameter.name], f"The default for {parameter.name!r}")
         # Take the space's own spelling, so that a default of 1 finds a listed 1.0.
         equal = [listed for listed in parameter.values if listed == value]
         if equal and not any(type(listed) is type(value) for listed in equal):

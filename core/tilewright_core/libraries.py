@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tilewright_core.errors import InputError
-from tilewright_core.values import plain
+from tilewright_core.values import check_value
 
 Libraries = dict[str, str]
 """A hash of each library's code, by its import name. It is empty for one that was not found."""
@@ -25,4 +25,4 @@ def validate(libraries: Mapping[str, object]) -> None:
     if len(libraries) > MAX_LIBRARIES or not all(type(v) is str for v in libraries.values()):
         raise InputError(f"A kernel imports at most {MAX_LIBRARIES:,} libraries, each with a hash.")
     for text in (*libraries, *libraries.values()):
-        plain(text, "A library's name or hash")
+        check_value(text, "A library's name or hash")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilewright_core import stats
 from tilewright_core.trial import Measurement, Status
-from tilewright_core.values import Value, canonical, spell
+from tilewright_core.values import Value, canonical, format_values
 
 RUNNERS_UP = 3
 
@@ -43,7 +43,7 @@ def judge(
     """The winner's standing after a re-timing, and the reason unless it is good."""
     standing, reason = _judge(baseline, taken, default, timing)
     if reason:
-        reason += f" The old winner: {spell(baseline.config):.300}."
+        reason += f" The old winner: {format_values(baseline.config):.300}."
         reason += " It won with another version of the source." * baseline.edited
     return standing, reason
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilewright_core import constraint
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.values import Config, Shape, Value, digest, plain, spell
+from tilewright_core.values import Config, Shape, Value, check_value, digest, format_values
 
 MAX_PARAMETERS = 256
 MAX_VALUES = 10_000
@@ -68,8 +68,8 @@ class Space:
             for name in sorted(constraint.parse(text).names - set(known)):
                 raise InputError(
                     f"Constraint {text!r} names {name!r}, which is neither a parameter "
-                    f"({', '.join(self.names)}) nor a key of the shape ({spell(self.shape)})."
-                    + suggestion(name, known)
+                    f"({', '.join(self.names)}) nor a key of the shape "
+                    f"({format_values(self.shape)})." + suggestion(name, known)
                 )
 
     @cached_property
@@ -120,12 +120,14 @@ class Space:
 def _parameter(name: object, values: Iterable[Any]) -> Parameter:
     if not isinstance(name, str) or not name:
         raise InputError(f"Parameter names are strings, not {name!r}.")
-    plain(name, "A parameter's name")
+    check_value(name, "A parameter's name")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"Parameter {name!r} needs a list of values, such as [{values!r}].")
     if isinstance(values, set | frozenset):
         values = sorted(values, key=lambda value: (isinstance(value, str), value))
-    listed = [plain(v, f"A value of parameter {name!r}") for v in islice(values, MAX_VALUES + 1)]
+    listed = [
+        check_value(v, f"A value of parameter {name!r}") for v in islice(values, MAX_VALUES + 1)
+    ]
     if not listed:
         raise InputError(f"The space is empty: parameter {name!r} has no values.")
     if len(listed) > MAX_VALUES:

@@ -11,7 +11,7 @@ from tilewright_core.layouts import LayoutProgram
 from tilewright_core.libraries import Libraries
 from tilewright_core.space import Space
 from tilewright_core.target import Target
-from tilewright_core.values import Value, digest, plain
+from tilewright_core.values import Value, check_value, digest
 
 MAX_SAMPLES = 100_000
 
@@ -77,7 +77,7 @@ class WorkerInfo:
 
     def validate(self) -> None:
         for text in (self.name, *vars(self.target).values()):
-            plain(text, "A worker's name, device or toolchain")
+            check_value(text, "A worker's name, device or toolchain")
         if not self.name:
             raise InputError("A worker needs a name.")
 
@@ -173,7 +173,7 @@ class Description:
         """Holds a worker to the limits that its own reading of a declaration applies."""
         libraries.validate(self.installed)
         for text in (self.name, self.version, self.timing, *self.device_kinds):
-            plain(text, "A kernel's name, version, timing mode or device kind")
+            check_value(text, "A kernel's name, version, timing mode or device kind")
         for shape in self.shapes:
             space = shape.space
             Space.of({p.name: p.values for p in space.parameters}, space.constraints, space.shape)

@@ -15,7 +15,7 @@ Config = Mapping[str, Any]
 MAX_TEXT_LENGTH = 1000
 
 
-def plain(value: object, where: str) -> Value:
+def check_value(value: object, where: str) -> Value:
     """Returns `value` as a built-in that JSON, protobuf and SQL all carry unchanged."""
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
         value = value.item()  # type: ignore[attr-defined]
@@ -53,7 +53,7 @@ def digest(data: object) -> str:
     return hashlib.sha256(canonical(data).encode()).hexdigest()[:16]
 
 
-def spell(values: Mapping[str, Value]) -> str:
+def format_values(values: Mapping[str, Value]) -> str:
     """Writes a shape or config as `--shape` takes it, with m, n and k first."""
     first = [key for key in "mnk" if key in values]
     keys = first + sorted(key for key in values if key not in first)

@@ -9,9 +9,10 @@ from tilewright_core.imported import Imported, Row
 from tilewright_core.job import JobStatus
 from tilewright_core.record import RecordQuery, Records
 from tilewright_core.sweep import Sweeps
-from tilewright_db import answers, jobs, progress, records, sweeps
-from tilewright_db.database import Database
-from tilewright_db.memory import Memory
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import jobs, progress
+from tilewright_db.results import answers, records, sweeps
+from tilewright_db.results.history import History
 
 
 class Store:
@@ -51,7 +52,7 @@ class Store:
 
         With `replace`, they take the place of their shapes' earlier imported rows.
         """
-        from tilewright_db import imports, staging
+        from tilewright_db.results import imports, staging
 
         with staging.staging() as staged:
             for rows in files:
@@ -64,4 +65,4 @@ class Store:
         if len(query.shapes) != 1:
             raise InputError("Precedents are looked up for one shape at a time.")
         with self.database.read() as connection:
-            return Memory().precedents(connection, query)
+            return History().precedents(connection, query)

@@ -10,10 +10,11 @@ from tilewright_core.errors import check_choice
 from tilewright_core.history import Observation
 from tilewright_core.job import STRATEGIES
 from tilewright_core.sampling import Rows
-from tilewright_model import candidates, features, opening, transplant
-from tilewright_model.candidates import Untried
 from tilewright_model.problem import Pick, Problem, Proposal
-from tilewright_model.results import Results
+from tilewright_model.search import candidates, encoding, initial_design
+from tilewright_model.search.candidates import Untried
+from tilewright_model.search.observations import Observations
+from tilewright_model.transfer import project
 
 # The model takes over at this many results. Its priors make so few enough to steer by.
 _OPENING = 8
@@ -32,7 +33,7 @@ def outlasts_opening(trials: int | None) -> bool:
 
 def preload() -> None:
     """Imports torch, which takes seconds, ahead of the first round that needs it."""
-    importlib.import_module("tilewright_model.guided")
+    importlib.import_module("tilewright_model.search.bayesian")
 
 
 def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
@@ -69,7 +70,7 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
 def _suggested(problem: Problem, left: Untried) -> tuple[Pick, ...]:
     space = problem.space
     moved = [
-        transplant.onto(space, problem.default, [Observation(config, None)]).rows
+        project.onto(space, problem.default, [Observation(config, None)]).rows
         for config in problem.suggested
         if config.keys() & set(space.names)
     ]
@@ -80,17 +81,17 @@ def _suggested(problem: Problem, left: Untried) -> tuple[Pick, ...]:
 
 
 def _by_model(problem: Problem, left: Untried, count: int, rng: np.random.Generator) -> Proposal:
-    results = Results.of(problem)
+    results = Observations.of(problem)
     earlier = max(len(left.taken) - _OPENING, 0)
     audits = (earlier + count) // _AUDIT_PERIOD - earlier // _AUDIT_PERIOD
     # When the round takes all that is left, there is nothing for history to choose.
     if not problem.history or (left.complete and count == len(left.rows)):
         return _from_results(problem, results, left, count, audits, rng)
-    from tilewright_model import memory
+    from tilewright_model.transfer import warm_start
 
     # History would take the whole of the first rounds, and leave a prior nothing to choose.
     share = count - count // 2 if problem.prior else count
-    recalled = memory.recall(problem, results, left, share, rng)
+    recalled = warm_start.recall(problem, results, left, share, rng)
     if (default := candidates.wide_default(problem, left)) is not None:
         recalled = replace(recalled, picks=_near_results(problem, results, default, recalled.picks))
     rest = Proposal(())
@@ -105,7 +106,7 @@ def _by_model(problem: Problem, left: Untried, count: int, rng: np.random.Genera
 
 def _from_results(
     problem: Problem,
-    results: Results,
+    results: Observations,
     left: Untried,
     count: int,
     audits: int,
@@ -116,32 +117,32 @@ def _from_results(
         best = results.rows[: min(_PARENTS, results.successes) if modelled else 0]
         left = candidates.nearby(problem, np.concatenate([best, default]), left, count, rng)
     if problem.prior and (modelled or count < len(left.rows)):
-        from tilewright_model import steered
+        from tilewright_model.priors import prior_guided
 
         due = audits if modelled else None
-        if proposal := steered.propose(problem, results, left, count, due, rng):
+        if proposal := prior_guided.propose(problem, results, left, count, due, rng):
             return proposal
     if modelled:
-        from tilewright_model import guided
+        from tilewright_model.search import bayesian
 
-        return guided.propose(problem, results, left, count, audits, rng)
+        return bayesian.propose(problem, results, left, count, audits, rng)
     rows = left.rows
     if count < len(rows):
         taken = np.concatenate([results.rows, candidates.on_grid(problem.space, problem.pending)])
         if default is None:
-            rows = opening.design(features.encoder(problem.space), rows, taken, count, rng)
+            rows = initial_design.design(encoding.encoder(problem.space), rows, taken, count, rng)
         else:
-            rows = opening.around(default, rows, taken, count)
+            rows = initial_design.around(default, rows, taken, count)
     return Proposal(_picks(problem, rows, "initial"))
 
 
 def _near_results(
-    problem: Problem, results: Results, default: Rows, picks: tuple[Pick, ...]
+    problem: Problem, results: Observations, default: Rows, picks: tuple[Pick, ...]
 ) -> tuple[Pick, ...]:
     """Memory draws on the whole space, and in a wide one knows only the part that was searched."""
     space = problem.space
     sources = problem.history[:_MAX_SOURCES]
-    earlier = [transplant.onto(space, problem.default, s.observations).rows for s in sources]
+    earlier = [project.onto(space, problem.default, s.observations).rows for s in sources]
     known = np.concatenate([default, results.rows, *earlier])
     near = candidates.within_reach(candidates.on_grid(space, [p.config for p in picks]), known)
     return tuple(compress(picks, near))

@@ -11,7 +11,7 @@ from typing import Any
 from tilewright_core.errors import InputError
 from tilewright_core.history import Observation, Source, distance
 from tilewright_core.space import Row, Space
-from tilewright_core.values import Config, Shape, Value, digest, plain
+from tilewright_core.values import Config, Shape, Value, check_value, digest
 from tilewright_model import policy
 from tilewright_model.problem import Prior, Problem
 
@@ -116,7 +116,7 @@ def rounds(
 def _value(recorded: Any, originals: dict[Value, Any]) -> Value:
     """A space holds only plain values, so a list or the like gets a string to stand in for it."""
     try:
-        return plain(recorded, "")
+        return check_value(recorded, "")
     except InputError:
         pass
     try:

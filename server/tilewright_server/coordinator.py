@@ -15,18 +15,19 @@ from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.job import JobRequest, Submitted
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Receipt, Report, Status, WorkerInfo
-from tilewright_db import bundles, jobs, owners, trials
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import bundles, jobs, ownership, trials
 from tilewright_db.store import Store
 from tilewright_model import policy
-from tilewright_server import intake, priors, rechecks
-from tilewright_server.activity import Activity
-from tilewright_server.batching import Batcher
-from tilewright_server.dispatch import Dispatcher
-from tilewright_server.estimates import Estimates
-from tilewright_server.planner import Planner
-from tilewright_server.roster import Roster
-from tilewright_server.upkeep import Upkeep
+from tilewright_server.planning import priors, rechecks
+from tilewright_server.planning.planner import Planner
+from tilewright_server.rpc.estimates import Estimates
+from tilewright_server.scheduling import ingest
+from tilewright_server.scheduling.activity import Activity
+from tilewright_server.scheduling.batching import Batcher
+from tilewright_server.scheduling.dispatch import Dispatcher
+from tilewright_server.scheduling.maintenance import Maintenance
+from tilewright_server.scheduling.worker_registry import WorkerRegistry
 
 log = logging.getLogger(__name__)
 
@@ -56,18 +57,18 @@ class Coordinator(Store):
         """
         super().__init__(database)
         self._cores = cores
-        self._owner = owners.new_owner()
+        self._owner = ownership.new_owner()
         self._shared = not fleet
         self._lease_s = lease_s
-        self._roster = Roster(max(lease_s, 2 * MAX_WAIT_S), fleet)
+        self._registry = WorkerRegistry(max(lease_s, 2 * MAX_WAIT_S), fleet)
         self._installed_only = installed_only
         self.activity = Activity()
         self.estimates = Estimates(database)
-        self._dispatcher = Dispatcher(database, self._owner, lease_s, self._roster)
+        self._dispatcher = Dispatcher(database, self._owner, lease_s, self._registry)
         self._planner = Planner(
             database,
             self._owner,
-            self._roster,
+            self._registry,
             self.activity,
             self._dispatcher.trial_s,
             self._dispatcher.offer,
@@ -75,21 +76,21 @@ class Coordinator(Store):
         self._file = Batcher(self._file_all)
         self._renew = Batcher(self._renew_all)
         self._stopping, self._to_plan = threading.Event(), threading.Event()
-        self.upkeep = Upkeep(
+        self.maintenance = Maintenance(
             database,
             self._owner,
             lease_s,
-            self._roster,
+            self._registry,
             self._dispatcher,
             self.activity,
             self._to_plan.set,
         )
-        self.upkeep.step()
+        self.maintenance.step()
         self._threads = [
             threading.Thread(target=self._repeat, args=loop, name=name, daemon=True)
             for name, loop in {
                 "planner": (self._plan, self._to_plan),
-                "housekeeper": (self.upkeep.step, self._stopping),
+                "housekeeper": (self.maintenance.step, self._stopping),
             }.items()
         ]
         for thread in self._threads:
@@ -99,7 +100,7 @@ class Coordinator(Store):
         """Leases no more, and waits for the reports of the trials that are out."""
         deadline = time.monotonic() + within_s
         self._dispatcher.stop()
-        self.upkeep.begin_draining()
+        self.maintenance.begin_draining()
         while self._dispatcher.holds() and time.monotonic() < deadline:
             time.sleep(0.05)
 
@@ -131,13 +132,13 @@ class Coordinator(Store):
         if model:
             priors.layout_ranker(model)
         with self.database.write() as connection:
-            self.upkeep.keep_jobs(connection)
+            self.maintenance.keep_jobs(connection)
             if bundle:
                 bundles.save(connection, bundle)
             if model:
                 bundles.save_blob(connection, model)
             if request.recheck:
-                request = rechecks.resolve(connection, request, bundle, self._roster.targets())
+                request = rechecks.resolve(connection, request, bundle, self._registry.targets())
             if request.bundle and self._installed_only:
                 raise InputError(_INSTALLED_ONLY)
             submitted = jobs.submit(connection, request, self._owner, self._shared)
@@ -171,7 +172,7 @@ class Coordinator(Store):
         restarted = self._note(worker) and self._shared
         if restarted or self._dispatcher.is_holding(worker.name):
             # It was restarted, or never heard of its last lease. No need to wait for the deadline.
-            self.upkeep.reclaim(worker.name)
+            self.maintenance.reclaim(worker.name)
         if self._planner.slack <= 1:
             self._to_plan.set()
         lease = self._dispatcher.lease(worker, min(max(0.0, wait_s), MAX_WAIT_S), is_waiting)
@@ -184,7 +185,7 @@ class Coordinator(Store):
 
     def _note(self, worker: WorkerInfo) -> bool:
         worker.validate()
-        if new := self._roster.note(worker):
+        if new := self._registry.note(worker):
             state = worker.trouble and f"out of service: {worker.trouble}"
             if not worker.ahead:
                 text = f"{worker.target.device}, {state or worker.target.toolchain}"
@@ -219,19 +220,19 @@ class Coordinator(Store):
 
     def _file_all(self, reports: Sequence[Report]) -> list[Receipt]:
         with self.database.write() as connection:
-            return intake.file_reports(connection, reports)
+            return ingest.file_reports(connection, reports)
 
     def _end(self, trial: int, on_device_s: float) -> None:
         if hold := self._dispatcher.end(trial, reported=True):
             # With builders, most of a lease is spent off the device.
-            timer, has_builders = self._roster.timer_of(hold.worker)
+            timer, has_builders = self._registry.timer_of(hold.worker)
             self.activity.worked(
                 timer, on_device_s if has_builders else time.monotonic() - hold.since
             )
 
     def match_binary(self, trial: int, attempt: int, binary: str) -> bool:
         with self.database.write() as connection:
-            matched = intake.file_twin(connection, trial, attempt, binary)
+            matched = ingest.file_twin(connection, trial, attempt, binary)
         if matched:
             self.activity.add("trials", Status.OK)
             self._end(trial, 0.0)
@@ -247,12 +248,12 @@ class Coordinator(Store):
             self._dispatcher.offer()
 
     def workers(self) -> list[WorkerStatus]:
-        builders = Counter(lane.timer for lane in self._roster.lanes() if lane.ahead)
-        holds = {self._roster.timer_of(hold.worker)[0]: hold for hold in self._dispatcher.holds()}
+        builders = Counter(lane.timer for lane in self._registry.lanes() if lane.ahead)
+        holds = {self._registry.timer_of(hold.worker)[0]: hold for hold in self._dispatcher.holds()}
         found = []
-        for worker in self._roster.workers():
+        for worker in self._registry.workers():
             name, hold = worker.name, holds.get(worker.name)
-            here_s, silent_s = self._roster.ages_s(name)
+            here_s, silent_s = self._registry.ages_s(name)
             since = hold.since if hold and not builders[name] else None
             done, share = self.activity.of(name, here_s, since)
             job = hold.trial.job_id if hold else None
@@ -282,8 +283,8 @@ class Coordinator(Store):
 
     def _plan(self) -> None:
         self._to_plan.clear()
-        while not self._stopping.is_set() and not self.upkeep.draining:
-            self.upkeep.catch_up()  # Or a pause would be taken for the end of a budget.
+        while not self._stopping.is_set() and not self.maintenance.draining:
+            self.maintenance.catch_up()  # Or a pause would be taken for the end of a budget.
             if not self._planner.step():
                 break
 
@@ -301,7 +302,7 @@ class Coordinator(Store):
             try:
                 work()
             except UnreachableError as error:
-                if not self.upkeep.trouble:
+                if not self.maintenance.trouble:
                     log.warning("Trying again. %s", error)
             except Exception:
                 log.exception("the coordinator failed, and is trying again")

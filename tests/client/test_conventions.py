@@ -9,7 +9,7 @@ import pytest
 import tilewright as tw
 from tilewright._cli import output
 from tilewright._cli.tune import place
-from tilewright._connect import chosen_server
+from tilewright._workflows.connect import chosen_server
 
 
 def test_an_option_overrides_both_variables_and_two_variables_are_refused(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from support import query
 from tilewright._cli.main import app
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.kernel_source import KernelSource
 
 SCRIPT = """
 import tilewright as tw

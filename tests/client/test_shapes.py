@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilewright._durations import seconds
-from tilewright._shape_text import shapes_from
+from tilewright._io.durations import seconds
+from tilewright._io.shape_text import shapes_from
 from tilewright_core.errors import InputError
-from tilewright_core.values import spell
+from tilewright_core.values import format_values
 
 TWO = [{"m": 5, "n": 13, "k": 1024}, {"m": 23, "n": 23, "k": 23}]
 
@@ -56,7 +56,7 @@ names = st.text("abcxyz_", min_size=1, max_size=5)
 
 @given(st.dictionaries(names, st.integers(-(10**9), 10**9) | st.booleans() | names, min_size=1))
 def test_a_printed_shape_reads_back(shape):
-    assert shapes_from(spell(shape)) == [shape]
+    assert shapes_from(format_values(shape)) == [shape]
 
 
 @pytest.mark.parametrize(

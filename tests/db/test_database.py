@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
 from tilewright_core.errors import InputError, NoStoreError
-from tilewright_db import schema, tables
-from tilewright_db.database import Database
+from tilewright_db.engine import schema, tables
+from tilewright_db.engine.database import Database
 
 
 def run_sql(path, statement):
@@ -19,7 +19,7 @@ def run_sql(path, statement):
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(store):
-    scripts = ScriptDirectory(str(Path(schema.__file__).with_name("migrations")))
+    scripts = ScriptDirectory(str(Path(schema.__file__).parents[1] / "migrations"))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == schema.REVISIONS
     with closing(Database(store)) as database, database.read() as connection:
         inspector = sa.inspect(connection)
@@ -60,6 +60,6 @@ def test_a_path_is_never_read_as_a_url(tmp_path):
 
 
 def test_several_processes_may_create_one_store_at_once(store):
-    code = "import sys; from tilewright_db.database import Database; Database(sys.argv[1])"
+    code = "import sys; from tilewright_db.engine.database import Database; Database(sys.argv[1])"
     racers = [subprocess.Popen([sys.executable, "-c", code, store]) for _ in range(4)]
     assert [racer.wait() for racer in racers] == [0] * 4

@@ -16,16 +16,16 @@ from save_store import SAVED
 from support import query
 from tilewright._cli.db import app
 from tilewright_core.errors import InputError
-from tilewright_db.database import Database
-from tilewright_db.transfer import dump
-from tilewright_db.transfer.lines import MAX_LINE_BYTES, Reader
-from tilewright_db.transfer.load import load
+from tilewright_db.dump import dump
+from tilewright_db.dump.lines import MAX_LINE_BYTES, DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine.database import Database
 
 GOOD = (SAVED / "0002.jsonl").read_bytes()
 
 
 def read(database, data):
-    return load(database, Reader(io.BufferedReader(io.BytesIO(data)), "dump"))
+    return load(database, DumpReader(io.BufferedReader(io.BytesIO(data)), "dump"))
 
 
 def signed(lines):

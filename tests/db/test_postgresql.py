@@ -17,11 +17,11 @@ from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import TrialKind
 from tilewright_core.values import canonical
-from tilewright_db import schema
-from tilewright_db.database import Database
-from tilewright_db.transfer import dump
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
+from tilewright_db.dump import dump
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine import schema
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 TEXT = "it's \"100%\" %s %(x)s :x ? \\ 1e+20 größe 行列 😀\t\n'); DROP TABLE jobs; --"
@@ -60,7 +60,7 @@ def test_awkward_values_come_back_the_same(store, tmp_path):
         dump.save(database, tmp_path / "dump")
     for location in (tmp_path / "copy.db", store):
         with closing(Database(location)) as database, open(tmp_path / "dump", "rb") as file:
-            added = load(database, Reader(file, "dump")).added
+            added = load(database, DumpReader(file, "dump")).added
         assert any(added.values()) == (location != store)
         check(location, 0)
 
@@ -79,7 +79,7 @@ def test_shapes_that_are_equal_as_numbers_stay_apart(store):
 def test_the_views_hold_jsonb(postgres):
     url = postgres.new_database()
     with closing(Database(url)) as database, (SAVED / "0002.jsonl").open("rb") as file:
-        load(database, Reader(file, "saved"))
+        load(database, DumpReader(file, "saved"))
     for view in schema.VIEWS:
         types = "pg_typeof(shape)::text AS shape, pg_typeof(config)::text AS config"
         found = query(url, f"""SELECT DISTINCT {types} FROM {view} WHERE shape @> '{{"m": 2}}'""")

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tilewright_db.database import Database
-from tilewright_db.transfer.dump import save
+from tilewright_db.dump.dump import save
+from tilewright_db.engine.database import Database
 
 
 @pytest.fixture(autouse=True)

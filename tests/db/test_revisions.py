@@ -17,10 +17,10 @@ from tilewright._cli.db import app
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.trial import TrialKind
-from tilewright_db import schema, tables
-from tilewright_db.database import Database
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine import schema, tables
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 
@@ -81,7 +81,7 @@ def test_a_saved_store_is_upgraded_whole_and_goes_on_tuning(store, revision):
 @pytest.mark.parametrize("revision", schema.REVISIONS[1:])
 def test_a_saved_dump_loads_and_goes_on_tuning(store, revision):
     with (SAVED / f"{revision}.jsonl").open("rb") as file, closing(Database(store)) as database:
-        loaded = load(database, Reader(file, "saved"))
+        loaded = load(database, DumpReader(file, "saved"))
     assert loaded.added == loaded.rows
     check_it_is_whole_and_tunes(store, revision)
 

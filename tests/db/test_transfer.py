@@ -19,12 +19,14 @@ from tilewright_core.answer import Query
 from tilewright_core.errors import UnreachableError
 from tilewright_core.space import Space
 from tilewright_core.trial import TrialKind
-from tilewright_db import results, tables, tasks
-from tilewright_db.database import Database
+from tilewright_db.dump import cells, dump, freshness, identity, ids
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine import tables
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import tasks
+from tilewright_db.results import measurements
 from tilewright_db.store import Store
-from tilewright_db.transfer import cells, dump, freshness, identity, ids
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
 from tilewright_server.coordinator import Coordinator
 
 RECHECK = request(shapes=(), recheck=True)
@@ -51,7 +53,7 @@ def dumped(store, progress=None):
 
 
 def loaded(store, data, progress=None):
-    return load(opened(store), Reader(io.BufferedReader(io.BytesIO(data)), "dump"), progress)
+    return load(opened(store), DumpReader(io.BufferedReader(io.BytesIO(data)), "dump"), progress)
 
 
 def changes_nothing(store, data):
@@ -222,7 +224,7 @@ def test_an_old_time_does_not_overrule_a_newer_one(store, laptop):
     loaded(store, dumped(laptop))
     with opened(store).read() as connection:
         task = replace(tasks.context(connection, 1).task, job_id=0)
-        known = results.known(connection, task, request(), Space.of({"x": range(5)}), {})
+        known = measurements.known(connection, task, request(), Space.of({"x": range(5)}), {})
     times = {result.config["x"]: result.time_ns for result in known}
     assert times == pytest.approx({0: 400, 1: 300, 2: 100, 3: None, 4: 896})
     assert query(store, "SELECT DISTINCT median_ns FROM best_configs") == [{"median_ns": 100}]

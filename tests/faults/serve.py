@@ -6,9 +6,9 @@ import threading
 from contextlib import closing
 
 from tilewright_core.logs import log_to_stderr
-from tilewright_db import database
+from tilewright_db.engine import database
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 
 LEASE_S = 3.0
 

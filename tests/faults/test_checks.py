@@ -13,7 +13,7 @@ from faults.system import Client
 from simulated import Simulated
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, Status
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 KEPT, ONCE = "no acknowledged result is lost", "none is counted twice"

@@ -15,12 +15,12 @@ from tilewright._formats.dbcsr import fill, gpus, launch, parameters, training
 from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
 from tilewright._io import files
-from tilewright._shape_text import shapes_from
+from tilewright._io.shape_text import shapes_from
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.job import JobRequest
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_db.store import Store
 from tilewright_server.coordinator import Coordinator
 
@@ -198,9 +198,9 @@ def test_training_tables_and_performance_records(bench):
 @pytest.mark.parametrize("render", [parameters.export, training.raw, training.performance])
 def test_other_results_are_refused_with_the_reason(bench, tmp_path, render):
     shape = {"m": 4, "n": 4, "k": 4}
-    row = Row(Origin("dbcsr", "K40", "a table"), spelt(shape), spelt(MEDIUM), 5.0)
+    row = Row(Origin("dbcsr", "K40", "a table"), to_json(shape), to_json(MEDIUM), 5.0)
     renamed = row._replace(
-        origin=replace(row.origin, kernel="odd", tool="DBCSR"), config=spelt(MEDIUM | {"x": 1})
+        origin=replace(row.origin, kernel="odd", tool="DBCSR"), config=to_json(MEDIUM | {"x": 1})
     )
     bench.store.import_rows([[row, renamed]])
     with closing(Coordinator(Database(tmp_path / "bench.db"))) as coordinator:

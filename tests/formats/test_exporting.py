@@ -13,21 +13,20 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from tilewright import _overwriting
 from tilewright._exporting import Export, FreelyNamed, NothingToExport, write
 from tilewright._formats import listings, smm_source, t4_writer
 from tilewright._formats.moe import writer
 from tilewright._importing import run
 from tilewright._importing.reading import Options, Reading
-from tilewright._io import files
+from tilewright._io import files, overwriting
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Role, Row, spelt
+from tilewright_core.imported import Origin, Role, Row, to_json
 from tilewright_core.trial import Status
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_db.store import Store
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 
 ORIGIN = Origin("fake", "A/B GPU", "Some tool")
 FAILURES = ["invalid", "compile_error", "wrong_result", "timeout", "crash"]
@@ -48,11 +47,18 @@ def job_of(store, kernel="fake"):
 @pytest.fixture
 def filled(tmp_path):
     rows = [
-        Row(ORIGIN, spelt({"m": m}), spelt({"x": x}), 2e6 * x, build_s=0.5, samples_ns=(2e6 * x,))
+        Row(
+            ORIGIN,
+            to_json({"m": m}),
+            to_json({"x": x}),
+            2e6 * x,
+            build_s=0.5,
+            samples_ns=(2e6 * x,),
+        )
         for m in (1, 2)
         for x in (1, 2)
     ]
-    rows += [Row(ORIGIN, rows[0].shape, spelt({"x": f}), status=Status(f)) for f in FAILURES]
+    rows += [Row(ORIGIN, rows[0].shape, to_json({"x": f}), status=Status(f)) for f in FAILURES]
     with closing(Store(Database(tmp_path / "results.db"))) as store:
         store.import_rows([rows])
         yield store
@@ -110,7 +116,7 @@ def test_markdown_shows_users_text_as_it_is(text):
 
 
 def test_t4_has_a_file_for_each_shape_with_its_failures(filled, tmp_path):
-    filled.import_rows([[Row(ORIGIN, spelt({"m": 3}), spelt({"x": 1}), role=Role.WINNER)]])
+    filled.import_rows([[Row(ORIGIN, to_json({"m": 3}), to_json({"x": 1}), role=Role.WINNER)]])
     paths = write(tmp_path / "t4", t4_writer.export(job := job_of(filled)))
     first, second = (json.loads(path.read_text()) for path in paths)
     assert (second["metadata"]["shape"], second["metadata"]["device"]) == ({"m": 2}, "A/B GPU")
@@ -290,7 +296,7 @@ def test_no_kernels_file_and_no_dump_is_replaced(project, name):
 
 
 def test_our_own_output_and_other_files_are_replaced(project):
-    _overwriting.check(project / "saved.gz", is_dump=True)
+    overwriting.check(project / "saved.gz", is_dump=True)
     for name, old in [
         ("data/other.csv", "a,b\n"),
         ("empty.py", ""),
@@ -324,7 +330,9 @@ def test_t4_adds_to_its_own_file_and_leaves_any_other_alone(filled, tmp_path):
     out = tmp_path / "one.json"
     assert export(filled, 2) == {1: 2, 2: 4}
     with closing(Store(Database(tmp_path / "other.db"))) as other:
-        other.import_rows([[Row(ORIGIN, spelt({"m": 2}), spelt({"x": x}), 9e6) for x in (2, 3)]])
+        other.import_rows(
+            [[Row(ORIGIN, to_json({"m": 2}), to_json({"x": x}), 9e6) for x in (2, 3)]]
+        )
         assert export(other, 2) == {1: 2, 2: 9, 3: 9}
     with pytest.raises(InputError, match="its shape is not this export's"):
         export(filled, 1)

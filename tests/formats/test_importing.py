@@ -18,18 +18,18 @@ from support import query
 from tilewright._io import files
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Role, Row, spelt
+from tilewright_core.imported import Origin, Role, Row, to_json
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Status
-from tilewright_core.values import canonical, plain
-from tilewright_db import imports
-from tilewright_db.database import Database
+from tilewright_core.values import canonical, check_value
+from tilewright_db.engine.database import Database
+from tilewright_db.results import imports
 from tilewright_db.store import Store
 from tilewright_proto import coordinator_pb2_grpc, import_stream
 from tilewright_proto.remote import Remote
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.handlers import Handlers
-from tilewright_server.service import Server
+from tilewright_server.rpc.handlers import Handlers
+from tilewright_server.rpc.service import Server
 
 ORIGIN = Origin("fake", "Old GPU", "Some tool", details='{"release": 3}')
 HEADER = {"name": "mm", "numerical_features": ["m"], "categorical_features": []}
@@ -38,7 +38,7 @@ LOG += "\nm,choice,feedback\n4,a,2.0\n4,b,1.0\n8,a,inf\n"
 
 
 def row(x, time_ns=None, m=1, **more):
-    return Row(ORIGIN, spelt({"m": m}), spelt({"x": x}), time_ns, **more)
+    return Row(ORIGIN, to_json({"m": m}), to_json({"x": x}), time_ns, **more)
 
 
 @pytest.fixture(params=["direct", "server"])
@@ -59,9 +59,11 @@ PLAIN = st.booleans() | st.integers(-2, 2) | st.floats(-2, 2) | st.text('a"\\ ,Ã
 
 @given(st.dictionaries(st.text('ab" !Ã©', max_size=3), PLAIN))
 def test_a_row_is_spelt_as_the_store_spells_it(values):
-    assert spelt(values) == canonical({key: plain(value, "") for key, value in values.items()})
+    assert to_json(values) == canonical(
+        {key: check_value(value, "") for key, value in values.items()}
+    )
     with pytest.raises(InputError, match="use an int"):
-        spelt(values | {"x": [1]})
+        to_json(values | {"x": [1]})
 
 
 def test_rows_come_back_as_answers_and_sweeps(reached, store):
@@ -139,7 +141,7 @@ def test_replacing_removes_only_the_imported_rows_of_the_shapes_covered(reached,
         worker.run(coordinator, JobRequest("fake", ({"m": 1},), trials=2))
     measured = query(store, "SELECT id FROM results")
     reached.import_rows([[row(1, 1.0), row(2, 2.0), row(1, 7.0, m=2), row(1, 8.0, m=3)]])
-    space = Row(ORIGIN, spelt({"m": 3}), "", details='{"space": 1}')
+    space = Row(ORIGIN, to_json({"m": 3}), "", details='{"space": 1}')
     done = reached.import_rows([[row(2, 2000.0), space]], replace=True)
     assert (done.rows, done.removed) == (1, 2)
     answers = reached.find(Query("fake", device=ORIGIN.device)).answers

@@ -23,7 +23,7 @@ from tilewright_core.job import JobRequest
 from tilewright_core.kernel import space_for
 from tilewright_core.record import Record, Records
 from tilewright_core.target import Target
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 REAL = ROOT.parent / "shared" / "data" / "vllm-moe"

@@ -19,17 +19,17 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.sweep import Sweep, Sweeps
 from tilewright_core.target import Target
-from tilewright_worker import devices
-from tilewright_worker.backends.cuda.compiler import compile_cuda
 from tilewright_worker.child.loading import load_built_in
+from tilewright_worker.devices import discovery
+from tilewright_worker.frontends.cuda.compiler import compile_cuda
 from tilewright_worker.kernels.smm import generate
 from tilewright_worker.kernels.smm.cuda import plan
 from tilewright_worker.kernels.smm.vectors import PRELUDE
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 SMM, VERSION = load_built_in("smm")
 SHAPES = [(5, 13, 7, "float64"), (5, 13, 7, "float32"), (13, 5, 9, "float64"), (1, 1, 1, "float32")]
-HERE = devices._cpu_model()[1]
+HERE = discovery._cpu_model()[1]
 
 
 def winner(size, arch):
@@ -145,7 +145,7 @@ def test_cuda_winners_compile_and_say_how_they_were_launched():
     answers = tuple(sweep.answer for sweep in sweeps)
     files = smm_cuda_source.export(Export(None, Query("smm"), Found(answers)))
     for (name, source), answer in zip(files.items(), answers, strict=True):
-        p, config = Problem.of(answer.shape), answer.config
+        p, config = SmmShape.of(answer.shape), answer.config
         x, y = plan.grid(p, config, 1001)
         source += f'static_assert(SMM_GRID_X(1001) == {x} && SMM_GRID_Y == {y}, "the grid");'
         assert compile_cuda(source, name.removesuffix(".cu"), target, block=config["threads"])

@@ -16,7 +16,7 @@ from tilewright._io import json_stream
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_db.store import Store
 from tilewright_server.coordinator import Coordinator
 

@@ -14,13 +14,13 @@ from support import Cli, wait_for
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.estimate import MAX_MODULE_BYTES
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.coordinator_pb2_grpc import CoordinatorStub
 from tilewright_proto.remote import Remote
-from tilewright_server import estimates
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc import estimates
+from tilewright_server.rpc.service import Server
 from timed_programs import COLLECTIVES, chain, drawn, timed
 
 MODULE = COLLECTIVES.encode()
@@ -57,7 +57,7 @@ def remote(tmp_path_factory):
 
 def children():
     named = (child for child in psutil.Process().children() if child.status() != "zombie")
-    return [child for child in named if "tilewright_server.estimates_child" in child.cmdline()]
+    return [child for child in named if "tilewright_server.rpc.estimates_child" in child.cmdline()]
 
 
 def test_the_command_gives_the_same_here_and_through_a_server(commands, remote):

@@ -146,7 +146,7 @@ def test_an_interrupted_run_resumes_to_the_same_model_without_reading_again(tmp_
     layout_file(tmp_path / "l.npz", 0)
     command = ["train", tmp_path, "--steps", 20, "--out"]
     run(*command, tmp_path / "whole")
-    step = fitting.Fit._step
+    step = fitting.RankingFit._step
 
     def interrupted(fit, done):
         if fit.state.step == 13:
@@ -154,7 +154,7 @@ def test_an_interrupted_run_resumes_to_the_same_model_without_reading_again(tmp_
         step(fit, done)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting.Fit, "_step", interrupted)
+        patch.setattr(fitting.RankingFit, "_step", interrupted)
         assert run(*command, tmp_path / "m").exit_code == 130
     assert not (tmp_path / "m").exists()
     monkeypatch.delattr(reading, "read")

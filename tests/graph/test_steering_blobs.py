@@ -9,16 +9,17 @@ import sqlalchemy as sa
 from tilewright_core.blob import MAX_BLOB_BYTES, Blob
 from tilewright_core.bundle import MAX_BYTES
 from tilewright_core.errors import InputError
-from tilewright_db import bundles, tables
-from tilewright_db.database import Database
-from tilewright_db.transfer import dump
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
+from tilewright_db.dump import dump
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine import tables
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import bundles
 
 
 def copy(source, target):
     dump.write(source, file := io.BytesIO(), None)
-    load(target, Reader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"), None)
+    load(target, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"), None)
 
 
 def test_a_blob_larger_than_any_bundle_goes_through_a_dump_unless_it_was_changed(new_store):

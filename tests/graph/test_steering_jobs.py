@@ -22,16 +22,16 @@ from tilewright_core.job import JobRequest, JobState
 from tilewright_core.kernel import program_of, space_for
 from tilewright_core.layouts import LayoutProgram, Placement
 from tilewright_core.space import Space
-from tilewright_db.database import Database
-from tilewright_db.transfer import dump
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
-from tilewright_model import candidates
+from tilewright_db.dump import dump
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine.database import Database
 from tilewright_model.graph import model_file
 from tilewright_model.graph.ranking import training
 from tilewright_model.graph.steering import Layouts
+from tilewright_model.search import candidates
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.priors import Priors
+from tilewright_server.planning.priors import Priors
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -157,7 +157,7 @@ def test_a_steered_job_outlives_its_coordinator_and_a_dump_keeps_its_model(model
     assert (status.audit.pruned_tried, status.audit.pruned_won) == (2, 0)
     assert display.steering_lines(status)[0].startswith("  17 chosen with the trained model; ")
     with closing(Database(tmp_path / "new.db")) as new:
-        load(new, Reader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"), None)
+        load(new, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"), None)
         rows = sampling.pool(SPACE).rows
         scores = Priors(new).of(Blob.read(model).key, 1, SPACE).score(rows)[:, 0]
     assert time_ns({}, SPACE.config(rows[scores.argmin()].tolist())) == 1000

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from support import Cli
 from tilewright._cli.main import app
-from tilewright._connect import connect
 from tilewright._formats.heuristic import building
+from tilewright._workflows.connect import connect
 from tilewright_core.answer import Query
 
 TILES = (16, 64, 256)

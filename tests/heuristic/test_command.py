@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tilewright._connect import connect
 from tilewright._formats.heuristic import building, data_sets
+from tilewright._workflows.connect import connect
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweeps
 

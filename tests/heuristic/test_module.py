@@ -87,7 +87,7 @@ def test_the_module_and_the_trainer_work_out_the_same_features():
     formulas = features.propose(shapes, configs)
     assert {f[0] for f in formulas} >= {"twos", "harmonic", "fill", "tiles", "ratio", "product"}
     shape_of, config_of = np.divmod(np.arange(6), 3)
-    table = features.Rows(shapes, configs, shape_of, config_of).table(formulas)
+    table = features.FeatureRows(shapes, configs, shape_of, config_of).table(formulas)
     for row, i, j in zip(table, shape_of, config_of, strict=True):
         scope = {"shape": runtime._Numbers(shapes[i]), "config": runtime._Numbers(configs[j])}
         assert [eval(expressions.formula(f), vars(runtime), scope) for f in formulas] == list(row)

@@ -17,17 +17,17 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import interpreter
 
 from tilewright_core.target import Target
-from tilewright_worker.backends.host import Host
+from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child import loading
-from tilewright_worker.child.arrays import is_array
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.faults import Fault
+from tilewright_worker.child.checking.arrays import is_array
+from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.kernels.triton_matmul import passes
+from tilewright_worker.sandbox.faults import Fault
 
 TARGETS = {"cuda:90": GPUTarget("cuda", 90, 32), "hip:gfx942": GPUTarget("hip", "gfx942", 64)}
 
 
-class Tensors(Host):
+class Tensors(Cpu):
     def place(self, value):
         return torch.as_tensor(value) if is_array(value) else value
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax._src import compiler
 
 from tilewright import xla
-from tilewright_worker.backends.jax.timing import Jax
+from tilewright_worker.backends.jax import Jax
 
 
 def note_calls(owner, name, describe):

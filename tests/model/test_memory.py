@@ -11,8 +11,9 @@ import pytest
 from tilewright_core import sampling
 from tilewright_core.history import Source
 from tilewright_core.space import Space
-from tilewright_model import across_shapes, adviser, policy, transplant
+from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
+from tilewright_model.transfer import across_shapes, project, source_model
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]
 GRID = {"x": SIZES, "y": SIZES, "depth": range(1, 9), "order": ["ij", "ji", "z"]}
@@ -94,8 +95,8 @@ def test_misleading_history_is_overruled_and_the_search_recovers(timer):
 
 def test_a_source_that_cannot_predict_itself_gives_only_its_winner():
     shuffled = noise()
-    assert adviser.of(TILES, (), shuffled).trust < 0.05
-    assert adviser.of(TILES, (), source(ridge, 100)).trust > 0.9
+    assert source_model.of(TILES, (), shuffled).trust < 0.05
+    assert source_model.of(TILES, (), source(ridge, 100)).trust > 0.9
     winner = min(shuffled.observations, key=lambda seen: seen.time_ns).config
     assert recalled(*search([shuffled], 24)[1]) == [winner]
 
@@ -142,7 +143,7 @@ def test_results_move_to_the_nearest_row_and_exact_ones_prevail():
     space = Space.of({"a": [1, 8, 64], "b": ["x", "y"], "new": [0, 1]})
     old = [(7, "x", 1.0), (8, "x", 5.0), (900, "gone", 2.0), (1, "x", None)]
     seen = [Observation({"a": a, "b": b, "dropped": 3}, ns) for a, b, ns in old]
-    moved = transplant.onto(space, {"a": 1, "b": "y", "new": 1}, seen)
+    moved = project.onto(space, {"a": 1, "b": "y", "new": 1}, seen)
     assert moved.rows.tolist() == [[2, 1, 1], [1, 0, 1], [0, 0, 1]]
     assert moved.time_ns.tolist() == [2.0, 5.0, math.inf]
     assert (moved.exact.tolist(), moved.unknown) == ([False, True, True], [2])
@@ -202,7 +203,7 @@ def test_history_respects_allowed_and_pending_rows_to_the_last_one():
 def test_the_proposal_does_not_depend_on_what_is_cached():
     problem, _ = search([source(ridge, 100)], 8)
     first = policy.propose(problem, 8)
-    adviser.of.cache_clear()
+    source_model.of.cache_clear()
     assert policy.propose(problem, 8) == first
 
 

@@ -10,8 +10,9 @@ import pytest
 from tilewright_core import sampling
 from tilewright_core.errors import InputError
 from tilewright_core.space import Space
-from tilewright_model import policy, process
+from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
+from tilewright_model.search import gp
 
 GRID = Space.of({"a": range(1, 13), "b": [1, 2, 4, 8, 16], "c": ["x", "y", "z"]}, ["a * b <= 96"])
 SPACES = {
@@ -130,7 +131,7 @@ def test_a_failed_fit_falls_back_to_random_picks_and_says_so(monkeypatch):
     def broken(*_):
         raise RuntimeError("not positive definite")
 
-    monkeypatch.setattr(process, "fit", broken)
+    monkeypatch.setattr(gp, "fit", broken)
     proposal = policy.propose(started(), 8)
     assert [pick.origin for pick in proposal.picks] == ["random"] * 8
     assert "not positive definite" in proposal.note

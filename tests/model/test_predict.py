@@ -1,6 +1,6 @@
 from tilewright_core.history import Observation, Source
 from tilewright_core.space import Space
-from tilewright_model import predict
+from tilewright_model.predict import forest
 
 
 def test_a_config_that_has_failed_elsewhere_is_never_predicted():
@@ -8,7 +8,7 @@ def test_a_config_that_has_failed_elsewhere_is_never_predicted():
     sources = [Source("eight", seen, {"n": 8})]
 
     def choice(rule):
-        return predict.choose(Space.of({"a": range(1, 9)}, [rule], {"n": 3}), {"a": 8}, sources)
+        return forest.choose(Space.of({"a": range(1, 9)}, [rule], {"n": 3}), {"a": 8}, sources)
 
     assert choice("a > n") == {"a": 4}
     assert choice("a <= n") == {"a": 1}

@@ -5,7 +5,7 @@ import pytest
 from simulated import Simulated
 from tilewright_core.job import JobRequest
 from tilewright_core.target import Target
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 PARAMETERS = {"tile": [1, 2, 4, 8, 16, 32], "order": ["rows", "columns"], "idle": [0, 1, 2]}

@@ -15,10 +15,10 @@ from support import need
 from tilewright._report import answers, compare, drawing, failures, page, search, spread, why
 from tilewright._report.blocks import Plot
 from tilewright._report.setup import arrange
-from tilewright._results import gather
+from tilewright._workflows.results import gather
 from tilewright_core.answer import Query
-from tilewright_core.imported import Origin, Row, spelt
-from tilewright_db.database import Database
+from tilewright_core.imported import Origin, Row, to_json
+from tilewright_db.engine.database import Database
 from tilewright_db.store import Store
 
 MARKUP = '<script>document.title="ran"</script><img src=x>$\\frac{$ {{7*7}} 行列'
@@ -86,12 +86,19 @@ def test_a_job_shows_its_answers_first_then_how_and_why(cli, tuner):
 def test_names_and_messages_stay_text(cli):
     origin = Origin(MARKUP, MARKUP, MARKUP)
     rows = [
-        Row(origin, spelt({MARKUP: size}), spelt({MARKUP: MARKUP * (1 + i % 2), "i": i}), 9.0 + i)
+        Row(
+            origin,
+            to_json({MARKUP: size}),
+            to_json({MARKUP: MARKUP * (1 + i % 2), "i": i}),
+            9.0 + i,
+        )
         for size in (1, 2)
         for i in range(14)
     ]
     message = f"\x1b[31m</td></table>{MARKUP}"
-    rows.append(Row(origin, spelt({MARKUP: 1}), spelt({"i": 99}), None, "crash", message=message))
+    rows.append(
+        Row(origin, to_json({MARKUP: 1}), to_json({"i": 99}), None, "crash", message=message)
+    )
     imported(cli.db, rows)
     (cli.folder / "matplotlibrc").write_text("text.usetex: True")
     assert "Warning" not in cli("report", "--out", "page.html").stderr
@@ -128,19 +135,19 @@ def test_what_cannot_be_reported_is_refused_and_leaves_no_page(cli, tuner):
 
 ORIGIN = Origin("odd", "gpu", "tool")
 ODD = {
-    "one time": [Row(ORIGIN, spelt({"m": 1}), spelt({"a": 1}), 5.0)],
-    "only failures": [Row(ORIGIN, spelt({"m": 1}), spelt({"a": 1}), None, "timeout")],
-    "no times": [Row(ORIGIN, spelt({"m": m}), spelt({"a": 1}), role="winner") for m in (1, 2)],
+    "one time": [Row(ORIGIN, to_json({"m": 1}), to_json({"a": 1}), 5.0)],
+    "only failures": [Row(ORIGIN, to_json({"m": 1}), to_json({"a": 1}), None, "timeout")],
+    "no times": [Row(ORIGIN, to_json({"m": m}), to_json({"a": 1}), role="winner") for m in (1, 2)],
     "equal times": [
-        Row(ORIGIN, spelt({"m": m}), spelt({"a": a}), 5.0) for m in (1, 2) for a in range(15)
+        Row(ORIGIN, to_json({"m": m}), to_json({"a": a}), 5.0) for m in (1, 2) for a in range(15)
     ],
     "ragged": [
-        Row(ORIGIN, spelt({"m": m, "nk"[m % 2]: m}), spelt({"ab"[a % 2]: a or "x"}), 10.0**a)
+        Row(ORIGIN, to_json({"m": m, "nk"[m % 2]: m}), to_json({"ab"[a % 2]: a or "x"}), 10.0**a)
         for m in range(30)
         for a in range(m % 7 + 1)
     ],
     "scattered": [
-        Row(ORIGIN, spelt({"m": i, "n": i * 7 % 50, "k": i % 9}), spelt({"a": 1}), 1.0 + i)
+        Row(ORIGIN, to_json({"m": i, "n": i * 7 % 50, "k": i % 9}), to_json({"a": 1}), 1.0 + i)
         for i in range(50)
     ],
 }
@@ -166,7 +173,7 @@ def test_odd_data_gets_the_plots_that_it_can(tmp_path, case):
 
 def test_a_long_table_is_cut_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(page, "_ANSWER_CHARACTERS", 5000)
-    rows = [Row(ORIGIN, spelt({"m": m}), spelt({"a": 1}), role="winner") for m in range(100)]
+    rows = [Row(ORIGIN, to_json({"m": m}), to_json({"a": 1}), role="winner") for m in range(100)]
     sections = page.sections(imported(tmp_path / "a.db", rows), None, [])
     text = page.html("odd", sections, 0, [])
     left_out = int(re.search(r"no room for (\d+) further rows", text)[1])

@@ -7,10 +7,10 @@ import tilewright as tw
 from support import query
 from tilewright_core.answer import Query
 from tilewright_core.record import RecordQuery
-from tilewright_db import records
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
+from tilewright_db.results import records
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 
 
 def test_the_rows_are_the_views_however_they_are_paged_or_fetched(store, tuner, monkeypatch):

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 

@@ -18,15 +18,15 @@ from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
 from tilewright_core.space import Parameter, Space
 from tilewright_core.trial import WorkerInfo
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.coordinator_pb2_grpc import CoordinatorStub
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import RefusedError, Remote
-from tilewright_server import access, handlers
-from tilewright_server.access import Role, Tokens
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Security, Server
+from tilewright_server.rpc import access, handlers
+from tilewright_server.rpc.access import TokenRole, Tokens
+from tilewright_server.rpc.service import Security, Server
 
 TOKENS = {role: f"{role}-0123456789abcdef" for role in ("read", "submit", "worker")}
 LINES = "".join(f"{role} {token}\n" for role, token in TOKENS.items())
@@ -97,7 +97,9 @@ def test_each_role_may_make_only_its_own_calls(tmp_path, tokens):
 def test_a_token_file_is_read_however_it_was_saved(tokens, content):
     tokens.write_bytes(content)
     known = Tokens(tokens)
-    assert {name: known.roles(token) for name, token in TOKENS.items()} == {r: {r} for r in Role}
+    assert {name: known.roles(token) for name, token in TOKENS.items()} == {
+        r: {r} for r in TokenRole
+    }
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
@@ -253,7 +255,7 @@ def test_a_wrong_token_is_refused_in_words(tmp_path, tokens):
 
 def test_lists_come_in_pages(tmp_path, monkeypatch):
     monkeypatch.setattr(handlers, "ANSWERS_PAGE", 2)
-    for module in ("tilewright_server.handlers", "tilewright_proto.remote"):
+    for module in ("tilewright_server.rpc.handlers", "tilewright_proto.remote"):
         monkeypatch.setattr(f"{module}.WORKERS_PAGE", 2)
     with serving(tmp_path) as server, closing(Remote(server.address)) as remote:
         request = JobRequest("fake", tuple({"m": m} for m in range(5)), strategy="exhaustive")

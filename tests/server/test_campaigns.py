@@ -9,7 +9,7 @@ import pytest
 from simulated import CPU, Simulated
 from support import query
 from tilewright_core.job import JobRequest
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]

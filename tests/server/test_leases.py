@@ -20,11 +20,11 @@ from tilewright_core.trial import (
     TrialKind,
     WorkerInfo,
 )
-from tilewright_db import tables
-from tilewright_db.database import Database
+from tilewright_db.engine import tables
+from tilewright_db.engine.database import Database
 from tilewright_proto.remote import Remote
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 
 WORKER = WorkerInfo("w", CPU)
 REQUEST = JobRequest("fake", ({"m": 1},), strategy="exhaustive")
@@ -42,7 +42,7 @@ def honest(lease, drift=1.0):
 def expire(coordinator, lease):
     with coordinator.database.write() as connection:
         connection.execute(sa.update(tables.trials).filter_by(id=lease.trial).values(deadline=0))
-    coordinator.upkeep.step()
+    coordinator.maintenance.step()
 
 
 def searched(coordinator):

@@ -20,11 +20,11 @@ from simulated import CPU, Simulated
 from support import need, wait_for
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, WorkerInfo
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import Remote
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Server
+from tilewright_server.rpc.service import Server
 
 WORKER = WorkerInfo("w", CPU)
 REQUEST = JobRequest("fake", ({"m": 1},), strategy="exhaustive")

@@ -10,13 +10,13 @@ import pytest
 
 import tilewright as tw
 from tilewright_core.errors import InputError, UnreachableError
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_proto import own_token
 from tilewright_proto.credentials import Credentials
 from tilewright_proto.remote import RefusedError, Remote
-from tilewright_server.access import Tokens
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Security, Server
+from tilewright_server.rpc.access import Tokens
+from tilewright_server.rpc.service import Security, Server
 
 
 class Recording(Tokens):

@@ -12,8 +12,9 @@ from support import wait_for
 from tilewright_core import clock
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import Receipt, WorkerInfo
-from tilewright_db import owners, tables
-from tilewright_db.database import Database
+from tilewright_db.engine import tables
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import ownership
 from tilewright_server.coordinator import Coordinator
 
 REQUEST = JobRequest("fake", ({"m": 1},), time_s=60.0, strategy="exhaustive")
@@ -53,11 +54,11 @@ def age(connection, seconds):
 def test_a_lease_and_a_budget_outlast_a_suspend(store, monkeypatch):
     with closing(Coordinator(Database(store), fleet=[CPU])) as coordinator:
         job, lease = first_search(coordinator)
-        with coordinator.upkeep._catching_up, coordinator.database.write() as connection:
+        with coordinator.maintenance._catching_up, coordinator.database.write() as connection:
             age(connection, HOUR_S)
             paused_s = clock.paused_s() + HOUR_S
             monkeypatch.setattr(clock, "paused_s", lambda: paused_s)
-        coordinator.upkeep.step()
+        coordinator.maintenance.step()
         status = coordinator.job(job)
         assert status.state is JobState.RUNNING and status.elapsed_s < REQUEST.time_s
         assert coordinator.report(WORKER(lease)) is Receipt.ACCEPTED
@@ -65,24 +66,24 @@ def test_a_lease_and_a_budget_outlast_a_suspend(store, monkeypatch):
 
 @pytest.mark.parametrize("host", ["this", "another"])
 def test_a_paused_command_keeps_its_job_and_holds_up_no_other(store, monkeypatch, host):
-    here = owners._host
+    here = ownership._host
     with closing(Coordinator(Database(store), fleet=[CPU])) as paused:
         job, lease = first_search(paused)
         paused.stop()
         for thread in paused._threads:
             thread.join()
         with paused.database.write() as connection:
-            age(connection, owners.OWNER_TIMEOUT_S + 1)
+            age(connection, ownership.OWNER_TIMEOUT_S + 1)
         monkeypatch.setattr("psutil.Process.create_time", lambda _: 0.0)
         if host == "another":
-            monkeypatch.setattr(owners, "_host", lambda: "another")
+            monkeypatch.setattr(ownership, "_host", lambda: "another")
         with closing(Coordinator(Database(store), fleet=[CPU])) as other:
             [answer] = WORKER.run(other, JobRequest("fake", ({"m": 1},), strategy="exhaustive"))
-        monkeypatch.setattr(owners, "_host", here)
+        monkeypatch.setattr(ownership, "_host", here)
         assert answer.confirmed and paused.job(job).state is JobState.RUNNING
         assert paused.report(WORKER(lease)) is Receipt.ACCEPTED
 
 
 def test_a_process_that_came_later_is_not_the_owner():
-    assert owners.is_alive(owners.new_owner(), 0, shared=False)
-    assert not owners.is_alive(owners.new_owner(), 365 * 24 * HOUR_S, shared=False)
+    assert ownership.is_alive(ownership.new_owner(), 0, shared=False)
+    assert not ownership.is_alive(ownership.new_owner(), 365 * 24 * HOUR_S, shared=False)

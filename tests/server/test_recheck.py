@@ -9,7 +9,7 @@ from simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import TrialKind
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 GRID = {"x": range(30)}

@@ -17,11 +17,11 @@ from support import query, wait_for
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, TrialKind, WorkerInfo
-from tilewright_db.database import Database
-from tilewright_server.batching import Batcher
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.pace import Pace
-from tilewright_server.shares import TURN_S, Shares
+from tilewright_server.planning.round_size import RoundSizer
+from tilewright_server.scheduling.batching import Batcher
+from tilewright_server.scheduling.shares import TURN_S, Shares
 
 WORKER = WorkerInfo("w", CPU)
 honest = Simulated(lambda _, config: 100 + config["x"], {"x": range(200)})
@@ -77,7 +77,7 @@ def serve_next(coordinator, worker=WORKER):
 @pytest.fixture
 def stepped(coordinator, monkeypatch):
     """The test takes the planner's steps itself."""
-    monkeypatch.setattr(coordinator.upkeep, "draining", True)
+    monkeypatch.setattr(coordinator.maintenance, "draining", True)
     coordinator.lease(WORKER, 0)
     return coordinator
 
@@ -167,7 +167,7 @@ def test_a_bad_item_fails_alone_and_an_outage_fails_the_batch(error, spared):
 
 def test_rounds_grow_only_when_a_large_fleet_would_outrun_the_model():
     def size(workers, think_s, planned=100):
-        return Pace(workers, 2.0, think_s, learns=True).round_size(100, planned)
+        return RoundSizer(workers, 2.0, think_s, learns=True).round_size(100, planned)
 
     assert size(4, 30.0) == size(32, 0.1) == 8
     assert size(32, 1.0) > 32 / 2.0 * 1.0

@@ -15,10 +15,10 @@ from tilewright_core.bundle import Bundle, SourceFile
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Measurement, Phase, Status, TrialKind
-from tilewright_db.database import Database
-from tilewright_db.transfer import dump
-from tilewright_db.transfer.lines import Reader
-from tilewright_db.transfer.load import load
+from tilewright_db.dump import dump
+from tilewright_db.dump.lines import DumpReader
+from tilewright_db.dump.load import load
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 FILE = Bundle((SourceFile("k.py", b"# a kernel"),))
@@ -194,7 +194,9 @@ def test_a_smaller_job_from_a_dump_displaces_nothing(
     with closing(Database(places[1])) as other:
         dump.write(other, file := io.BytesIO(), None)
     with closing(Coordinator(Database(store))) as coordinator:
-        load(coordinator.database, Reader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"))
+        load(
+            coordinator.database, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump")
+        )
         assert best(coordinator) == [{"rows": 4}]
         assert tune(coordinator, worker()) == best(coordinator) == [{"rows": 4}]
 

@@ -10,8 +10,9 @@ from support import wait_for
 from tilewright_core.errors import UnreachableError
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import WorkerInfo
-from tilewright_db import jobs, tables
-from tilewright_server import planner
+from tilewright_db.engine import tables
+from tilewright_db.queue import jobs
+from tilewright_server.planning import planner
 
 WORKER = WorkerInfo("w", CPU)
 REQUEST = JobRequest("fake", ({"m": 1},), strategy="exhaustive")
@@ -88,9 +89,9 @@ def test_no_lease_is_lost_to_a_stall_in_the_middle_of_housekeeping(coordinator):
 
     def a_minute_passes(connection, owner):
         connection.execute(sa.update(tables.trials).values(deadline=tables.trials.c.deadline - 60))
-        coordinator.upkeep._kept_at -= 60
+        coordinator.maintenance._kept_at -= 60
         return owned(connection, owner)
 
     with mock.patch.object(jobs, "owned", a_minute_passes):
-        coordinator.upkeep.step()
+        coordinator.maintenance.step()
     assert coordinator.heartbeat(WORKER, lease.trial, lease.attempt)

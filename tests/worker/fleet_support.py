@@ -5,12 +5,12 @@ import threading
 from contextlib import closing, contextmanager
 
 from support import kernel, query, wait_for
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.job import JobRequest
-from tilewright_db.database import Database
-from tilewright_server.access import Tokens
+from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.service import Security, Server
+from tilewright_server.rpc.access import Tokens
+from tilewright_server.rpc.service import Security, Server
 
 TOKEN = "a-token-that-no-kernel-may-see"
 

@@ -13,16 +13,17 @@ from serving import serving
 from support import kernel, query, wait_for
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, TrialKind
-from tilewright_worker import device_lock, devices, loop
-from tilewright_worker.binaries import Binary, BinaryCache
+from tilewright_worker.agent import loop
+from tilewright_worker.agent.device_queue import DeviceQueue
 from tilewright_worker.child.watched_config import WatchedConfig
-from tilewright_worker.faults import Abandoned
-from tilewright_worker.turnstile import Turnstile
+from tilewright_worker.devices import discovery, lock
+from tilewright_worker.sandbox.binaries import Binary, BinaryCache
+from tilewright_worker.sandbox.faults import Abandoned
 
 # Stands in for a device that has stopped working, for as long as a file exists.
 BROKEN_DEVICE = """
 import os
-from tilewright_worker.backends.host import Host
+from tilewright_worker.backends.cpu import Host
 def self_test(self):
     assert not os.path.exists(os.environ["BROKEN"]), "uncorrectable ECC error"
 Host.self_test = self_test
@@ -115,7 +116,7 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path
     (tmp_path / "s.json").write_text(
         json.dumps({"log": str(tmp_path / "log"), "kills": str(broken)})
     )
-    with serving(cli.db, devices.cpu_slots()[:1], [environment]) as server:
+    with serving(cli.db, discovery.cpu_slots()[:1], [environment]) as server:
         at = ("--server", server.address)
         client = cli.start(
             "tune", kernel("staged"), "--shapes", "s.json", "--strategy", "exhaustive", *at
@@ -132,7 +133,7 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path
 
 
 def test_a_mixed_fleet_serves_one_model_or_each(tmp_path):
-    slot = devices.cpu_slots()[0]
+    slot = discovery.cpu_slots()[0]
     slots = [replace(slot, target=replace(slot.target, device=name)) for name in ("Alpha", "Beta")]
     options = {"trials": 3, "strategy": "exhaustive"}
     with serving(tmp_path / "a.db", slots, [{}, {}]) as server:
@@ -145,15 +146,15 @@ def test_a_mixed_fleet_serves_one_model_or_each(tmp_path):
 
 
 def test_a_tpu_stays_locked_for_as_long_as_its_child_lives(tmp_path, monkeypatch):
-    monkeypatch.setattr(device_lock, "_FOLDER", tmp_path)
-    slot = replace(devices.cpu_slots()[0], target=Target("tpu"), lock="tpu0")
+    monkeypatch.setattr(lock, "_FOLDER", tmp_path)
+    slot = replace(discovery.cpu_slots()[0], target=Target("tpu"), lock="tpu0")
     events = []
-    owner = Turnstile(slot, lambda: events.append("child ended"))
+    owner = DeviceQueue(slot, lambda: events.append("child ended"))
     with owner.turn("shape"):
         pass
 
     def rival():
-        with device_lock.holding(slot.locks):
+        with lock.holding(slot.locks):
             events.append("rival got it")
 
     (thread := threading.Thread(target=rival)).start()
@@ -164,11 +165,11 @@ def test_a_tpu_stays_locked_for_as_long_as_its_child_lives(tmp_path, monkeypatch
 
 
 def test_a_wait_for_a_device_can_be_abandoned_and_leaves_it_free(tmp_path, monkeypatch):
-    monkeypatch.setattr(device_lock, "_FOLDER", tmp_path)
+    monkeypatch.setattr(lock, "_FOLDER", tmp_path)
     abandoned = threading.Event()
-    with device_lock.holding(["gpu0"]):
+    with lock.holding(["gpu0"]):
         threading.Timer(0.2, abandoned.set).start()
-        with pytest.raises(Abandoned), device_lock.holding(["gpu0"], abandoned=abandoned):
+        with pytest.raises(Abandoned), lock.holding(["gpu0"], abandoned=abandoned):
             pytest.fail("two holders at once")
-    with device_lock.holding(["gpu0"], abandoned=threading.Event()):
+    with lock.holding(["gpu0"], abandoned=threading.Event()):
         pass

@@ -9,8 +9,8 @@ import torch
 
 import tilewright as tw
 from checked_kernels import BF16, E4M3, F16, refusal, tf32, verdicts, workload
-from tilewright_worker.backends.host import Host
-from tilewright_worker.child import aliases
+from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.child.checking import aliases
 
 E8M0 = torch.float8_e8m0fnu
 PAIR = np.dtype([("value", "f4"), ("index", "i4")])
@@ -281,7 +281,7 @@ def test_a_reference_that_does_not_match_a_written_list_is_explained():
         workload(lambda s, rng: ([vector(s, rng)] * 3,), lambda parts: parts[:2], inplace=[0])
 
 
-class Copying(Host):
+class Copying(Cpu):
     """Moves each array to a tensor of its own, as a GPU's backend does."""
 
     def place(self, value):
@@ -289,7 +289,7 @@ class Copying(Host):
 
 
 @pytest.mark.parametrize(
-    ("convert", "backend"), [(np.asarray, Host), (torch.from_numpy, Host), (np.asarray, Copying)]
+    ("convert", "backend"), [(np.asarray, Cpu), (torch.from_numpy, Cpu), (np.asarray, Copying)]
 )
 @pytest.mark.parametrize("shift", [0, 3])
 def test_an_output_that_overlaps_an_input_still_does(convert, backend, shift):

@@ -17,9 +17,9 @@ import tilewright as tw
 from support import ROOT
 from tilewright import cuda
 from tilewright_core.errors import CompileError
-from tilewright_worker import accelerators
-from tilewright_worker.backends.cuda.binary import Binary
-from tilewright_worker.backends.cuda.signature import Arguments
+from tilewright_worker.devices import accelerators
+from tilewright_worker.frontends.cuda.binary import CudaBinary
+from tilewright_worker.frontends.cuda.signature import LaunchArguments
 
 pytest.importorskip("cuda.bindings")
 
@@ -49,7 +49,7 @@ __global__ void typed(const float *__restrict__ x, void *any, int i, size_t z, s
 
 
 def built(source, name, target=H100, **options):
-    return Binary.from_bytes(cuda.compile(source, name, target, **{"block": 32} | options))
+    return CudaBinary.from_bytes(cuda.compile(source, name, target, **{"block": 32} | options))
 
 
 def tensor(dtype, address=0x1000, index=0):
@@ -170,7 +170,7 @@ def typed():
 
 def test_arguments_take_the_declared_types(typed):
     codes, values = typed
-    arguments = Arguments(codes, tuple(values), 0)
+    arguments = LaunchArguments(codes, tuple(values), 0)
     cells = (ctypes.c_void_p * len(values)).from_address(arguments.address)
     formats = ["P", "P", "i", "Q", "b", "f", "d", "?", "i", "if", "P"]
     got = [
@@ -179,7 +179,7 @@ def test_arguments_take_the_declared_types(typed):
     ]
     assert sum(got, ()) == (0x1000, 0x2000, -7, 2**63, -3, 1.5, 2.0, True, 1, 1, 2.0, 0)
     with pytest.raises(tw.InputError, match="takes 11 arguments, not 10"):
-        Arguments(codes, tuple(values[1:]), 0)
+        LaunchArguments(codes, tuple(values[1:]), 0)
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_arguments_take_the_declared_types(typed):
 def test_an_argument_of_the_wrong_type_is_refused(typed, position, value, message):
     codes, values = typed
     with pytest.raises(tw.InputError, match=f"Argument {position} .*{message}"):
-        Arguments(codes, (*values[:position], value, *values[position + 1 :]), 0)
+        LaunchArguments(codes, (*values[:position], value, *values[position + 1 :]), 0)
 
 
 LAUNCHES = """

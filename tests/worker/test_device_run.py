@@ -9,8 +9,8 @@ import pytest
 
 from support import ROOT, wait_for
 from tilewright_core.target import Target
-from tilewright_worker import accelerators
-from tilewright_worker.slot import Slot
+from tilewright_worker.devices import accelerators
+from tilewright_worker.devices.slot import Slot
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from tilewright_core.target import key_of
-from tilewright_worker import accelerators, devices
 from tilewright_worker.child import stopping
+from tilewright_worker.devices import accelerators, discovery
 
 LISTING = """0, GPU-aaa, NVIDIA H100 80GB HBM3, 580.1, 9.0
 1, GPU-bbb, NVIDIA L4, 580.1, 8.9"""
@@ -29,11 +29,11 @@ def test_gpus_come_from_nvidia_smi_and_honour_the_visible_list(
 
 
 def test_cores_are_never_shared_and_flags_are_part_of_the_toolchain(monkeypatch):
-    slots = devices.cpu_slots()
+    slots = discovery.cpu_slots()
     locks = [lock for slot in slots for lock in slot.locks]
     assert len(locks) == len(set(locks)) == len(slots)
     monkeypatch.setenv("CFLAGS", "-ffast-math")
-    changed = devices.cpu_slots()[0].target
+    changed = discovery.cpu_slots()[0].target
     assert "-ffast-math" in changed.toolchain and key_of(changed) != key_of(slots[0].target)
 
 

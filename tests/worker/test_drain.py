@@ -9,8 +9,8 @@ import pytest
 from support import wait_for
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
-from tilewright_worker import devices
-from tilewright_worker.loop import Worker
+from tilewright_worker.agent.loop import Worker
+from tilewright_worker.devices import discovery
 from worker.fleet_support import TOKEN, Workers, ended, given_back, serving, submit
 
 RETURNED = [{"state": "queued", "attempt": 1, "returns": 1}]
@@ -34,7 +34,7 @@ def at_gate(cli, tmp_path):
 def test_sigterm_finishes_the_trial_in_hand_and_takes_no_other(cli, at_gate, tmp_path):
     workers = at_gate("--no-ray")
     workers.process.terminate()
-    assert workers.says("1 in hand")["worker"].endswith("/" + devices.cpu_slots()[0].name)
+    assert workers.says("1 in hand")["worker"].endswith("/" + discovery.cpu_slots()[0].name)
     (tmp_path / "gate").touch()
     workers.exits()
     assert cli.results()[-1]["config"] == '{"x": 5}' and cli.results()[-1]["status"] == "ok"
@@ -71,7 +71,7 @@ def test_a_lease_that_arrives_while_stopping_is_given_back(cli):
 
     with serving(cli.db, kind=Late) as server:
         submit(server)
-        worker = Worker(server.address, Credentials(TOKEN), devices.cpu_slots()[0], "w")
+        worker = Worker(server.address, Credentials(TOKEN), discovery.cpu_slots()[0], "w")
         (thread := threading.Thread(target=worker.run, daemon=True)).start()
         thread.join(20)
     assert given_back(cli.db) == RETURNED

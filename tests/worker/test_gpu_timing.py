@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tilewright_core.target import Target
-from tilewright_worker.backends.gpu import Gpu
+from tilewright_worker.backends.torch_gpu import Gpu
 
 FLUSH_US = 90
 

@@ -18,8 +18,10 @@ from serving import serving
 from support import kernel, query, wait_for
 from tilewright_core.errors import CompileError
 from tilewright_core.trial import Status, Trouble
-from tilewright_worker import devices, health, loop
-from tilewright_worker.faults import Fault
+from tilewright_worker.agent import loop
+from tilewright_worker.devices import discovery
+from tilewright_worker.sandbox import health
+from tilewright_worker.sandbox.faults import Fault
 
 EXHAUSTIVE = {"strategy": "exhaustive"}
 
@@ -64,7 +66,7 @@ def test_a_trial_that_ran_short_is_repeated(cluster, tmp_path):
 
 
 def test_a_trial_goes_to_the_worker_that_has_the_library(tmp_path):
-    db, slots = tmp_path / "a.db", devices.cpu_slots()[:1] * 3
+    db, slots = tmp_path / "a.db", discovery.cpu_slots()[:1] * 3
     with serving(db, slots, [{}, {}, {"HAS_IT": "1"}]) as server:
         shape = {"what": "module", "n": 3}
         [answer] = tw.tune(kernel("troubled:needs"), shape, server=server.address, **EXHAUSTIVE)
@@ -82,7 +84,7 @@ def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impa
     db, gate, scratch = tmp_path / "a.db", tmp_path / "gate", tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    with ThreadPoolExecutor() as pool, serving(db, devices.cpu_slots()[:1], [{}]) as server:
+    with ThreadPoolExecutor() as pool, serving(db, discovery.cpu_slots()[:1], [{}]) as server:
         options = {"server": server.address, **EXHAUSTIVE}
         job = pool.submit(tw.tune, kernel("troubled:waits"), {"gate": str(gate)}, **options)
         wait_for(gate.with_suffix(".reached").exists)
@@ -100,7 +102,7 @@ def test_a_worker_that_keeps_running_short_leaves_service(tmp_path, monkeypatch,
     left.write_text("again\n" * 100)
     monkeypatch.setattr(loop, "_TRIES", 1)
     monkeypatch.setattr(loop, "_MAX_SHORTAGES", 2)
-    with ThreadPoolExecutor() as pool, serving(db, devices.cpu_slots()[:1], [{}]) as server:
+    with ThreadPoolExecutor() as pool, serving(db, discovery.cpu_slots()[:1], [{}]) as server:
         options = {"server": server.address, **EXHAUSTIVE}
         job = pool.submit(tw.tune, kernel("troubled:runs_short"), {"left": str(left)}, **options)
         assert "Too many open files" in wait_for(lambda: server.coordinator.workers()[0].trouble)

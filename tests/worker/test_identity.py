@@ -9,13 +9,13 @@ import pytest
 
 import tilewright as tw
 from tilewright_core.values import digest
-from tilewright_worker import toolchain
+from tilewright_worker.devices import toolchain
 from tilewright_worker.kernels import VERSIONS
 
 FILES = {
-    "smm": ("0c8d1d35c73229ec", "0c8d1d35c73229ec"),
-    "triton-matmul": ("8799e3d76365e8ab", "8799e3d76365e8ab"),
-    "pallas-matmul": ("878687e3ccd46e1d", "878687e3ccd46e1d"),
+    "smm": ("0c8d1d35c73229ec", "5be716f9458a793b"),
+    "triton-matmul": ("8799e3d76365e8ab", "809cf210550c398a"),
+    "pallas-matmul": ("878687e3ccd46e1d", "3578b77cc864fca8"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from support import kernel
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_server.coordinator import Coordinator
 from tilewright_worker.child.loading import load_built_in

@@ -11,9 +11,9 @@ import pytest
 import tilewright as tw
 from support import kernel
 from tilewright_worker.backends import open_backend
-from tilewright_worker.child.contender import Contender
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.faults import Fault
+from tilewright_worker.child.candidate import Candidate
+from tilewright_worker.child.checking.workload import Workload
+from tilewright_worker.sandbox.faults import Fault
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
@@ -33,10 +33,10 @@ def sample(declared, config, **shape):
     """Checks and times a config as a worker's child does."""
     backend = open_backend(declared, CPU)
     workload = Workload(declared, shape, backend)
-    contender = Contender(lambda: declared(shape, config), workload, backend)
-    contender.qualify()
-    time_ns = contender.sample()
-    contender.check(0)
+    candidate = Candidate(lambda: declared(shape, config), workload, backend)
+    candidate.qualify()
+    time_ns = candidate.sample()
+    candidate.check(0)
     return time_ns
 
 

@@ -9,13 +9,13 @@ import pytest
 
 import tilewright as tw
 from support import ROOT
-from tilewright_worker import accelerators
+from tilewright_worker.devices import accelerators
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
 from tilewright.jax import compile_for, load  # noqa: E402
-from tilewright_worker.backends.jax import ahead  # noqa: E402
+from tilewright_worker.frontends.jax import ahead  # noqa: E402
 
 CPU, GPU = tw.Target("cpu"), tw.Target("cuda", arch="90")
 EXAMPLE = f"{ROOT}/examples/jax_attention.py:attention"

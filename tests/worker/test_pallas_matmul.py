@@ -12,11 +12,11 @@ import tilewright as tw
 from support import kernel
 from tilewright_core import sampling
 from tilewright_core.kernel import space_for
-from tilewright_worker import accelerators
 from tilewright_worker.backends import open_backend
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.faults import Fault
+from tilewright_worker.child.checking.workload import Workload
+from tilewright_worker.devices import accelerators
 from tilewright_worker.kernels.pallas_matmul import pallas_matmul
+from tilewright_worker.sandbox.faults import Fault
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 

@@ -12,8 +12,8 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.sampling import pool
 from tilewright_core.target import Target
+from tilewright_worker.frontends.c import compile_c, load_c
 from tilewright_worker.kernels.smm import generate, smm, workload
-from tilewright_worker.native import compile_c, load_c
 
 ARCHES = ["avx512", "avx2", "neon", "generic"]
 SIZES = [

@@ -15,11 +15,11 @@ from tilewright_core.limits import limits
 from tilewright_core.sampling import pool
 from tilewright_core.target import Target
 from tilewright_core.values import canonical
-from tilewright_worker import accelerators
-from tilewright_worker.backends.cuda.binary import Binary
+from tilewright_worker.devices import accelerators
+from tilewright_worker.frontends.cuda.binary import CudaBinary
 from tilewright_worker.kernels.smm import cuda, smm
 from tilewright_worker.kernels.smm.cuda import plan
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 H100 = Target.parse("cuda:90")
 SIZES = [
@@ -80,7 +80,7 @@ def emulate(runs, folder, source=None, flags=("-fsanitize=address,undefined",)):
     source = source or cuda.SOURCE.read_text()
     parts, calls, given, built = [HARNESS], [], [], {}
     for shape, config, arrays in runs:
-        p, key = Problem.of(shape), canonical([shape, config])
+        p, key = SmmShape.of(shape), canonical([shape, config])
         size = plan.shared_bytes(p, config)
         if key not in built:
             name = built[key] = f"smm{len(built)}"
@@ -163,7 +163,7 @@ def test_every_shape_has_a_valid_default(arch):
 @pytest.mark.parametrize("size", [(4, 4, 4), (23, 23, 23), (128, 100, 128)])
 def test_configs_are_distinct_and_fit_the_device(size):
     shape, target = shape_of(*size), Target.parse("cuda:75")
-    space, p, room = space_for(smm, shape, target), Problem.of(shape), limits(target)
+    space, p, room = space_for(smm, shape, target), SmmShape.of(shape), limits(target)
     configs = [space.config(row) for row in pool(space).rows]
     assert len({canonical(plan.macros(p, config)) for config in configs}) == len(configs) > 300
     for config in configs:
@@ -176,10 +176,10 @@ def test_nvrtc_compiles_it_and_the_defaults_do_not_spill(arch):
     pytest.importorskip("cuda.bindings")
     target = Target.parse(f"cuda:{arch}")
     for shape, config in cases([(5, 7, 3), (23, 40, 23)], int(arch) // 10, target):
-        assert Binary.from_bytes(smm.compile(shape, config, target)).registers > 0
+        assert CudaBinary.from_bytes(smm.compile(shape, config, target)).registers > 0
     for size in (4, 23, 128):
         shape = shape_of(size, size, size)
-        binary = Binary.from_bytes(smm.compile(shape, default_of(shape, target), target))
+        binary = CudaBinary.from_bytes(smm.compile(shape, default_of(shape, target), target))
         assert (binary.spilled_bytes, binary.static_shared_bytes) == (0, 0)
 
 

@@ -13,14 +13,14 @@ from tilewright_core import stats
 from tilewright_core.bundle import gather
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Status, TrialKind
-from tilewright_worker import devices
-from tilewright_worker.backends.host import Host
+from tilewright_worker.agent.confirmation import starts_afresh
+from tilewright_worker.agent.runner import Runner
+from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child import loading
-from tilewright_worker.child.contender import Contender
+from tilewright_worker.child.candidate import Candidate
+from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.child.usage import Usage
-from tilewright_worker.child.workload import Workload
-from tilewright_worker.confirmation import starts_afresh
-from tilewright_worker.runner import Runner
+from tilewright_worker.devices import discovery
 
 CPU = Target("cpu", arch="avx2")
 PICKY = gather(KERNELS / "picky.py")
@@ -28,14 +28,14 @@ PICKY = gather(KERNELS / "picky.py")
 
 def run(entry, kind, shape, configs, cores=None):
     lease = Lease(1, 1, kind, entry, PICKY.key, (shape,), 60, 1, configs=tuple(configs))
-    with closing(Runner(devices.cpu_slots(cores)[0], os.environ, lambda key: PICKY)) as runner:
+    with closing(Runner(discovery.cpu_slots(cores)[0], os.environ, lambda key: PICKY)) as runner:
         return runner.run(lease)
 
 
 def test_each_block_of_evidence_has_a_fresh_process_and_each_block_fresh_buffers(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("tilewright_worker.confirmation._STARTS_S", 1000)
+    monkeypatch.setattr("tilewright_worker.agent.confirmation._STARTS_S", 1000)
     report = run("logged", TrialKind.CONFIRM, {"log": str(tmp_path / "log")}, [{"x": 0}, {"x": 1}])
     assert {len(one.samples_ns) % stats.BLOCKS for one in report.measurements} == {0}
     calls = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
@@ -83,7 +83,9 @@ def test_the_kernel_and_its_compile_are_given_the_members_that_the_space_lists(c
     assert not cluster.failed and answer.config == {"mode": 1, "order": "rows", "size": 0}
 
 
-@pytest.mark.skipif(len(devices.cpu_slots()) < 2, reason="one core is all that a kernel could use")
+@pytest.mark.skipif(
+    len(discovery.cpu_slots()) < 2, reason="one core is all that a kernel could use"
+)
 @pytest.mark.parametrize(
     ("how", "cores", "refused"),
     [
@@ -101,7 +103,7 @@ def test_a_kernel_that_starts_threads_needs_to_be_told_its_cores(how, cores, ref
     assert [one.status for one in report.measurements] == ([] if refused else [Status.OK])
 
 
-class Scripted(Host):
+class Scripted(Cpu):
     """Its clock reads the given times, and it loses its core during any above 100."""
 
     def __init__(self, times):
@@ -117,8 +119,8 @@ def sample(monkeypatch, times, count, on_cpu=True):
     backend = Scripted(times)
     monkeypatch.setattr(Usage, "preempted", property(lambda _: backend.preempted))
     workload = Workload(declared(), {"n": 4}, backend)
-    contender = Contender(lambda: abs, workload, backend, on_cpu)
-    return [contender.sample() for _ in range(count)], backend.calls
+    candidate = Candidate(lambda: abs, workload, backend, on_cpu)
+    return [candidate.sample() for _ in range(count)], backend.calls
 
 
 def test_preempted_samples_are_taken_again(monkeypatch):

@@ -15,13 +15,13 @@ import torch
 import tilewright as tw
 from support import KERNELS, ROOT
 from tilewright import triton as twt
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core import sampling
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
-from tilewright_worker import accelerators
 from tilewright_worker.child import loading
 from tilewright_worker.child.watched_config import WatchedConfig
+from tilewright_worker.devices import accelerators
 
 triton = pytest.importorskip("triton")
 

@@ -16,10 +16,10 @@ from tilewright import triton as twt
 from tilewright._exporting import Export, write
 from tilewright._formats import triton_table
 from tilewright_core.answer import Found, Query
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.record import Records
 from tilewright_core.sweep import Sweeps
-from tilewright_db.database import Database
+from tilewright_db.engine.database import Database
 from tilewright_db.store import Store
 
 triton = pytest.importorskip("triton")
@@ -185,7 +185,7 @@ def test_tritons_autotuner_is_right_with_the_list_and_wrong_with_all_winners(tmp
 def test_an_existing_module_keeps_its_other_entries_unless_they_now_fail(tmp_path):
     out, shapes = tmp_path / "tuned.py", [{"m": m} for m in range(3)]
     write(out, render([replace(ANSWER, shape=shape) for shape in shapes]))
-    wrong = Row(Origin("k", "H100", "table"), spelt(shapes[1]), spelt({"BLOCK": 16}))
+    wrong = Row(Origin("k", "H100", "table"), to_json(shapes[1]), to_json({"BLOCK": 16}))
     with closing(Store(Database(tmp_path / "a.db"))) as store:
         store.import_rows([[wrong._replace(status="wrong_result")]])
         write(out, render([replace(ANSWER, shape=shapes[2], config={"BLOCK": 64})], out, store))

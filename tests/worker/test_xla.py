@@ -15,17 +15,17 @@ import tilewright as tw
 from support import KERNELS, ROOT
 from tilewright import xla
 from tilewright._formats.jax_layouts import render
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.kernel import space_for
-from tilewright_worker.binaries import Binary
+from tilewright_worker.sandbox.binaries import Binary
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
-from tilewright_worker.backends.xla import program  # noqa: E402
-from tilewright_worker.backends.xla.fingerprint import fingerprint  # noqa: E402
-from tilewright_worker.backends.xla.sites import Site  # noqa: E402
-from tilewright_worker.backends.xla.tuned import Tuned  # noqa: E402
+from tilewright_worker.frontends.xla import program  # noqa: E402
+from tilewright_worker.frontends.xla.fingerprint import fingerprint  # noqa: E402
+from tilewright_worker.frontends.xla.sites import Site  # noqa: E402
+from tilewright_worker.frontends.xla.tuned import Tuned  # noqa: E402
 
 CPU = tw.Target("cpu")
 SAMPLES = ROOT.parent / "shared" / "data" / "hlo"

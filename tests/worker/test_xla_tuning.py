@@ -14,7 +14,7 @@ import pytest
 
 import tilewright as tw
 from support import KERNELS, ROOT, kernel
-from tilewright_worker import devices
+from tilewright_worker.devices import discovery
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
@@ -54,7 +54,7 @@ def test_over_fifty_choices_are_searched_near_the_default(cluster, monkeypatch):
     assert tw.best(deep, db=cluster.db) == [answer]
 
 
-@pytest.mark.skipif(len(devices.cpu_slots()) < 2, reason="a builder needs a core of its own")
+@pytest.mark.skipif(len(discovery.cpu_slots()) < 2, reason="a builder needs a core of its own")
 def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
     log = cli.folder / "log"
     options = ["--device", "cpu", "--no-ray", "--builders", 1, "--strategy", "exhaustive"]

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tilewright._api import look_up
 from tilewright._cli import options
 from tilewright._cli.output import conclude
+from tilewright._workflows.tune import look_up
 
 
 def best(

@@ -7,13 +7,13 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, table
-from tilewright._durations import seconds
-from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import shapes_from
-from tilewright._spelling import config_text
+from tilewright._io.durations import seconds
+from tilewright._io.figures import config_text
+from tilewright._io.shape_text import shapes_from
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.job import JobRequest
 from tilewright_core.target import Target
-from tilewright_core.values import canonical, spell
+from tilewright_core.values import canonical, format_values
 
 
 def compile_kernel(
@@ -45,7 +45,7 @@ def compile_kernel(
     request.validate()
     wanted = Target.parse(target)
 
-    from tilewright._compiling import compile_all
+    from tilewright._workflows.compile import compile_all
 
     def progress(done: int, total: int) -> None:
         if done * 10 // total > (done - 1) * 10 // total:
@@ -57,7 +57,7 @@ def compile_kernel(
     elif outcomes:
         rows = [
             (
-                literal(spell(one.shape)),
+                literal(format_values(one.shape)),
                 literal(one.status, "green" if one.status == "ok" else "yellow"),
                 literal(f"{one.build_s:.1f} s"),
                 literal(config_text(one.config))

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import typer
 
-from tilewright._connect import chosen_server, connect
-from tilewright._kernel_source import HLO_SUFFIXES, declared_in
-from tilewright_db.location import path_or_url
+from tilewright._workflows.connect import chosen_server, connect
+from tilewright._workflows.kernel_source import HLO_SUFFIXES, declared_in
+from tilewright_db.engine.location import path_or_url
 from tilewright_worker.kernels import BUILT_IN
 
 _PATIENCE_S = 2.0

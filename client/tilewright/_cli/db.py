@@ -11,10 +11,10 @@ from typing import Annotated
 
 import typer
 
-from tilewright import _overwriting
 from tilewright._cli import options
 from tilewright._cli.output import print_json, wrote
 from tilewright._cli.progress import progress
+from tilewright._io import overwriting
 from tilewright_core.errors import InputError
 
 app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True)
@@ -23,8 +23,8 @@ app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True
 @app.command()
 def upgrade(db: options.Db = None, as_json: options.Json = False) -> None:
     """Create the store, or bring it to this release's schema."""
-    from tilewright_db.database import Database
-    from tilewright_db.schema import REVISIONS
+    from tilewright_db.engine.database import Database
+    from tilewright_db.engine.schema import REVISIONS
 
     with closing(Database(db, upgrade=True)) as database:
         if as_json:
@@ -45,8 +45,8 @@ def dump(
     as_json: options.Json = False,
 ) -> None:
     """Write the whole store to a file, to move it, merge it into another, or keep a copy."""
-    from tilewright_db.database import Database
-    from tilewright_db.transfer.dump import save, write
+    from tilewright_db.dump.dump import save, write
+    from tilewright_db.engine.database import Database
 
     if file == "-" and as_json:
         raise InputError("With --json the dump needs a file, since both would go to the output.")
@@ -60,7 +60,7 @@ def dump(
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 raise InputError(f"The dump cannot be written: {error.strerror}.") from None
             return
-        _overwriting.check(Path(file), is_dump=True)
+        overwriting.check(Path(file), is_dump=True)
         rows = save(database, Path(file), counted)
     files = wrote([file], f"{_counted(rows)} of {database.name}")
     if as_json:
@@ -77,12 +77,12 @@ def load(
     as_json: options.Json = False,
 ) -> None:
     """Add what a dump has and the store lacks. It lands whole or not at all."""
-    from tilewright_db.database import Database
-    from tilewright_db.transfer.lines import Reader
-    from tilewright_db.transfer.load import load
+    from tilewright_db.dump.lines import DumpReader
+    from tilewright_db.dump.load import load
+    from tilewright_db.engine.database import Database
 
     with _opened(file) as source:
-        reader = Reader(source, "Standard input" if file == "-" else file)
+        reader = DumpReader(source, "Standard input" if file == "-" else file)
         with closing(Database(db)) as database, _progress("Reading", "Merging") as counted:
             loaded = load(database, reader, counted)
     if as_json:

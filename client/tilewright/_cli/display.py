@@ -9,9 +9,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from tilewright._cli.output import clock, errors, fits, literal, say, table
-from tilewright._spelling import nanoseconds, shared_keys
+from tilewright._io.figures import nanoseconds, shared_keys
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
-from tilewright_core.values import spell
+from tilewright_core.values import format_values
 
 SHAPES_SHOWN = 10
 _LINE_EVERY_S = 5.0
@@ -58,7 +58,9 @@ class Display:
 
 def heading(status: JobStatus) -> str:
     where = f" on {status.device}" if status.device else ""
-    shared = spell(shared_keys([task.shape for task in status.tasks])) if status.tasks else ""
+    shared = (
+        format_values(shared_keys([task.shape for task in status.tasks])) if status.tasks else ""
+    )
     return f"job {status.id}: {status.kernel} {shared}".rstrip() + where
 
 
@@ -106,7 +108,7 @@ def task_table(status: JobStatus, console: Console | None = None) -> Table:
 def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:
     size = task.space_size
     return [
-        spell({key: value for key, value in task.shape.items() if key not in shared}),
+        format_values({key: value for key, value in task.shape.items() if key not in shared}),
         str(task.tried),
         "-" if size is None else f"{size:,.0f}" if size < 1e6 else f"{size:.0e}",
         _pruned(task.pruned_share) if task.pruned_share else "-",
@@ -143,7 +145,7 @@ def _line(status: JobStatus) -> str:
             f" ({task.default_ns / task.best_ns:.2f}x)" if task.default_ns and task.best_ns else ""
         )
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
-        parts.append(f"{spell(task.shape)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
+        parts.append(f"{format_values(task.shape)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
     if status.failures:
         parts.append(f"failed: {_failures(status)}")
     return "; ".join(parts)

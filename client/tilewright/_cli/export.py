@@ -9,10 +9,10 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import print_json, say, wrote
-from tilewright._connect import connect
 from tilewright._exporting import Export, NothingToExport, write
-from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import shapes_from
+from tilewright._io.shape_text import shapes_from
+from tilewright._workflows.connect import connect
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import check_choice
 from tilewright_core.job import MAX_SHAPES
 

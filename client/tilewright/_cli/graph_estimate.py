@@ -10,7 +10,7 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show, table
-from tilewright._spelling import nanoseconds
+from tilewright._io.figures import nanoseconds
 from tilewright_core import blob
 from tilewright_core.errors import InputError
 from tilewright_core.estimate import (

@@ -67,12 +67,12 @@ def graphs(
 
 def check_out(out: Path, option: str, inputs: Sequence[Path]) -> None:
     """Before any long work, so that none is lost to a slip, and no data either."""
-    from tilewright import _overwriting
+    from tilewright._io import overwriting
     from tilewright_model.graph import model_file, reading
 
     if os.path.isdir(out) or not os.path.isdir(out.parent):
         raise InputError(f"{out} cannot be written: give {option} a file in a folder that exists.")
-    _overwriting.check(out)
+    overwriting.check(out)
     if os.path.exists(out):
         is_data = reading.is_graph_file(out) and not model_file.is_model(out)
         if is_data or any(path.exists() and out.samefile(path) for path in inputs):

@@ -9,7 +9,7 @@ import typer
 from tilewright._cli import completion, graph_files, options
 from tilewright._cli.output import literal, print_json, say, show, table, wrote
 from tilewright._cli.progress import progress
-from tilewright._spelling import nanoseconds
+from tilewright._io.figures import nanoseconds
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:

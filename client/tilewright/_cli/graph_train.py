@@ -11,7 +11,7 @@ import typer
 from tilewright._cli import completion, graph_evaluate, graph_files, options
 from tilewright._cli.output import clock, literal, print_json, say, show, wrote
 from tilewright._cli.progress import Update, progress
-from tilewright._durations import seconds
+from tilewright._io.durations import seconds
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
-from tilewright._connect import connect
+from tilewright._workflows.connect import connect
 from tilewright_core.errors import InputError, check_choice
 
 if TYPE_CHECKING:
@@ -62,11 +62,11 @@ def heuristic(
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
         raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
-    from tilewright import _overwriting
     from tilewright._exporting import write
     from tilewright._formats.heuristic import building, data_sets
+    from tilewright._io import overwriting
 
-    _overwriting.check(out.expanduser())
+    overwriting.check(out.expanduser())
     with closing(connect(db, server)) as store:
         sweeps = data_sets.stored(store, kernel, device)
         further = {name: data_sets.named(store, name, sweeps[0].answer) for name in also or ()}

@@ -11,9 +11,9 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show
 from tilewright._cli.progress import progress
-from tilewright._connect import connect
-from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import shapes_from
+from tilewright._io.shape_text import shapes_from
+from tilewright._workflows.connect import connect
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value

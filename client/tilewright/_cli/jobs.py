@@ -10,13 +10,13 @@ import typer
 from tilewright._cli import display, options
 from tilewright._cli.output import clock, errors, literal, print_json, say, show, show_rows
 from tilewright._cli.tune import conclude_job, place
-from tilewright._connect import connect
-from tilewright._spelling import audit_lines
+from tilewright._io.figures import audit_lines
+from tilewright._workflows.connect import connect
 from tilewright_core.answer import Query
 from tilewright_core.codec import to_data
 from tilewright_core.errors import NoStoreError
 from tilewright_core.job import MAX_SHAPES, JobState
-from tilewright_core.values import spell
+from tilewright_core.values import format_values
 
 app = typer.Typer(help="List, show, watch and cancel jobs.")
 
@@ -98,7 +98,9 @@ def show_job(
     lines = [status.message]
     if status.shapes:
         show(display.task_table(status, errors if sys.stdout.isatty() else None))
-        lines += [f"{spell(task.shape)}: {task.message}" for task in status.tasks if task.message]
+        lines += [
+            f"{format_values(task.shape)}: {task.message}" for task in status.tasks if task.message
+        ]
         lines += [display.summary(status), *display.steering_lines(status)]
         lines += [*display.failure_lines(status)]
         lines += audit_lines(status.audit) if status.audit else []
@@ -117,13 +119,13 @@ def watch(
     server: options.Server = None,
 ) -> None:
     """Follow a job until it ends, and print its answers. Ctrl-C leaves it running."""
-    from tilewright._session import follow, patiently
+    from tilewright._workflows.session import follow, retry
 
     with closing(connect(db, server)) as store:
         with display.Display() as live:
             fetch = partial(store.job, job, display.SHAPES_SHOWN)
             status = follow(fetch(), fetch, live)
-        found = patiently(partial(store.find, Query(job=job)))
+        found = retry(partial(store.find, Query(job=job)))
     conclude_job(status, found, as_json, place(db, server))
 
 

@@ -14,11 +14,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tilewright._spelling import config_text, nanoseconds, shared_keys, verdict_text
+from tilewright._io.figures import config_text, nanoseconds, shared_keys, verdict_text
 from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import TilewrightError
 from tilewright_core.logs import log_to_stderr
-from tilewright_core.values import spell
+from tilewright_core.values import format_values
 
 errors = Console(stderr=True, highlight=False)
 
@@ -114,14 +114,14 @@ def print_answers(answers: Sequence[Answer]) -> None:
         shared = shared_keys([answer.shape for answer in group])
         rows: list[list[str | Text]] = [
             [
-                spell({k: v for k, v in answer.shape.items() if k not in shared}),
+                format_values({k: v for k, v in answer.shape.items() if k not in shared}),
                 nanoseconds(answer.median_ns),
                 verdict(answer),
                 str(answer.trials),
             ]
             for answer in group
         ]
-        show(title(group[0], spell(shared)))
+        show(title(group[0], format_values(shared)))
         show_with_configs(["shape", ">time", "speed-up (95%)", ">trials"], rows, group)
 
 

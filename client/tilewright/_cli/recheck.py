@@ -7,14 +7,14 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, show_with_configs, title, verdict
 from tilewright._cli.tune import run_job
-from tilewright._durations import seconds
-from tilewright._kernel_source import KernelSource
-from tilewright._shape_text import shapes_from
-from tilewright._spelling import nanoseconds
+from tilewright._io.durations import seconds
+from tilewright._io.figures import nanoseconds
+from tilewright._io.shape_text import shapes_from
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState
-from tilewright_core.values import canonical, spell
+from tilewright_core.values import canonical, format_values
 
 _STYLES = {"good": "green", "regressed": "yellow", "broken": "red"}
 
@@ -61,7 +61,7 @@ def recheck(
     )
     request.validate()
 
-    from tilewright._session import LocalFleet, Session
+    from tilewright._workflows.session import LocalFleet, Session
 
     # Starting Ray would take longer than the few timings that a plain recheck makes.
     fleet = LocalFleet(retune and not no_ray, workers, cores, builders)
@@ -89,7 +89,7 @@ def _conclude(found: Found, verdicts: dict[str, str], as_json: bool) -> None:
         headers = ["shape", "old winner", ">time", "speed-up (95%)"]
         rows = [
             (
-                literal(spell(answer.shape)),
+                literal(format_values(answer.shape)),
                 literal(standing or "unknown", _STYLES.get(standing or "", "")),
                 literal(nanoseconds(answer.median_ns)),
                 verdict(answer),

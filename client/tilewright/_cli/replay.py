@@ -8,7 +8,7 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import errors, literal, print_json, say, show, table
-from tilewright._spelling import nanoseconds
+from tilewright._io.figures import nanoseconds
 from tilewright_core.errors import InputError
 from tilewright_core.job import STRATEGIES
 

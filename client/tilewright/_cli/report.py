@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from tilewright import _overwriting
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
 from tilewright._exporting import NothingToExport, write
-from tilewright._results import gather, query_for
+from tilewright._io import overwriting
+from tilewright._workflows.results import gather, query_for
 
 
 def report(
@@ -44,7 +44,7 @@ def report(
     server: options.Server = None,
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
-    _overwriting.check(out.expanduser())
+    overwriting.check(out.expanduser())
     gc.disable()  # It would walk the many rows over and over, and find nothing to free.
     query = query_for(kernel, [*(shape or ()), *(shapes or ())], job, device)
     with errors.status("Reading the results"):

@@ -13,7 +13,7 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import logging_as
-from tilewright._durations import seconds
+from tilewright._io.durations import seconds
 
 log = logging.getLogger(__name__)
 
@@ -69,14 +69,14 @@ def serve(
     db: options.Db = None,
 ) -> None:
     """Run a coordinator until it is stopped. Its jobs go on when it is started again."""
-    from tilewright_db.database import Database
+    from tilewright_db.engine.database import Database
     from tilewright_proto import own_token
     from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
     from tilewright_proto.remote import is_loopback, loopback_address, split_address
-    from tilewright_server.access import Tokens
     from tilewright_server.coordinator import Coordinator
-    from tilewright_server.metrics import MetricsServer
-    from tilewright_server.service import Security, Server
+    from tilewright_server.http.metrics import MetricsServer
+    from tilewright_server.rpc.access import Tokens
+    from tilewright_server.rpc.service import Security, Server
 
     with logging_as(log_format), ExitStack() as stack:
         drain_s = seconds(drain)

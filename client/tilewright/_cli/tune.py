@@ -10,15 +10,15 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import SHAPES_SHOWN, Display
 from tilewright._cli.output import conclude, print_json, say
-from tilewright._connect import chosen_server
-from tilewright._kernel_source import KernelSource
-from tilewright._request import layout_model, tuning_request
+from tilewright._workflows.connect import chosen_server
+from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.request import layout_model, tuning_request
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState, JobStatus, Submitted
 
 if TYPE_CHECKING:
-    from tilewright._session import Session
+    from tilewright._workflows.session import Session
 
 
 def tune(
@@ -91,7 +91,7 @@ def tune(
     if detach and not server:
         raise InputError("--detach needs --server: without one, the job ends with this command.")
 
-    from tilewright._session import LocalFleet, Session
+    from tilewright._workflows.session import LocalFleet, Session
 
     with Session(db, server, LocalFleet(not no_ray, workers, cores, builders)) as session:
         submitted = session.remote.submit(request, source.bundle, trained)

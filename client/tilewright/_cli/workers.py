@@ -13,11 +13,11 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import logging_as, print_json, say, show_rows
-from tilewright._connect import SERVER_VARIABLE
-from tilewright._durations import seconds
+from tilewright._io.durations import seconds
+from tilewright._workflows.connect import SERVER_VARIABLE
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.fleet import WorkerStatus
-from tilewright_worker.secrecy import hide_this_process
+from tilewright_worker.sandbox.scrub_env import hide_this_process
 
 if TYPE_CHECKING:
     from tilewright_worker.fleet.handle import Fleet
@@ -84,7 +84,7 @@ def workers(
     hide_this_process()
     logging.captureWarnings(True)
 
-    from tilewright._session import LocalFleet
+    from tilewright._workflows.session import LocalFleet
     from tilewright_proto.credentials import Credentials
     from tilewright_proto.remote import split_address
 
@@ -107,7 +107,7 @@ def workers(
 
 def _run(spec: "FleetSpec", signals: list[int]) -> None:
     from tilewright_worker.fleet.handle import Fleet
-    from tilewright_worker.fleet.stop_order import GRACE_S
+    from tilewright_worker.fleet.shutdown import GRACE_S
 
     for slot in spec.slots:
         about = {"worker": f"{spec.name}/{slot.name}"}

@@ -11,8 +11,8 @@ from typing import Any
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io.files import File
 from tilewright._io.headers import folded, header_in
-from tilewright._io.table import Table, records
-from tilewright._shape_text import scalar
+from tilewright._io.shape_text import scalar
+from tilewright._io.table import CsvTable, records
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, checked_details
 from tilewright_core.values import Value, canonical
@@ -50,7 +50,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
         yield from _rows(table, header, reading)
 
 
-def _header(table: Table) -> dict[str, Any] | None:
+def _header(table: CsvTable) -> dict[str, Any] | None:
     starts = [i for i, (_, text) in enumerate(table.above) if "{" in text]
     for start in reversed(starts):
         text = "".join(text for _, text in table.above[start:])
@@ -97,7 +97,7 @@ def _origin(header: dict[str, Any]) -> Origin:
     return Origin(header["name"], device, TOOL, "cuda", canonical(header))
 
 
-def _rows(table: Table, header: dict[str, Any], reading: Reading) -> Iterator[Row]:
+def _rows(table: CsvTable, header: dict[str, Any], reading: Reading) -> Iterator[Row]:
     origin, choice, feedback = _origin(header), table.column("choice"), table.column("feedback")
     features = {name: table.column(name) for key in _FEATURES for name in header.get(key, [])}
     numerical = set(header.get(_FEATURES[0], []))

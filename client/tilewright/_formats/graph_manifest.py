@@ -10,11 +10,11 @@ from tilewright._importing.reading import Options, Reading
 from tilewright._io import files, json_stream, numbers, units
 from tilewright._io.headers import header_in, likely_header, listed
 from tilewright._io.rows import Skip
-from tilewright._io.table import Table, records
+from tilewright._io.table import CsvTable, records
 from tilewright_core.errors import InputError
 
 if TYPE_CHECKING:
-    from tilewright_model.graph.manifest import Entry
+    from tilewright_model.graph.manifest import ManifestEntry
 
 MAX_BYTES = 64 * 2**20
 _SUFFIXES = (".csv", ".tsv", ".json")
@@ -37,7 +37,7 @@ def is_manifest(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) and not path.is_dir()
 
 
-def entries(path: Path, unit: str = "") -> list["Entry"]:
+def entries(path: Path, unit: str = "") -> list["ManifestEntry"]:
     """Every row is checked at once. No module is read."""
     if unit and not units.nanoseconds_in(unit):
         raise InputError(f"--unit is ns, us, ms or s, not {unit!r:.40}.")
@@ -78,7 +78,7 @@ def _is_header(names: list[str]) -> bool:
     return {"file", "time"} <= roles
 
 
-def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
+def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["ManifestEntry"]:
     if not header_in(file, _is_header):
         names = likely_header(file)
         raise InputError(f"{file.name}: {_NEEDED}" + f" It has: {listed(names)}." * bool(names))
@@ -100,12 +100,12 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
             raise InputError(f"{file.name}, line {line}: the row has no time.")
 
 
-def _time(table: Table, cell: str, column: int, line: int) -> tuple[float | None, str]:
+def _time(table: CsvTable, cell: str, column: int, line: int) -> tuple[float | None, str]:
     number, own = units.parted(cell)
     return table.time(number, column, line), own
 
 
-def _json_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
+def _json_rows(file: files.File, folder: Path, unit: str) -> Iterator["ManifestEntry"]:
     rows = json_stream.load(file)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise InputError(f'{file.name} must be a list such as [{{"file": "a.hlo", "time_ms": 2}}].')
@@ -124,8 +124,8 @@ def _json_rows(file: files.File, folder: Path, unit: str) -> Iterator["Entry"]:
 
 def _entry(
     row: Mapping[str, str], time: float | None, header: str, unit: str, folder: Path, where: str
-) -> "Entry":
-    from tilewright_model.graph.manifest import Entry
+) -> "ManifestEntry":
+    from tilewright_model.graph.manifest import ManifestEntry
 
     named = units.named_in(header)
     if named and unit and units.nanoseconds_in(named) != units.nanoseconds_in(unit):
@@ -145,7 +145,7 @@ def _entry(
         raise InputError(f"{where}: the split is train, valid or test, not {row['split']!r:.40}.")
     profile = _path(row["profile"], folder, where) if row.get("profile") else None
     file = _path(row["file"], folder, where)
-    return Entry(where, file, time * unit_ns, profile, row.get("group", ""), split)
+    return ManifestEntry(where, file, time * unit_ns, profile, row.get("group", ""), split)
 
 
 def _path(cell: str, folder: Path, where: str) -> Path:

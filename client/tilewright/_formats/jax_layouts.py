@@ -9,9 +9,9 @@ from tilewright._exporting import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value
-from tilewright_worker.backends.xla.sites import DEFAULT, OPTION
+from tilewright_worker.frontends.xla.sites import DEFAULT, OPTION
 
-_PACKAGE = "tilewright_worker.backends.xla"
+_PACKAGE = "tilewright_worker.frontends.xla"
 _MODULES = ("sites", "verify", "program", "hlo", "tuned")
 _SITE = re.compile(r"(in|out)\d+|dot\d+_[lr]hs|conv\d+_(input|kernel)|reshape\d+_input")
 _ORDER = re.compile(rf"{DEFAULT}|\d+(-\d+)+")

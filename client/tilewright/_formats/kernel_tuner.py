@@ -31,7 +31,7 @@ _KINDS = {"NVIDIA": "cuda", "Tesla": "cuda", "GeForce": "cuda", "Quadro": "cuda"
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     config: dict[str, Any]
     """As recorded, so a value may be a list."""
     time_ns: float | None
@@ -47,7 +47,7 @@ class Cache:
     shape: dict[str, Value]
     parameters: dict[str, list[Any]]
     """The values that the header lists. A resumed run may have added entries with others."""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[CacheEntry, ...] = ()
 
 
 def read(path: Path) -> Cache:
@@ -141,7 +141,7 @@ def _header(file: File) -> Cache:
 
 def _entries(
     file: File, cache: Cache, reading: Reading | None
-) -> Iterator[tuple[str, Entry, dict[str, Any]]]:
+) -> Iterator[tuple[str, CacheEntry, dict[str, Any]]]:
     """With a `reading` to count it in, an entry that is cut off is left out, and is no error."""
     started = inside = False
     with json_stream.walk(file) as cursor:
@@ -169,7 +169,7 @@ def _entries(
         raise _not_a_cache(file, "it has no `cache` object.")
 
 
-def _entry(fields: object, cache: Cache) -> Entry:
+def _entry(fields: object, cache: Cache) -> CacheEntry:
     if not isinstance(fields, dict):
         raise InputError("is not an object.")
     try:
@@ -178,11 +178,11 @@ def _entry(fields: object, cache: Cache) -> Entry:
         raise InputError(f"has no value for {missing}.") from None
     cost_s = sum(recorded.duration(fields.get(name)) for name in _COSTS) / 1e3 or None
     if _failure(fields):
-        return Entry(config, None, cost_s)
+        return CacheEntry(config, None, cost_s)
     if "time" not in fields:
         raise InputError("has neither a `time` nor a failure.")
     time_ms = recorded.time(fields["time"])
-    return Entry(config, time_ms and time_ms * 1e6, cost_s)
+    return CacheEntry(config, time_ms and time_ms * 1e6, cost_s)
 
 
 def _failure(fields: dict[str, Any]) -> str:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tilewright._exporting import Export
-from tilewright._spelling import config_text, nanoseconds
+from tilewright._io.figures import config_text, nanoseconds
 from tilewright_core.answer import Answer
-from tilewright_core.values import spell
+from tilewright_core.values import format_values
 
 _NESTED = ("shape", "config")
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -78,7 +78,7 @@ def as_markdown(job: Export) -> str:
 
 def _row(answer: Answer) -> str:
     cells = [
-        _code(spell(answer.shape)),
+        _code(format_values(answer.shape)),
         nanoseconds(answer.default_ns),
         nanoseconds(answer.median_ns),
         _verdict(answer),

@@ -8,7 +8,7 @@ from tilewright._importing.verdicts import Verdicts, status_of
 from tilewright._io import units
 from tilewright._io.files import File
 from tilewright._io.headers import IsHeader, folded, header_in, likely_header, listed
-from tilewright._io.table import Table, records
+from tilewright._io.table import CsvTable, records
 from tilewright._io.units import nanoseconds_in, parted
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row
@@ -89,7 +89,7 @@ def _checked_unit(file: File, options: Options) -> float:
     return unit_ns
 
 
-def _rows(table: Table, origin: Origin, unit_ns: float, reading: Reading) -> Iterator[Row]:
+def _rows(table: CsvTable, origin: Origin, unit_ns: float, reading: Reading) -> Iterator[Row]:
     options = reading.options
     shape_of = _speller(table, options.shape_columns, reading, is_shape=True)
     config_of = _speller(table, options.config_columns, reading, is_shape=False)
@@ -126,7 +126,7 @@ def _rows(table: Table, origin: Origin, unit_ns: float, reading: Reading) -> Ite
             reading.skip("rows with no time above zero", table.where(line))
 
 
-def _unit_column(table: Table, time: int, used: set[int]) -> int | None:
+def _unit_column(table: CsvTable, time: int, used: set[int]) -> int | None:
     """The most specific: `latency_unit`, then `time_unit`, then `unit`."""
     names = ["".join(units.words_of(name)).removesuffix("s") for name in table.names]
     wanted = "".join(units.words_of(table.names[time])) + "unit", "timeunit", "unit"
@@ -134,7 +134,7 @@ def _unit_column(table: Table, time: int, used: set[int]) -> int | None:
     return next(found, None)
 
 
-def _row_unit(table: Table, cell: str, column: int, line: int) -> float:
+def _row_unit(table: CsvTable, cell: str, column: int, line: int) -> float:
     if not (unit_ns := nanoseconds_in(cell)):
         why = "not ns, us, ms or s. If the column is not the time's unit, give it another name"
         raise table.wrong(cell, column, line, why)
@@ -142,7 +142,7 @@ def _row_unit(table: Table, cell: str, column: int, line: int) -> float:
 
 
 def _repeat_watcher(
-    table: Table, used: set[int], reading: Reading
+    table: CsvTable, used: set[int], reading: Reading
 ) -> Callable[[tuple[str, str], float, list[str], int], None]:
     """Warns once of repeats so far apart that a column is likely missing from the options."""
     firsts: dict[tuple[str, str], tuple[float, list[str], int]] = {}
@@ -172,7 +172,7 @@ def _repeat_watcher(
 
 
 def _speller(
-    table: Table, names: tuple[str, ...], reading: Reading, is_shape: bool
+    table: CsvTable, names: tuple[str, ...], reading: Reading, is_shape: bool
 ) -> Callable[[list[str], int], str]:
     """Keys are spelt as in the option, made fit for `--shape`."""
     columns = {re.sub(r"\W+", "_", name).strip("_") or name: table.column(name) for name in names}

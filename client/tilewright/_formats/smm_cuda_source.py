@@ -5,7 +5,7 @@ from tilewright._formats.smm_source import current_winners
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config
 from tilewright_worker.kernels.smm.cuda import SOURCE, plan
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 _HEAD = """\
 // Written by `tilewright export`. For a stack of `count` products, launch
@@ -24,13 +24,13 @@ def export(job: Export) -> FreelyNamed:
         raise InputError(f"Choose one of these with --device: {', '.join(devices)}.")
     files = FreelyNamed()
     for answer in winners:
-        p = Problem.of(answer.shape)
+        p = SmmShape.of(answer.shape)
         name = f"smm_{p.m}x{p.n}x{p.k}_{p.dtype}"
         files[f"{name}.cu"] = _source(name, p, answer.config or {})
     return files
 
 
-def _source(name: str, p: Problem, config: Config) -> str:
+def _source(name: str, p: SmmShape, config: Config) -> str:
     groups = "(((count) + GROUPING - 1) / GROUPING)"
     tiny = config["algorithm"] == "tiny"
     macros = plan.macros(p, config) | {

@@ -8,11 +8,11 @@ from string import Template
 from tilewright._exporting import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
-from tilewright_core.values import canonical, spell
+from tilewright_core.values import canonical, format_values
 from tilewright_worker.kernels import VERSIONS
 from tilewright_worker.kernels.smm import generate
 from tilewright_worker.kernels.smm.vectors import PRELUDE
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 _TYPES = {"float64": ("f64", "double"), "float32": ("f32", "float")}
 _X86 = "defined(__x86_64__)"
@@ -91,7 +91,7 @@ int smm_$tag(int m, int n, int k, const $real *a, const $real *b, $real *c,
 @dataclass(frozen=True)
 class _Kernel:
     answer: Answer
-    problem: Problem
+    problem: SmmShape
     arch: str
 
     @property
@@ -113,10 +113,10 @@ def export(job: Export) -> Iterator[str]:
     kernels: dict[str, _Kernel] = {}
     for answer in winners:
         arch = arches[answer.device, canonical(answer.shape)]
-        kernel = _Kernel(answer, Problem.of(answer.shape), arch if arch in _ARCHES else "generic")
+        kernel = _Kernel(answer, SmmShape.of(answer.shape), arch if arch in _ARCHES else "generic")
         if (other := kernels.setdefault(kernel.symbol, kernel)) is not kernel:
             raise InputError(
-                f"{spell(answer.shape)} was tuned on both {other.answer.device} and "
+                f"{format_values(answer.shape)} was tuned on both {other.answer.device} and "
                 f"{answer.device}, which have the same instructions. Choose one with --device."
             )
     return _source(list(kernels.values()))
@@ -138,7 +138,7 @@ def current_winners(job: Export) -> list[Answer]:
     if stale := [answer for answer in winners if answer.kernel_version != version]:
         more = f" and {len(stale) - 1} more" if stale[1:] else ""
         raise InputError(
-            f"{spell(stale[0].shape)}{more}: tuned with another version of smm's source "
+            f"{format_values(stale[0].shape)}{more}: tuned with another version of smm's source "
             f"({stale[0].kernel_version[:8]}; this is {version[:8]}), so the code would not be "
             "what was timed. Tune again, or choose other shapes with --shape."
         )
@@ -152,7 +152,10 @@ def _source(kernels: list[_Kernel]) -> Iterator[str]:
     for kernel in kernels:
         answer, config = kernel.answer, kernel.answer.config or {}
         code = generate(answer.shape, config, kernel.arch, kernel.symbol).removeprefix(PRELUDE)
-        about = [f"{answer.device}; {answer.toolchain}; {answer.measured_at}", spell(config)]
+        about = [
+            f"{answer.device}; {answer.toolchain}; {answer.measured_at}",
+            format_values(config),
+        ]
         comment = "".join(f"/* {re.sub(r'[^A-Za-z0-9 _.,;:=@()+-]', ' ', s)} */\n" for s in about)
         yield f"\n#if {_ARCHES[kernel.arch][0]}\n{comment}static {code}#endif\n"
     for dtype, (tag, real) in _TYPES.items():

@@ -13,7 +13,7 @@ from tilewright._io import files, json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
-from tilewright_core.values import Value, canonical, plain
+from tilewright_core.values import Value, canonical, check_value
 
 TOOL = "T4"
 """That of its results, so that the space and the results are filed together."""
@@ -22,7 +22,7 @@ _SHOWN_VALUES = 16
 
 
 @dataclass(frozen=True)
-class Problem:
+class T1Problem:
     kernel: str
     kind: str
     size: dict[str, Value]
@@ -54,7 +54,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
     )
 
 
-def read(file: File) -> Problem:
+def read(file: File) -> T1Problem:
     document = json_stream.load(file)
     try:
         return _problem(document, file.path.stem)
@@ -62,7 +62,7 @@ def read(file: File) -> Problem:
         raise InputError(f"{file.name} is not a T1 file that can be used: {error}") from None
 
 
-def beside(results: File, names: set[str], reading: Reading) -> Problem | None:
+def beside(results: File, names: set[str], reading: Reading) -> T1Problem | None:
     """The problem in the folder of `results` that has just these parameters."""
     near = [file for file in reading.files if file.path.parent == results.path.parent]
     if results.named:
@@ -102,7 +102,7 @@ def _part(holder: Any, key: str, kind: type) -> Any:
     return found or kind()
 
 
-def _problem(document: Any, stem: str) -> Problem:
+def _problem(document: Any, stem: str) -> T1Problem:
     space = _part(document, "ConfigurationSpace", dict)
     kernel = _part(document, "KernelSpecification", dict)
     parameters, default = {}, {}
@@ -117,15 +117,15 @@ def _problem(document: Any, stem: str) -> Problem:
             raise InputError(f"for {name}, {error}") from None
         if not (isinstance(listed, list) and listed):
             raise InputError(f"{name} has no list of `Values`.")
-        parameters[name] = [plain(recorded.flat(value), where) for value in listed]
+        parameters[name] = [check_value(recorded.flat(value), where) for value in listed]
         if "Default" in parameter:
-            given = plain(recorded.flat(parameter["Default"]), where)
+            given = check_value(recorded.flat(parameter["Default"]), where)
             same = (one for one in parameters[name] if one in (given, recorded.number(given)))
             default[name] = next(same, given)
     if not parameters:
         raise InputError("it lists no `TuningParameters`.")
     benchmark = _part(_part(document, "General", dict), "BenchmarkName", str)
-    return Problem(
+    return T1Problem(
         _part(kernel, "KernelName", str) or benchmark or stem,
         _KINDS.get(_part(kernel, "Language", str).lower(), ""),
         recorded.shape(kernel.get("ProblemSize")),

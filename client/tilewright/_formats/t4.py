@@ -12,7 +12,7 @@ from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io import json_stream, units
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.trial import Status
 
 TOOL = t1.TOOL
@@ -86,7 +86,7 @@ def _filed(file: File, metadata: dict[str, Any], names: set[str], reading: Readi
             reading.notes.append("A T4 file names no device; --device gives it one.")
     origin = Origin(kernel, device, TOOL, problem.kind if problem else "")
     if isinstance(shape, dict):
-        text = spelt(shape)
+        text = to_json(shape)
     else:
         text = recorded.filed_shape(problem.size if problem else {}, file, reading)
     return Row(origin, text, "", details=problem.details if problem else "")

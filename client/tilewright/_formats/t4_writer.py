@@ -14,7 +14,7 @@ from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Timed
 from tilewright_core.trial import Status
-from tilewright_core.values import digest, spell
+from tilewright_core.values import digest, format_values
 
 _IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape")
 _INVALIDITY = {
@@ -66,7 +66,7 @@ def _existing(job: Export, metadata: dict[str, Any], file: File) -> dict[str, di
 
 def _name(answer: Answer) -> str:
     """The hash keeps apart names that differ only in case, or in what a file's name cannot hold."""
-    words = f"{answer.kernel}_{spell(answer.shape)}_{answer.device}"
+    words = f"{answer.kernel}_{format_values(answer.shape)}_{answer.device}"
     safe = re.sub(r"[^\w=,.]+", "_", words, flags=re.ASCII).strip("_.")
     return f"{safe:.150}_{digest([answer.shape, answer.device])[:8]}_T4.json"
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.trial import Status
 
 if TYPE_CHECKING:
@@ -58,10 +58,10 @@ def _runs(graph: "Graph", configs: "Configs", file: File, reading: Reading) -> I
         reading.skip("graphs whose times are withheld", file.name)
         return
     origin = Origin(f"tpugraphs_{configs.kind}", UNKNOWN_DEVICE, TOOL, "tpu")
-    shape = spelt({"graph": graph.name})
+    shape = to_json({"graph": graph.name})
     _check_name(graph, file, reading)
     config_of = speller(configs)
-    text_of = lru_cache(maxsize=64)(lambda line: spelt(config_of(line)))
+    text_of = lru_cache(maxsize=64)(lambda line: to_json(config_of(line)))
     times_ns = configs.run_times_ns.tolist()
     for run, (line, time_ns) in enumerate(zip(configs.rows.tolist(), times_ns, strict=True)):
         if run % _ROWS_BETWEEN_SIGNS == 0:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from tilewright._autotune import Choices, choices
 from tilewright._exporting import Export, NothingToExport
-from tilewright._failures import Failures
+from tilewright._failures import KnownFailures
 from tilewright._io.files import File
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config, Shape, canonical
-from tilewright_worker.backends.triton.options import config_arguments
+from tilewright_worker.frontends.triton.options import config_arguments
 
 _HEAD = '''"""Tuned Triton configs, written by `tilewright export`.
 
@@ -104,7 +104,7 @@ def _why_not_triton(answer: Answer) -> str:
 def export(job: Export) -> str:
     job.takes()
     winners = _checked([answer for answer in job.winners if answer.source != "predicted"])
-    kernel, failures = winners[0].kernel, Failures().read(job.store, job.found.answers)
+    kernel, failures = winners[0].kernel, KnownFailures().read(job.store, job.found.answers)
     new = {
         (a.device, canonical(a.shape)): _Entry(a.device, a.shape, a.config or {}) for a in winners
     }

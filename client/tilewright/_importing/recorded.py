@@ -8,9 +8,9 @@ from typing import Any
 from tilewright._importing.reading import Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import spelt
+from tilewright_core.imported import to_json
 from tilewright_core.trial import MAX_SAMPLES
-from tilewright_core.values import Value, plain
+from tilewright_core.values import Value, check_value
 
 # Early versions of Kernel Tuner wrote this time for a config that failed.
 FAILED = 1e20
@@ -56,7 +56,7 @@ def flat(value: Any) -> Any:
 
 def config(values: Mapping[str, Any]) -> str:
     try:
-        return spelt({name: flat(value) for name, value in values.items()})
+        return to_json({name: flat(value) for name, value in values.items()})
     except InputError as error:
         raise InputError(f"cannot be stored. {error}") from None
 
@@ -70,7 +70,7 @@ def shape(problem_size: object) -> dict[str, Value]:
     for axis, size in enumerate(sizes + [1] * (_DIMENSIONS - len(sizes))):
         figure = number(size)
         whole = figure is not None and figure.is_integer()
-        found[f"problem_size_{axis}"] = plain(
+        found[f"problem_size_{axis}"] = check_value(
             int(figure or 0) if whole else size, "A value of `problem_size`"
         )
     return found
@@ -78,7 +78,7 @@ def shape(problem_size: object) -> dict[str, Value]:
 
 def filed_shape(size: dict[str, Value], file: File, reading: Reading) -> str:
     """A bare problem size says nothing to another kernel, so `--shape` takes its place."""
-    text = spelt(size)
+    text = to_json(size)
     if not (reading.options.shape and size):
         return text
     reading.replaced_size = first, name = reading.replaced_size or (text, file.name)

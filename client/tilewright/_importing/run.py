@@ -12,7 +12,7 @@ from tilewright._importing.reading import Options, Reading
 from tilewright._io.files import File, Meter
 from tilewright._io.headers import likely_header, listed
 from tilewright_core.errors import InputError, check_choice, suggestion
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.values import Value
 
 FORMATS = {
@@ -124,11 +124,11 @@ def rows_by_file(
                 )
         held = set(map(str.casefold, own))
         added = {key: value for key, value in options.shape.items() if key.casefold() not in held}
-        return spelt(as_tuned(kernel, own | added))
+        return to_json(as_tuned(kernel, own | added))
 
     @lru_cache(maxsize=65_536)
     def config_of(text: str) -> str:
-        return spelt(renamed(text)) if text and options.renames else text
+        return to_json(renamed(text)) if text and options.renames else text
 
     def adjusted(row: Row) -> Row:
         origin = origin_of(row.origin)

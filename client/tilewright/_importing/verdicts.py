@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from tilewright._io.headers import folded
-from tilewright._io.table import Table
+from tilewright._io.table import CsvTable
 from tilewright_core.trial import Status
 
 _WORDS = {
@@ -35,7 +35,7 @@ def status_of(word: str) -> Status | None:
 
 
 class Verdicts:
-    def __init__(self, table: Table, used: set[int]) -> None:
+    def __init__(self, table: CsvTable, used: set[int]) -> None:
         names = {i: folded(name).removeprefix("is_") for i, name in enumerate(table.names)}
         known = (*_WORDED, *_FLAGS, _ERROR)
         self._columns = {i: name for i, name in names.items() if name in known and i not in used}

@@ -40,7 +40,7 @@ class Header(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class LineSource:
     file: File
     lines: Iterator[tuple[int, str]]
     is_header: IsHeader
@@ -50,7 +50,7 @@ class Source:
 class Rows:
     """Yields (line number, cells), with a stripped cell for each of `names`."""
 
-    def __init__(self, source: Source, header: Header) -> None:
+    def __init__(self, source: LineSource, header: Header) -> None:
         line, names, separator = header
         while not names[-1]:
             names.pop()
@@ -92,7 +92,7 @@ class Rows:
             )
         return found
 
-    def _read(self, source: Source) -> Iterator[tuple[int, list[str]]]:
+    def _read(self, source: LineSource) -> Iterator[tuple[int, list[str]]]:
         width, separator, others = len(self.names), self.separator, self.below
         numeric, before, ragged = 0, [""] * width, 0
         for line, text in source.lines:

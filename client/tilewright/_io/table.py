@@ -15,7 +15,7 @@ from itertools import islice
 from tilewright._io import numbers
 from tilewright._io.files import File
 from tilewright._io.headers import MAX_TITLE_LINES, IsHeader, folded, header_of
-from tilewright._io.rows import Header, OnSkip, Rows, Source
+from tilewright._io.rows import Header, LineSource, OnSkip, Rows
 from tilewright_core import imported
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config, Value
@@ -28,7 +28,7 @@ _SIZES = ("m", "n", "k")
 _BOOLS = {"true": True, "false": False}
 
 
-def records(file: File, is_header: IsHeader, skip: OnSkip) -> Iterator["Table"]:
+def records(file: File, is_header: IsHeader, skip: OnSkip) -> Iterator["CsvTable"]:
     """A table for each header row, since files get joined. A file with none is an error."""
     for line, text in islice(enumerate(file.again().lines(), 1), MAX_TITLE_LINES):
         if found := header_of(text, is_header):
@@ -36,20 +36,20 @@ def records(file: File, is_header: IsHeader, skip: OnSkip) -> Iterator["Table"]:
     raise InputError(f"{file.name} has no header row with the columns that are needed.")
 
 
-def tables(file: File, first: Header, is_header: IsHeader, skip: OnSkip) -> Iterator["Table"]:
+def tables(file: File, first: Header, is_header: IsHeader, skip: OnSkip) -> Iterator["CsvTable"]:
     """The table under a header that has been found, and those that follow it."""
     lines = enumerate(file.lines(), 1)
     above = list(islice(lines, first.line))[:-1]
     header: Header | None = first
     while header:
-        table = Table(Source(file, lines, is_header, skip), header)
+        table = CsvTable(LineSource(file, lines, is_header, skip), header)
         table.above = above
         yield table
         deque(table, maxlen=0)
         above, header = table.below, table.next_header
 
 
-class Table(Rows):
+class CsvTable(Rows):
     """Rows, and what their cells say as numbers, times and values."""
 
     def number(self, cell: str, column: int, line: int) -> int | float | None:
@@ -101,7 +101,7 @@ class Table(Rows):
 
     def spelt(self, values: Config, line: int) -> str:
         try:
-            return imported.spelt(values)
+            return imported.to_json(values)
         except InputError as error:
             raise InputError(f"{self.where(line)}: {error}") from None
 
@@ -123,7 +123,7 @@ class Table(Rows):
         """A second look at the first rows."""
         file, is_header = self._source.file, self._source.is_header
         lines = islice(enumerate(file.again().lines(), 1), self.line, None)
-        source = Source(file, lines, is_header, lambda reason, where: None)
+        source = LineSource(file, lines, is_header, lambda reason, where: None)
         ahead = Rows(source, Header(self.line, self.names, self.separator))
         ahead._keys, ahead._time, ahead._needed = self._keys, self._time, self._needed
         sizes = [i for i in self._keys if folded(self.names[i]) in _SIZES]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tilewright._io.figures import verdict_text
 from tilewright._report import drawing, heat_map
 from tilewright._report.blocks import (
     Block,
@@ -18,7 +19,6 @@ from tilewright._report.blocks import (
     time_text,
 )
 from tilewright._report.setup import Setup, changes, config_label, gflops, speed_up
-from tilewright._spelling import verdict_text
 from tilewright_core.trial import Phase, Status
 
 _MAX_NAMED = 32

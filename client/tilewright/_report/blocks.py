@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright._spelling import nanoseconds
+from tilewright._io.figures import nanoseconds
 
 
 @dataclass(frozen=True)

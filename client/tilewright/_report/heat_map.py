@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tilewright._report import drawing
 from tilewright._report.blocks import Plot, factor, figure_text, time_text
-from tilewright._report.setup import Parameter, Setup, columns, gflops, speed_up
+from tilewright._report.setup import ParameterColumn, Setup, columns, gflops, speed_up
 
 # Shapes that need a larger grid than this are shown two sizes at a time, in bins.
 _MAX_ROWS, _MAX_COLUMNS = 24, 40
@@ -49,16 +49,16 @@ def plots(setup: Setup) -> Iterator[Plot]:
     for quantity, values in known.items() if sizes else ():
         kept = np.isfinite(values) & np.all([size.codes >= 0 for size in sizes], axis=0)
         if kept.any():
-            present = [Parameter(size.name, size.values, size.codes[kept]) for size in sizes]
+            present = [ParameterColumn(size.name, size.values, size.codes[kept]) for size in sizes]
             yield _plot(setup, quantity, present, values[kept])
 
 
-def _sizes(setup: Setup) -> list[Parameter]:
+def _sizes(setup: Setup) -> list[ParameterColumn]:
     varied = columns([record.answer.shape for record in setup.records])
     numeric = [key for key in varied if key.is_numeric and type(key.values[0]) is not bool]
     named = [key for name in "mnk" for key in numeric if key.name.lower() == name]
     # Sizes that are always equal, as a cube's are, would only fill a diagonal.
-    alike: dict[tuple[object, ...], list[Parameter]] = {}
+    alike: dict[tuple[object, ...], list[ParameterColumn]] = {}
     for key in named or sorted(numeric, key=lambda key: -len(key.values)):
         alike.setdefault((key.codes.tobytes(), *key.values), []).append(key)
     groups = list(alike.values())[:3]
@@ -66,7 +66,7 @@ def _sizes(setup: Setup) -> list[Parameter]:
 
 
 def _plot(
-    setup: Setup, quantity: _Quantity, sizes: list[Parameter], values: NDArray[np.float64]
+    setup: Setup, quantity: _Quantity, sizes: list[ParameterColumn], values: NDArray[np.float64]
 ) -> Plot:
     down, across = (sizes[0], sizes[1:]) if sizes[1:] else (None, sizes)
     keys, places = np.unique([size.codes for size in across[::-1]], axis=1, return_inverse=True)
@@ -96,7 +96,7 @@ def _plot(
 
 
 def _pairs(
-    sizes: list[Parameter], values: NDArray[np.float64], quantity: _Quantity
+    sizes: list[ParameterColumn], values: NDArray[np.float64], quantity: _Quantity
 ) -> tuple[Figure, list[AxesImage]]:
     pairs = list(combinations(map(_binned, sizes), 2))
     figure, panels = drawing.panels(len(pairs), 3, 3.1)
@@ -110,11 +110,11 @@ def _pairs(
     return figure, images
 
 
-def _binned(size: Parameter) -> Parameter:
+def _binned(size: ParameterColumn) -> ParameterColumn:
     """Each bin has about as many of the distinct sizes as the next."""
     starts = np.unique(np.arange(_BINS) * len(size.values) // _BINS)
     codes = np.searchsorted(starts, size.codes, side="right") - 1
-    return Parameter(size.name, [size.values[start] for start in starts], codes)
+    return ParameterColumn(size.name, [size.values[start] for start in starts], codes)
 
 
 def _means(
@@ -145,7 +145,7 @@ def _paint(
 
 
 def _label_grid(
-    axes: Axes, down: Parameter | None, across: list[Parameter], keys: NDArray[np.intp]
+    axes: Axes, down: ParameterColumn | None, across: list[ParameterColumn], keys: NDArray[np.intp]
 ) -> None:
     """Columns are the second size within groups of the third, which are named above them."""
     drawing.name_ticks(axes.xaxis, [across[0].values[code] for code in keys[-1]], 130)

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from tilewright._formats.dbcsr import kernels as dbcsr
 from tilewright._importing.reading import UNKNOWN_DEVICE
-from tilewright._spelling import config_text, shared_keys
+from tilewright._io.figures import config_text, shared_keys
 from tilewright_core import imported
 from tilewright_core.answer import Answer
 from tilewright_core.record import Record
 from tilewright_core.trial import Phase, Status
-from tilewright_core.values import Value, canonical, shape_order, spell
+from tilewright_core.values import Value, canonical, format_values, shape_order
 
 # Text with more values than this, nearly one for each config, is a label and no parameter.
 _MAX_CATEGORIES = 12
@@ -26,7 +26,7 @@ _SHORT_SHAPE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class ParameterColumn:
     name: str
     values: list[Value]
     """Numbers first, in order."""
@@ -51,7 +51,7 @@ class Setup:
         answer = self.records[0].answer
         device = f"on {answer.device}" * (answer.device != UNKNOWN_DEVICE)
         variant = self.variant and f"({self.variant})"
-        return " ".join(filter(None, [answer.kernel, spell(self.shared), device, variant]))
+        return " ".join(filter(None, [answer.kernel, format_values(self.shared), device, variant]))
 
     @property
     def detail(self) -> str:
@@ -118,7 +118,7 @@ class Setup:
         return {text: json.loads(text) for text in texts}
 
     @cached_property
-    def parameters(self) -> list[Parameter]:
+    def parameters(self) -> list[ParameterColumn]:
         """Those that take more than one value."""
         places = {text: place for place, text in enumerate(self.configs)}
         lines = np.array([places[text] for times in self.times for text in times], dtype=np.intp)
@@ -129,7 +129,7 @@ class Setup:
             if parameter.is_numeric
             or len(parameter.values) <= max(_MAX_CATEGORIES, len(places) / 2)
         ]
-        return [Parameter(p.name, p.values, p.codes[lines]) for p in kept or varied]
+        return [ParameterColumn(p.name, p.values, p.codes[lines]) for p in kept or varied]
 
     def time_of(self, shape: int, config: dict[str, Value] | None) -> float | None:
         text = self._texts.get(canonical(config))
@@ -187,7 +187,7 @@ def _variant(key: tuple[str, ...], rivals: list[tuple[str, ...]]) -> str:
     return ", ".join(filter(None, parts))
 
 
-def columns(mappings: list[dict[str, Value]]) -> list[Parameter]:
+def columns(mappings: list[dict[str, Value]]) -> list[ParameterColumn]:
     """The keys that vary among shapes or configs, with a line for each of those."""
     found = []
     for name in sorted({name for mapping in mappings for name in mapping}):
@@ -196,7 +196,9 @@ def columns(mappings: list[dict[str, Value]]) -> list[Parameter]:
             present = (value for value in distinct if value is not None)
             values = sorted(present, key=lambda value: (isinstance(value, str), value))
             places: dict[Value | None, int] = {value: code for code, value in enumerate(values)}
-            found.append(Parameter(name, values, np.array([places.get(c, -1) for c in cells])))
+            found.append(
+                ParameterColumn(name, values, np.array([places.get(c, -1) for c in cells]))
+            )
     return found
 
 

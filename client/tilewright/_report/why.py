@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tilewright._report import drawing
 from tilewright._report.blocks import Block, Note, Plot
-from tilewright._report.setup import Parameter, Setup, columns
-from tilewright_model import influence
+from tilewright._report.setup import ParameterColumn, Setup, columns
+from tilewright_model import importance
 
 _MAX_SHOWN = 24
 _MAX_MEDIANS = 40
@@ -36,7 +36,7 @@ def blocks(setup: Setup) -> Iterator[Block]:
         yield Note("No parameter stands out: they explain under a tenth of how the times differ.")
     else:
         yield Note(
-            f"Telling which parameters matter takes {influence.MIN_RESULTS} configs whose times "
+            f"Telling which parameters matter takes {importance.MIN_RESULTS} configs whose times "
             "differ."
         )
     parameters = parameters[:_MAX_SHOWN]
@@ -45,15 +45,15 @@ def blocks(setup: Setup) -> Iterator[Block]:
         yield spread
 
 
-def _importance(setup: Setup) -> influence.Importance | None:
+def _importance(setup: Setup) -> importance.Importance | None:
     sizes = [key.codes for key in columns([record.answer.shape for record in setup.records])]
     shapes = np.array(sizes, dtype=np.intp).reshape(len(sizes), len(setup.records)).T
     configs = np.array([parameter.codes for parameter in setup.parameters]).T
-    return influence.importance(configs, shapes, setup.groups, np.log(setup.times_ns))
+    return importance.importance(configs, shapes, setup.groups, np.log(setup.times_ns))
 
 
 def _importance_plot(
-    setup: Setup, parameters: list[Parameter], shares: NDArray[np.float64], explained: float
+    setup: Setup, parameters: list[ParameterColumn], shares: NDArray[np.float64], explained: float
 ) -> Plot:
     figure, [axes] = drawing.panels(1, 1, 0.5 + 0.22 * len(parameters))
     bars = axes.barh(range(len(shares)), shares, 0.7, color=drawing.BLUE)
@@ -70,7 +70,7 @@ def _importance_plot(
     return drawing.finish(figure, "importance", "Which parameters matter", setup.subject, caption)
 
 
-def _values_plot(setup: Setup, parameters: list[Parameter]) -> Plot:
+def _values_plot(setup: Setup, parameters: list[ParameterColumn]) -> Plot:
     several = len(setup.records) > 1
     y = setup.times_ns / setup.least_ns[setup.groups] if several else setup.times_ns
     winners = setup.is_config(record.answer.config for record in setup.records)
@@ -95,7 +95,7 @@ def _values_plot(setup: Setup, parameters: list[Parameter]) -> Plot:
 
 def _draw_values(
     axes: Axes,
-    parameter: Parameter,
+    parameter: ParameterColumn,
     y: NDArray[np.float64],
     jitter: NDArray[np.float64],
     winners: NDArray[np.bool_],
@@ -125,10 +125,10 @@ def _draw_values(
     axes.grid(axis="y")
 
 
-def _correlations_plot(setup: Setup, parameters: list[Parameter]) -> Plot | None:
-    ranks = influence.ranks(setup.times_ns, setup.groups)
+def _correlations_plot(setup: Setup, parameters: list[ParameterColumn]) -> Plot | None:
+    ranks = importance.ranks(setup.times_ns, setup.groups)
     found = (
-        (name, influence.correlations(values, setup.groups, ranks))
+        (name, importance.correlations(values, setup.groups, ranks))
         for parameter in parameters
         for name, values in _as_numbers(parameter)
     )
@@ -153,14 +153,15 @@ def _correlations_plot(setup: Setup, parameters: list[Parameter]) -> Plot | None
     )
     axes.grid(axis="x")
     caption = (
-        f"A dot for each shape with {influence.MIN_FOR_CORRELATION} or more configs; a diamond and "
+        f"A dot for each shape with {importance.MIN_FOR_CORRELATION} or more configs; "
+        "a diamond and "
         "a line mark the median and the middle half. Dots on both sides of zero mean that the "
         "right value depends on the shape. One that is best in mid-range lies near zero."
     )
     return drawing.finish(figure, "correlations", "Correlation by shape", setup.subject, caption)
 
 
-def _as_numbers(parameter: Parameter) -> Iterator[tuple[str, NDArray[np.float64]]]:
+def _as_numbers(parameter: ParameterColumn) -> Iterator[tuple[str, NDArray[np.float64]]]:
     """Text has no order, so each of its commonest values is held against the others."""
     name, codes = drawing.short(parameter.name, 24), parameter.codes
     if parameter.is_numeric:

@@ -11,7 +11,7 @@ from tilewright_model.graph.program import Graph
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestEntry:
     where: str
     """The manifest and the line, for messages."""
     file: Path
@@ -20,7 +20,7 @@ class Entry:
     group: str = ""
     split: str = ""
 
-    def sided(self, hold_out: float, seed: int) -> "Entry":
+    def sided(self, hold_out: float, seed: int) -> "ManifestEntry":
         """Holds out that share of the rows that name no split. A group stays on one side."""
         draw = random.Random(f"{seed} {self.group or self.file.name}").random()
         return replace(self, split="test") if not self.split and draw < hold_out else self

@@ -9,12 +9,12 @@ from tilewright_core.errors import InputError
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Parameter, Space
-from tilewright_model import candidates
 from tilewright_model.graph import reading
 from tilewright_model.graph.program import LAYOUT_FEATURES, Configs, Graph
 from tilewright_model.graph.ranking.ranker import Ranker
 from tilewright_model.graph.recorded import Recorded
 from tilewright_model.problem import Prior
+from tilewright_model.search import candidates
 
 _SLOTS = 3
 _RANK = LAYOUT_FEATURES // _SLOTS

@@ -15,7 +15,7 @@ from tilewright_model.heuristic.conditions import TILINGS, Condition, Domain, am
 
 
 @dataclass(frozen=True)
-class Rule:
+class SpaceRule:
     """A constraint, for the shapes that meet `only` and do not meet `unless`."""
 
     text: str
@@ -23,22 +23,22 @@ class Rule:
     unless: Condition | None = None
 
 
-def rules(spaces: Sequence[Space], domain: Domain) -> list[Rule]:
+def rules(spaces: Sequence[Space], domain: Domain) -> list[SpaceRule]:
     """Constraints are taken apart for each set of labels, since a dtype often changes them all."""
     groups: dict[Condition, list[Space]] = {}
     for space in spaces:
         groups.setdefault(among([space.shape], domain.labels), []).append(space)
     everywhere = [t for t in spaces[0].constraints if all(t in s.constraints for s in spaces)]
-    found = [Rule(text) for text in everywhere]
+    found = [SpaceRule(text) for text in everywhere]
     for only, group in groups.items():
         own = [[text for text in space.constraints if text not in everywhere] for space in group]
         if len({len(texts) for texts in own}) == 1:
             general = [_general(texts, group, domain) for texts in zip(*own, strict=True)]
-            found += [Rule(text, only) for text in general if text]
+            found += [SpaceRule(text, only) for text in general if text]
             own = [[t for t, done in zip(texts, general, strict=True) if not done] for texts in own]
         for text in dict.fromkeys(text for texts in own for text in texts):
             free = [space.shape for space in group if text not in space.constraints]
-            found.append(Rule(text, only, among(free, domain.keys) if free else None))
+            found.append(SpaceRule(text, only, among(free, domain.keys) if free else None))
     return found
 
 

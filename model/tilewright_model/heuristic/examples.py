@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilewright_core.values import Value
 from tilewright_model.heuristic.cases import Case
-from tilewright_model.heuristic.features import Floats, Rows
+from tilewright_model.heuristic.features import FeatureRows, Floats
 
 _MAX_ROWS = 150_000
 _ALWAYS_KEPT = 4
@@ -49,7 +49,7 @@ class Examples:
         self.slowdown: Floats = slowdown
         """Each row's time over its shape's best."""
         self.starts = np.searchsorted(shape_of, np.arange(len(cases)))
-        self.rows = Rows(self.shapes, self.configs, shape_of, config_of)
+        self.rows = FeatureRows(self.shapes, self.configs, shape_of, config_of)
 
     def order(self, scores: Floats) -> NDArray[np.intp]:
         """Row numbers, with each shape's by falling score. A tie goes to the slower."""

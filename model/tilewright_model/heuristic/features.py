@@ -123,7 +123,7 @@ def _independent(names: Sequence[str], shapes: Sequence[Mapping[str, Value]]) ->
     return sorted(kept, key=names.index)[:_MAX_EXTENTS]
 
 
-class Rows:
+class FeatureRows:
     """Pairs of a shape and a config, on which formulas are worked out all at once."""
 
     def __init__(

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unus
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
-from tilewright_model.heuristic import boosted, features, precedents, tree, validity, waves
+from tilewright_model.heuristic import boosted, features, nearest_winners, tree, validity, waves
 from tilewright_model.heuristic.binning import Features
 from tilewright_model.heuristic.cases import Split
 from tilewright_model.heuristic.conditions import Domain
@@ -31,7 +31,7 @@ class Heuristic:
     """Keys that never varied, which a caller may leave out."""
     untrained: list[int]
     """The configs of `validity` that the model never saw a stable time for."""
-    precedents: precedents.Precedents | None
+    precedents: nearest_winners.NearestWinners | None
 
 
 def train(sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int) -> Heuristic:
@@ -61,7 +61,7 @@ def train(sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int) -
         {key: sorted(seen[key], key=repr) for key in stored.labels},
         {k: v for k, v in sweeps[0].answer.shape.items() if len(stored.values[k]) == 1},
         [i for i, config in enumerate(valid.configs) if tuple(config.items()) not in known],
-        precedents.learn(sweeps, learnt, valid),
+        nearest_winners.learn(sweeps, learnt, valid),
     )
 
 

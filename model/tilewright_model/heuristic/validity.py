@@ -21,7 +21,7 @@ Needs = dict[Condition, set[int]]
 class Validity:
     configs: tuple[dict[str, Value], ...]
     """Each has worked for some shape. Those that came nearest to winning are first."""
-    rules: tuple[declared.Rule, ...]
+    rules: tuple[declared.SpaceRule, ...]
     listed: Needs
     """Where the kernel's space has the config's values."""
     working: Needs

@@ -8,6 +8,6 @@ import sys
 from pathlib import Path
 
 if any(word.endswith("default_worker.py") for word in sys.orig_argv[:3]):
-    from tilewright_worker import device_lock
+    from tilewright_worker.devices import lock
 
-    device_lock._FOLDER = Path(os.environ["FAULTS_FOLDER"], "locks", str(os.getpid()))
+    lock._FOLDER = Path(os.environ["FAULTS_FOLDER"], "locks", str(os.getpid()))

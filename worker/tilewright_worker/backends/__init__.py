@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
-from tilewright_worker.faults import HostError
+from tilewright_worker.sandbox.faults import HostError
 
 Call = Callable[[], Any]
 
@@ -32,9 +32,9 @@ class Backend(Protocol):
 
 
 _BACKENDS = {
-    "host": ("host:Host", "wall"),
-    "gpu": ("gpu:Gpu", "events-cold-l2"),
-    "jax": ("jax.timing:Jax", "wall-awaited"),
+    "host": ("cpu:Cpu", "wall"),
+    "gpu": ("torch_gpu:Gpu", "events-cold-l2"),
+    "jax": ("jax:Jax", "wall-awaited"),
 }
 
 

@@ -23,7 +23,7 @@ def main() -> None:
     from tilewright_core.errors import InputError
     from tilewright_worker.child.forking import fork_in_turn
     from tilewright_worker.child.operations import Operations
-    from tilewright_worker.faults import Fault, NeedsCores, trouble_of
+    from tilewright_worker.sandbox.faults import Fault, NeedsCores, trouble_of
 
     operations = Operations(os.open(marker, os.O_WRONLY), imports)
     again: int | None = None

@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 
 from tilewright_core.errors import CompileError, InputError, InvalidConfig, suggestion
 from tilewright_core.trial import Status, Trouble
-from tilewright_core.values import spell
-from tilewright_worker.faults import Fault, HostError
-from tilewright_worker.health import trouble_behind
+from tilewright_core.values import format_values
+from tilewright_worker.sandbox.faults import Fault, HostError
+from tilewright_worker.sandbox.health import trouble_behind
 
 
 class MissingShapeKey(InputError, KeyError):
     def __init__(self, key: str, shape: "CheckedShape") -> None:
-        given = f"the shape {spell(shape)}" if shape else "the empty shape"
+        given = f"the shape {format_values(shape)}" if shape else "the empty shape"
         super().__init__(
             f"The kernel needs the shape key {key!r}, which {given} lacks. "
             f"Add {key}=VALUE to --shape."

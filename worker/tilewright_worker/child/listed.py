@@ -8,7 +8,7 @@ from typing import Any
 from tilewright_core.kernel import Kernel
 from tilewright_core.space import MAX_VALUES
 from tilewright_core.target import Target
-from tilewright_core.values import Config, Shape, canonical, plain
+from tilewright_core.values import Config, Shape, canonical, check_value
 from tilewright_worker.child.blame import CheckedShape
 
 _PLAIN_MODULES = ("builtins", "numpy")
@@ -39,5 +39,5 @@ class ListedValues:
                 continue  # Reading it would use it up.
             for value in islice(values, MAX_VALUES):
                 if type(value).__module__ not in _PLAIN_MODULES:
-                    listed.setdefault(canonical([name, plain(value, name)]), value)
+                    listed.setdefault(canonical([name, check_value(value, name)]), value)
         return listed

@@ -23,13 +23,13 @@ from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.backends import Backend, open_backend, refuse_interpreter, timing_mode
 from tilewright_worker.child import loading, stopping, usage
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
-from tilewright_worker.child.contender import Contender
+from tilewright_worker.child.candidate import Candidate
 from tilewright_worker.child.forking import SLOW_IMPORTS
 from tilewright_worker.child.imports import ImportLog
 from tilewright_worker.child.listed import ListedValues
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
-from tilewright_worker.faults import Fault, NeedsCores
+from tilewright_worker.sandbox.faults import Fault, NeedsCores
 
 _MAX_BINARY_BYTES = 64 * 2**20
 _RECHECK_S = 0.1
@@ -42,7 +42,7 @@ class Operations:
     def __init__(self, marker: int, imports: ImportLog) -> None:
         self._marker, self._imports = marker, imports
         self._backend: Backend | None = None
-        self._contenders: dict[str, Contender] = {}
+        self._candidates: dict[str, Candidate] = {}
         self._order = random.Random()
         self._openmp = usage.OpenMp()
 
@@ -96,7 +96,7 @@ class Operations:
 
     def prepare(self, shape: Shape) -> int:
         """Returns the size of the arguments."""
-        self._contenders.clear()
+        self._candidates.clear()
         vars(self).pop("_workload", None)
         self._backend = self._backend or open_backend(self._kernel, self._target)
         self._shape = shape
@@ -124,7 +124,7 @@ class Operations:
         self._reads: set[str] = set()
         content = [] if binary is None else [base64.b64decode(binary)]
         make = partial(self._make, self._shape, config, self._reads, *content)
-        self._contenders[key] = Contender(make, self._workload, self._backend, on_cpu)
+        self._candidates[key] = Candidate(make, self._workload, self._backend, on_cpu)
         return {"build_s": time.perf_counter() - started}
 
     def _make(self, shape: Shape, config: Config, reads: set[str], *binary: bytes) -> Any:
@@ -135,14 +135,14 @@ class Operations:
 
     def check(self, config: Config) -> dict[str, float]:
         started = time.perf_counter()
-        sample_s = self._contenders[canonical(config)].qualify()
+        sample_s = self._candidates[canonical(config)].qualify()
         refuse_interpreter()
         return {"check_s": time.perf_counter() - started, "sample_s": sample_s}
 
-    def race(self, configs: list[Config], budget_s: float) -> dict[str, Any]:
+    def time_paired(self, configs: list[Config], budget_s: float) -> dict[str, Any]:
         """Times a candidate in pairs with the reference config, if any, and then forgets it."""
         candidate, *others = field = self._field(configs)
-        self._contenders = dict(zip(map(canonical, configs[1:]), others, strict=True))
+        self._candidates = dict(zip(map(canonical, configs[1:]), others, strict=True))
         samples: list[list[float]] = [[] for _ in field]
         ratios: list[float] = []
         self._refuse_clobbering(0, configs, field)
@@ -150,9 +150,9 @@ class Operations:
         while True:
             # A first build may be slow only for what it imports, so the reference's is the guide.
             guides = field if others and ratios else others
-            length = max((contender.run_length for contender in guides), default=1)
+            length = max((candidate.run_length for candidate in guides), default=1)
             for i in order:
-                with _as_witness() if i else nullcontext():
+                with _as_reference() if i else nullcontext():
                     samples[i] += [field[i].sample() for _ in range(length)]
                 if not i and length > 1:
                     _check_if_quick(candidate)  # While its settings are still in force.
@@ -170,7 +170,7 @@ class Operations:
         self._refuse_clobbering(0, configs, field)
         self._refuse_threads(candidate)
         for reference in others:
-            with _as_witness():
+            with _as_reference():
                 reference.renew()
                 reference.check(1)
             self._best = min(self._best, statistics.median(ratios))
@@ -185,7 +185,7 @@ class Operations:
     def move(self, configs: list[Config]) -> None:
         """Gives these configs new buffers, and forgets the others."""
         keys = set(map(canonical, configs))
-        self._contenders = {key: one for key, one in self._contenders.items() if key in keys}
+        self._candidates = {key: one for key, one in self._candidates.items() if key in keys}
         with on_the_kernel("Copying the inputs"):
             self._workload.move()
 
@@ -193,29 +193,29 @@ class Operations:
         """Times each config `turns` times, in a new order each turn."""
         field = self._field(configs)
         samples: list[list[float]] = [[] for _ in field]
-        for _, contender in self._shuffled(field):
-            contender.renew()
+        for _, candidate in self._shuffled(field):
+            candidate.renew()
         for _ in range(turns):
-            for i, contender in self._shuffled(field):
-                samples[i].append(contender.sample())
+            for i, candidate in self._shuffled(field):
+                samples[i].append(candidate.sample())
         return samples
 
     def verify(self, configs: list[Config]) -> None:
-        for _, contender in self._shuffled(self._field(configs)):
-            contender.check(0)
-            contender.check(1)
+        for _, candidate in self._shuffled(self._field(configs)):
+            candidate.check(0)
+            candidate.check(1)
 
     def compare(self, configs: list[Config], leaks: bool) -> None:
         """Fails a config for side effects that its rivals do not have."""
         field = self._field(configs)
         # A leak that all of them have is the kernel's, and decides nothing between them.
-        leaks = leaks and not all(contender.leak() for contender in field)
-        for i, contender in self._shuffled(field):
+        leaks = leaks and not all(candidate.leak() for candidate in field)
+        for i, candidate in self._shuffled(field):
             self._refuse_clobbering(i, configs, field)
-            if leaks and (leak := contender.leak()):
+            if leaks and (leak := candidate.leak()):
                 raise Fault(Status.CRASH, leak, harmless=True)
 
-    def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Contender]) -> None:
+    def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Candidate]) -> None:
         """Callers rely on the inputs that the default, or failing that any rival, leaves alone."""
         if not (changed := field[i].clobbers):
             return
@@ -233,7 +233,7 @@ class Operations:
                 harmless=True,
             )
 
-    def _refuse_threads(self, candidate: Contender) -> None:
+    def _refuse_threads(self, candidate: Candidate) -> None:
         # JAX hands every call to a thread of its own, and sizes its pool by the cores that it has.
         suspect = self._refuses_threads and candidate.is_threaded and "jax" not in sys.modules
         if suspect and usage.threads_come_to_rest():
@@ -243,25 +243,25 @@ class Operations:
                 "`tilewright workers`). --cores 1 tunes it for one."
             )
 
-    def _field(self, configs: list[Config]) -> list[Contender]:
-        return [self._contenders[canonical(config)] for config in configs]
+    def _field(self, configs: list[Config]) -> list[Candidate]:
+        return [self._candidates[canonical(config)] for config in configs]
 
-    def _shuffled(self, field: Sequence[Contender]) -> Iterator[tuple[int, Contender]]:
+    def _shuffled(self, field: Sequence[Candidate]) -> Iterator[tuple[int, Candidate]]:
         """Leaves a mark of whose turn it is, by which the supervisor can blame a crash."""
         for i in self._order.sample(range(len(field)), len(field)):
             os.pwrite(self._marker, bytes([i]), 0)
             yield i, field[i]
 
 
-def _check_if_quick(candidate: Contender) -> None:
+def _check_if_quick(candidate: Candidate) -> None:
     if candidate.call_s < _RECHECK_S:
         candidate.check(0)
 
 
 @contextmanager
-def _as_witness() -> Iterator[None]:
+def _as_reference() -> Iterator[None]:
     """The reference config worked before the candidate ran, so its failure is the candidate's."""
     try:
         yield
     except Fault as fault:
-        raise fault.of_a_witness() from None
+        raise fault.of_the_reference() from None

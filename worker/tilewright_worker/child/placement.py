@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 
-from tilewright_worker.child import arrays
-from tilewright_worker.child.arguments import Arguments
-from tilewright_worker.child.workload import TIMED, Workload
+from tilewright_worker.child.checking import arrays
+from tilewright_worker.child.checking.arguments import Arguments
+from tilewright_worker.child.checking.workload import TIMED, Workload
 
 _MAX_HEAP_BYTES = 32 * 2**20
 """Anything larger gets a mapping of its own, at the same offset in its page in every program."""

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from tilewright_worker import native
+from tilewright_worker.frontends import c
 
 _OPENMP_RUNTIMES = ("libgomp.so.1", "libomp.so", "libomp.so.5", "libiomp5.so")
 
@@ -68,6 +68,6 @@ class OpenMp:
 
     def reveal(self) -> None:
         """Gives the kernel's own regions a second thread. NumPy's and torch's keep to one."""
-        if native.has_loaded_openmp() or not (self._came_with_numpy or "torch" in sys.modules):
+        if c.has_loaded_openmp() or not (self._came_with_numpy or "torch" in sys.modules):
             for runtime in _openmp_runtimes():
                 runtime.omp_set_num_threads(max(2, runtime.omp_get_max_threads()))

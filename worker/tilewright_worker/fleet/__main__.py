@@ -13,15 +13,15 @@ from tilewright_core.codec import from_data
 from tilewright_core.errors import TilewrightError
 from tilewright_core.logs import log_to_stderr
 from tilewright_worker.fleet import outcome, plain
+from tilewright_worker.fleet.shutdown import Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.fleet.stop_order import StopOrder
 
 _RAY_LOG_DELAY_S = 0.3
 
 
 def main(orders: BinaryIO) -> None:
     line = orders.readline()
-    spec, order = from_data(FleetSpec, json.loads(line)), StopOrder()
+    spec, order = from_data(FleetSpec, json.loads(line)), Shutdown()
     log_to_stderr(spec.log_format)
     sys.stdout = sys.stderr  # Ray prints to both, and only this one is flushed at each line.
     order.take_from(orders)

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from tilewright_core.errors import TilewrightError, UnreachableError
 from tilewright_core.fleet import Demand
 from tilewright_proto.remote import Remote
+from tilewright_worker.agent.logs import Absence
 from tilewright_worker.fleet.scaling import Scaling
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.notices import Absence
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from tilewright_core.errors import InputError, UnreachableError
 from tilewright_worker.fleet import outcome
 from tilewright_worker.fleet.relay import relay
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.guarded import GuardedProcess
-from tilewright_worker.secrecy import without_secrets
+from tilewright_worker.sandbox.guarded import GuardedProcess
+from tilewright_worker.sandbox.scrub_env import without_secrets
 
 _MAX_FOLDER_LENGTH = 20
 """Ray's sockets lie deep in the folder, and a socket's path holds about a hundred bytes."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_worker.fleet import ray_settings
-from tilewright_worker.fleet.stop_order import GRACE_S
+from tilewright_worker.fleet.shutdown import GRACE_S
 
 _LIMIT_S = 23.5
 """With the interpreter's start, under the 25 s that are promised."""

@@ -12,11 +12,11 @@ from tilewright_core.errors import UnreachableError
 from tilewright_proto.remote import split_address
 from tilewright_worker.fleet import outcome, ray_settings
 from tilewright_worker.fleet.autoscaler import Autoscaler
+from tilewright_worker.fleet.placement import RESOURCES, WorkerPlacement
 from tilewright_worker.fleet.ray_worker import NAMESPACE, last_line
+from tilewright_worker.fleet.shutdown import Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.fleet.staffing import RESOURCES, Staffing
-from tilewright_worker.fleet.stop_order import StopOrder
-from tilewright_worker.secrecy import hide_this_process
+from tilewright_worker.sandbox.scrub_env import hide_this_process
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class _Watchdog:
         outcome.declare(UnreachableError(f"The Ray head at {self._address} does not answer."))
 
 
-def run(spec: FleetSpec, order: StopOrder) -> None:
+def run(spec: FleetSpec, order: Shutdown) -> None:
     hide_this_process()  # It holds Ray's token.
     os.environ.update(ray_settings.QUIET)
     joined = threading.Event()
@@ -76,8 +76,8 @@ def run(spec: FleetSpec, order: StopOrder) -> None:
         ) from None
 
 
-def _serve(spec: FleetSpec, order: StopOrder, watchdog: _Watchdog) -> None:
-    staffing, autoscaler = Staffing(spec), Autoscaler(spec) if spec.autoscale else None
+def _serve(spec: FleetSpec, order: Shutdown, watchdog: _Watchdog) -> None:
+    staffing, autoscaler = WorkerPlacement(spec), Autoscaler(spec) if spec.autoscale else None
     try:
         while not order.given.wait(_TICK_S):
             watchdog.feed()

@@ -11,11 +11,11 @@ from pathlib import Path
 from tilewright_core.errors import TilewrightError, UnreachableError
 from tilewright_worker.fleet import outcome, ray_settings
 from tilewright_worker.fleet.ray_worker import RayWorker, last_line
+from tilewright_worker.fleet.shutdown import Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.fleet.stop_order import StopOrder
 
 
-def run(spec: FleetSpec, order: StopOrder) -> None:
+def run(spec: FleetSpec, order: Shutdown) -> None:
     for_kernels, started = dict(os.environ), threading.Event()
     order.follow(lambda _: None if started.is_set() else outcome.declare())
     node = _start_ray(spec)

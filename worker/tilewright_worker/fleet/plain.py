@@ -7,13 +7,13 @@ import time
 from contextlib import suppress
 
 from tilewright_core.errors import UnreachableError
+from tilewright_worker.fleet.shutdown import Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.fleet.stop_order import StopOrder
 
 log = logging.getLogger(__name__)
 
 
-def run(spec: FleetSpec, order: StopOrder, line: bytes) -> None:
+def run(spec: FleetSpec, order: Shutdown, line: bytes) -> None:
     """Restarts a worker that is killed. One that gives up by itself would only do so again."""
 
     def start(index: int) -> subprocess.Popen[bytes]:
@@ -48,8 +48,8 @@ def _tell(worker: subprocess.Popen[bytes], line: bytes) -> None:
         worker.stdin.flush()
 
 
-def work(spec: FleetSpec, order: StopOrder, index: int) -> None:
-    from tilewright_worker.loop import Worker
+def work(spec: FleetSpec, order: Shutdown, index: int) -> None:
+    from tilewright_worker.agent.loop import Worker
 
     slot = spec.slots[index]
     worker = Worker(spec.address, spec.credentials, slot, f"{spec.name}/{slot.name}")

@@ -11,11 +11,11 @@ from typing import Any
 from tilewright_core.bundle import Bundle
 from tilewright_core.trial import Lease
 from tilewright_core.values import Config
-from tilewright_worker import devices, toolchain
-from tilewright_worker.binaries import Binary
-from tilewright_worker.builder import LocalBuilder
-from tilewright_worker.faults import Abandoned
-from tilewright_worker.slot import Slot
+from tilewright_worker.agent.builder import LocalBuilder
+from tilewright_worker.devices import discovery, toolchain
+from tilewright_worker.devices.slot import Slot
+from tilewright_worker.sandbox.binaries import Binary
+from tilewright_worker.sandbox.faults import Abandoned
 
 _POLL_S = 0.2
 _SURVEY_S = 30.0
@@ -64,7 +64,7 @@ class Workshop:
 
 def _offer() -> tuple[str, list[Slot]]:
     """What a node compiles with, and its cores."""
-    return toolchain.cpu_toolchain() + toolchain.accelerator_toolchain(""), devices.cpu_slots()
+    return toolchain.cpu_toolchain() + toolchain.accelerator_toolchain(""), discovery.cpu_slots()
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 from tilewright_core.errors import InputError
 from tilewright_core.logs import log_to_stderr
-from tilewright_worker import accelerators, devices
+from tilewright_worker.devices import accelerators, discovery
+from tilewright_worker.devices.slot import Slot
 from tilewright_worker.fleet.ray_builder import RayBuilders
+from tilewright_worker.fleet.shutdown import GRACE_S, Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
-from tilewright_worker.fleet.stop_order import GRACE_S, StopOrder
-from tilewright_worker.slot import Slot
 
 NAMESPACE = "tilewright"
 """Holds the actors, named `NODE/WORKER`, and a key for each node that is leaving."""
@@ -48,12 +48,14 @@ class Seat:
         if not found:
             raise InputError(f"Ray gave a worker a {self.resource} that the system does not list.")
         # Ray hides all but one, unless it was told not to.
-        return devices.with_own_builders([found[self.index % len(found)]], builders, self.count)[0]
+        return discovery.with_own_builders([found[self.index % len(found)]], builders, self.count)[
+            0
+        ]
 
 
 class WorkerActor:
     def __init__(self, spec: FleetSpec) -> None:
-        self._spec, self._order, self._over = spec, StopOrder(), threading.Event()
+        self._spec, self._order, self._over = spec, Shutdown(), threading.Event()
 
     def ping(self) -> None:
         """Is answered once Ray has found room for the actor."""
@@ -61,7 +63,7 @@ class WorkerActor:
     def run(self, name: str, place: Slot | Seat, environment: dict[str, str] | None) -> None:
         import ray
 
-        from tilewright_worker.loop import Worker
+        from tilewright_worker.agent.loop import Worker
 
         spec = self._spec
         log_to_stderr(spec.log_format)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tilewright_proto.credentials import Credentials
-from tilewright_worker.slot import Slot
+from tilewright_worker.devices.slot import Slot
 
 
 @dataclass(frozen=True)

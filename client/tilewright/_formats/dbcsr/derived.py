@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright._formats.dbcsr.gpus import Limits
+from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.launch import STACK_SIZE, Ints, Launches, ceil_div
 
 Columns = dict[str, Ints | NDArray[np.float64]]
 
 
-def columns(algorithm: str, rows: Ints, gpu: Limits | None) -> Columns:
+def columns(algorithm: str, rows: Ints, gpu: GpuLimits | None) -> Columns:
     """All but `perf_scaled`, which comes first. Only `tiny` needs the GPU."""
     x = Launches(rows)
     blocks = ceil_div(STACK_SIZE, x.grouping)
@@ -86,7 +86,7 @@ def _in_slabs(x: Launches) -> Columns:
     )
 
 
-def _tiny(x: Launches, blocks: Ints, gpu: Limits) -> Columns:
+def _tiny(x: Launches, blocks: Ints, gpu: GpuLimits) -> Columns:
     by_warps = gpu.threads_per_sm // gpu.warp // ceil_div(x.threads, gpu.warp)
     found = _prefixed(
         "ru_tiny",

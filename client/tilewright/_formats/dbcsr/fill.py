@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from tilewright._formats.dbcsr import launch
-from tilewright._formats.dbcsr.gpus import Limits
+from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import Sizes
 from tilewright._formats.dbcsr.launch import ALGORITHMS, COLUMNS, Ints, Launches, ceil_div
 from tilewright_core.values import Config, Value
-from tilewright_model.stepwise import OPEN, Floats, Plan, Stepwise, Tuned
+from tilewright_model.predict.stepwise import OPEN, Floats, Stepwise, StepwisePlan, TunedShape
 
 _STEPS = (1, 2, 1, 1, 1, 1, 1)
 """The algorithm, the tile, and then each of the other columns."""
@@ -20,17 +20,17 @@ _ALGORITHM = COLUMNS.index("algorithm")
 
 
 def predict(
-    timed: Mapping[Sizes, Sequence[tuple[Config, float]]], wanted: Sequence[Sizes], gpu: Limits
+    timed: Mapping[Sizes, Sequence[tuple[Config, float]]], wanted: Sequence[Sizes], gpu: GpuLimits
 ) -> dict[Sizes, dict[str, Value]]:
     """`timed` has each shape's configs and times, fastest first. Only legal configs come back."""
     tuned = [
-        Tuned(
+        TunedShape(
             launch.as_rows((sizes, config) for config, _ in results),
             1 / np.array([time_ns for _, time_ns in results]),
         )
         for sizes, results in timed.items()
     ]
-    plan = Plan(
+    plan = StepwisePlan(
         sizes=3,
         steps=_STEPS,
         finish=partial(_finished, gpu=gpu),
@@ -41,7 +41,7 @@ def predict(
     return {(row[0], row[1], row[2]): launch.as_config(row) for row in rows.tolist()}
 
 
-def _finished(rows: Ints, gpu: Limits) -> Ints:
+def _finished(rows: Ints, gpu: GpuLimits) -> Ints:
     """Values that ask for little, so that a row which can be legal most likely is."""
     if (undecided := rows[:, _ALGORITHM] == OPEN).any():
         rows = rows.copy()
@@ -66,7 +66,7 @@ def _finished(rows: Ints, gpu: Limits) -> Ints:
     return np.array([getattr(x, name) for name in COLUMNS]).T
 
 
-def _described(rows: Ints, gpu: Limits) -> Floats:
+def _described(rows: Ints, gpu: GpuLimits) -> Floats:
     x = Launches(rows)
     m, n, k, w, v = x.m, x.n, x.k, np.maximum(x.w, 1), np.maximum(x.v, 1)
     tile_m, tile_n = np.maximum(x.tile_m, 1), np.maximum(x.tile_n, 1)

@@ -10,7 +10,7 @@ from tilewright_core.imported import Origin
 
 
 @dataclass(frozen=True)
-class Limits:
+class GpuLimits:
     """An SM is a multiprocessor, or a compute unit on AMD. Registers have 32 bits."""
 
     kind: str = "cuda"
@@ -26,9 +26,9 @@ class Limits:
     """Of shared and of global memory, where DBCSR assumes any."""
 
 
-_KEPLER = Limits()
-_PASCAL = Limits(blocks_per_sm=32, shared_bytes_per_sm=65_536, latency_cycles=(4, 500))
-_CDNA = Limits("hip", warp=64, shared_bytes_per_block=64_000, shared_bytes_per_sm=64_000)
+_KEPLER = GpuLimits()
+_PASCAL = GpuLimits(blocks_per_sm=32, shared_bytes_per_sm=65_536, latency_cycles=(4, 500))
+_CDNA = GpuLimits("hip", warp=64, shared_bytes_per_block=64_000, shared_bytes_per_sm=64_000)
 _VEGA = replace(_CDNA, threads_per_sm=1024)
 GPUS = {
     "K20X": _KEPLER,

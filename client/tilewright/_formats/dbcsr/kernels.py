@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from tilewright_core.imported import spelt
+from tilewright_core.imported import to_json
 from tilewright_core.values import Config, Value
 
 KERNEL = "dbcsr"
@@ -69,7 +69,7 @@ def is_config(config: Config) -> bool:
 
 @lru_cache(maxsize=4096)
 def spelt_shape(sizes: Sizes) -> str:
-    return spelt(dict(zip("mnk", sizes, strict=True)))
+    return to_json(dict(zip("mnk", sizes, strict=True)))
 
 
 def time_ns_of(sizes: Sizes, gflops: float) -> float | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright._formats.dbcsr.gpus import Limits
+from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import PARAMETERS, Sizes
 from tilewright_core.values import Config, Value
 
@@ -92,7 +92,7 @@ class Launches:
         return np.asarray(_DOUBLE_BYTES * doubles + _STACK_ENTRY_BYTES * self.grouping)
 
 
-def rules(rows: Ints, gpu: Limits) -> dict[str, Flags]:
+def rules(rows: Ints, gpu: GpuLimits) -> dict[str, Flags]:
     """For each rule, the rows that keep it."""
     x = Launches(rows)
     registers = 2 * x.doubles_per_thread
@@ -118,5 +118,5 @@ def rules(rows: Ints, gpu: Limits) -> dict[str, Flags]:
     }
 
 
-def legal(rows: Ints, gpu: Limits) -> Flags:
+def legal(rows: Ints, gpu: GpuLimits) -> Flags:
     return np.asarray(np.logical_and.reduce(list(rules(rows, gpu).values())))

@@ -9,7 +9,7 @@ from tilewright._formats.dbcsr.kernels import Unreadable
 from tilewright._importing.reading import Options, Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.trial import Status
 
 _NAME = re.compile(r"tune_\d+x\d+x\d+_exe\d*\.log", re.I)
@@ -96,4 +96,4 @@ def _config(algorithm: str, words: tuple[str, ...]) -> str:
     config = kernels.config_of(kernels.algorithm_named(algorithm), values)
     if others := sorted(values.keys() - config.keys()):
         raise Unreadable(f"{config['algorithm']} has no parameter {others[0]!r:.40}")
-    return spelt(config)
+    return to_json(config)

@@ -10,14 +10,14 @@ from typing import Any
 from tilewright._exporting import Export, FreelyNamed
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, Sizes, Unreadable
-from tilewright._formats.dbcsr.results import Results
+from tilewright._formats.dbcsr.results import DbcsrResults
 from tilewright._importing.reading import Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Role, Row, spelt
+from tilewright_core.imported import Origin, Role, Row, to_json
 from tilewright_core.sweep import Sweep
-from tilewright_core.values import Config, canonical, spell
+from tilewright_core.values import Config, canonical, format_values
 
 _ARRAY = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\[", re.S)
 _ONE_A_LINE = re.compile(r"\[\n\{.*\},?\n")
@@ -64,7 +64,7 @@ class _Spelling:
 
 def _row(origin: Origin, record: object, text: str) -> Row:
     sizes, config, gflops, source = _read(record)
-    row = Row(origin, kernels.spelt_shape(sizes), spelt(config))
+    row = Row(origin, kernels.spelt_shape(sizes), to_json(config))
     time_ns = None if source == "predicted" else kernels.time_ns_of(sizes, gflops)
     role = Role.PREDICTED if source == "predicted" else Role.MEASURED if time_ns else Role.WINNER
     usual, text = _line(sizes, config, time_ns, source), text or json.dumps(record)
@@ -117,7 +117,7 @@ def _line(sizes: Sizes, config: Config, time_ns: float | None, source: str) -> s
 
 def export(job: Export) -> FreelyNamed:
     job.takes("fill", "gpu")
-    results = Results(job)
+    results = DbcsrResults(job)
     winners = results.with_winners()
     name = f"parameters_{results.gpu_name}.json"
     path = job.paths([name], freely_named=True).get(name)
@@ -176,4 +176,4 @@ def _fill_sizes(shape: Config) -> Sizes:
             raise Unreadable("DBCSR's shapes have m, n and k and nothing else")
         return kernels.sizes_of(shape)
     except Unreadable as cause:
-        raise InputError(f"--fill {spell(shape)}: {cause}.") from None
+        raise InputError(f"--fill {format_values(shape)}: {cause}.") from None

@@ -9,9 +9,9 @@ from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, Unreadabl
 from tilewright._importing.reading import Options, Reading
 from tilewright._io.files import File
 from tilewright._io.headers import header_in
-from tilewright._io.table import Table, records
+from tilewright._io.table import CsvTable, records
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, spelt
+from tilewright_core.imported import Origin, Row, to_json
 
 _ALGORITHM = re.compile(rf"(?<![a-z])({'|'.join(PARAMETERS)})(?![a-z0-9])", re.I)
 _NO_SPEED = {"", "-", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "none", "null"}
@@ -28,14 +28,14 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _find(table: Table, *spellings: str) -> int | None:
+def _find(table: CsvTable, *spellings: str) -> int | None:
     """`Tile M` will do for `tile_m`."""
     wanted = set(map(_letters, spellings))
     found = next((name for name in table.names if _letters(name) in wanted), None)
     return table.find(found or spellings[0])
 
 
-def _column(table: Table, *spellings: str) -> int:
+def _column(table: CsvTable, *spellings: str) -> int:
     found = _find(table, *spellings)
     return table.column(spellings[0]) if found is None else found
 
@@ -53,7 +53,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
         yield from _rows(table, origin, named[-1] if named else "", reading)
 
 
-def _rows(table: Table, origin: Origin, named: str, reading: Reading) -> Iterator[Row]:
+def _rows(table: CsvTable, origin: Origin, named: str, reading: Reading) -> Iterator[Row]:
     stated, perf = table.find("algorithm"), _column(table, PERF)
     if stated is None and not named:
         raise InputError(
@@ -92,7 +92,7 @@ def _rows(table: Table, origin: Origin, named: str, reading: Reading) -> Iterato
             reading.skip("rows with no finite speed", table.where(line))
 
 
-def _launch_columns(table: Table) -> dict[str, int]:
+def _launch_columns(table: CsvTable) -> dict[str, int]:
     needed = {name: _column(table, name) for name in ("grouping", "minblocks")}
     needed["threads"] = _column(table, "threads", "threads_per_blk")
     others = {name: _find(table, name) for name in ("tile_m", "tile_n", "w", "v")}
@@ -104,4 +104,4 @@ def _config(algorithm: str, values: dict[str, object]) -> str:
     for name, value in values.items():
         if name not in config and value != 0 and str(value).lower() not in _NO_SPEED:
             raise Unreadable(f"{name} is {value!r:.40}, but {config['algorithm']} has no {name}")
-    return spelt(config)
+    return to_json(config)

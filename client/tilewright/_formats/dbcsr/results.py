@@ -10,13 +10,13 @@ from tilewright._formats.dbcsr.kernels import TOOL, Sizes, Unreadable
 from tilewright_core.errors import InputError
 from tilewright_core.imported import TIMING
 from tilewright_core.sweep import Sweep
-from tilewright_core.values import Config, Value, spell
+from tilewright_core.values import Config, Value, format_values
 
 Timings = dict[Sizes, list[tuple[Config, float]]]
 """Each shape's configs with the time of one product, fastest first."""
 
 
-class Results:
+class DbcsrResults:
     def __init__(self, job: Export) -> None:
         self._job, self.device = job, _device(job)
         self._sweeps: dict[Sizes, Sweep] = {}
@@ -26,8 +26,8 @@ class Results:
             sizes = _own_sizes(sweep)
             if (other := self._sweeps.setdefault(sizes, sweep)) is not sweep:
                 raise InputError(
-                    f"DBCSR has one row for {spell(other.answer.shape)} and "
-                    f"{spell(sweep.answer.shape)}. Choose with --shape."
+                    f"DBCSR has one row for {format_values(other.answer.shape)} and "
+                    f"{format_values(sweep.answer.shape)}. Choose with --shape."
                 )
 
     @property
@@ -37,7 +37,7 @@ class Results:
         return gpus.named_in(given) or re.sub(r"[^\w-]+", "_", given)
 
     @cached_property
-    def gpu(self) -> gpus.Limits:
+    def gpu(self) -> gpus.GpuLimits:
         given = self._job.gpu or self.device
         if not (name := gpus.named_in(given)):
             raise InputError(
@@ -115,10 +115,11 @@ def _own_sizes(sweep: Sweep) -> Sizes:
         if answer.toolchain != TOOL:
             raise Unreadable(f"it was imported from {answer.toolchain}, not from DBCSR's files")
         if odd := next((one for one in configs if one and not kernels.is_config(one)), None):
-            raise Unreadable(f"DBCSR has no kernel with the parameters {spell(odd)}")
+            raise Unreadable(f"DBCSR has no kernel with the parameters {format_values(odd)}")
         return kernels.sizes_of(answer.shape)
     except Unreadable as cause:
         raise InputError(
-            f"The result of {answer.kernel} for {spell(answer.shape)} on {answer.device} is not "
+            f"The result of {answer.kernel} for {format_values(answer.shape)} "
+            f"on {answer.device} is not "
             f"of DBCSR's own kernels: {cause}."
         ) from None

@@ -9,9 +9,9 @@ from tilewright._exporting import Export, NothingToExport, Text
 from tilewright._formats.dbcsr import derived as derived_columns
 from tilewright._formats.dbcsr import launch
 from tilewright._formats.dbcsr import raw as raw_tables
-from tilewright._formats.dbcsr.gpus import Limits
+from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, gflops_of, sizes_of
-from tilewright._formats.dbcsr.results import Results, Timings
+from tilewright._formats.dbcsr.results import DbcsrResults, Timings
 from tilewright._importing.reading import Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
@@ -130,10 +130,10 @@ def _raw_rows(algorithm: str, file: File) -> dict[tuple[Sizes, str], list[float]
     return rows
 
 
-def _measured(job: Export) -> tuple[Results, dict[str, Timings]]:
+def _measured(job: Export) -> tuple[DbcsrResults, dict[str, Timings]]:
     """The timings, and each algorithm's part of them."""
     job.takes("gpu")
-    results = Results(job)
+    results = DbcsrResults(job)
     parts: dict[str, Timings] = {}
     for sizes, timed in results.timings.items():
         for one in timed:
@@ -160,7 +160,7 @@ def _raw_lines(algorithm: str, part: Timings) -> Iterator[str]:
 
 
 def _derived_lines(
-    algorithm: str, part: Timings, best_ns: dict[Sizes, float], gpu: Limits | None
+    algorithm: str, part: Timings, best_ns: dict[Sizes, float], gpu: GpuLimits | None
 ) -> Iterator[str]:
     yield _csv("perf_scaled", *derived_columns.columns(algorithm, launch.as_rows([]), gpu))
     for sizes, timed in part.items():

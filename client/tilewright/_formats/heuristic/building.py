@@ -19,7 +19,7 @@ MAX_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Report:
+class HeuristicReport:
     """What `--json` prints."""
 
     kernel: str
@@ -42,7 +42,7 @@ class Report:
 @dataclass(frozen=True)
 class Built:
     text: str
-    report: Report
+    report: HeuristicReport
     notes: list[str]
 
 
@@ -88,7 +88,7 @@ def build(
             f"{len(split.validation)} validation shapes are too few to show that "
             f"{1 - calibration.PROMISED:.0%} of `choose`'s answers are right."
         )
-    report = Report(
+    report = HeuristicReport(
         about.kernel,
         about.device,
         model,

@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright._connect import connect
 from tilewright._exporting import NothingToExport
-from tilewright._kernel_source import KernelSource
+from tilewright._workflows.connect import connect
+from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep

@@ -9,8 +9,8 @@ from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Role, Row, spelt
-from tilewright_core.values import Value, plain
+from tilewright_core.imported import Origin, Role, Row, to_json
+from tilewright_core.values import Value, check_value
 
 _MAX_KEYS = 100_000
 _ENTRY = re.compile(r'"\s*\d+\s*"\s*:\s*\{[^{}]*"\s*BLOCK_SIZE_M\s*"', re.IGNORECASE)
@@ -30,7 +30,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
     if not configs:
         reading.skip("tables with no batch size", file.name)
     for tokens, config in configs.items():
-        yield Row(origin, spelt(shape | {"tokens": tokens}), spelt(config), role=Role.WINNER)
+        yield Row(origin, to_json(shape | {"tokens": tokens}), to_json(config), role=Role.WINNER)
 
 
 def read(file: File) -> tuple[dict[int, dict[str, Value]], str]:
@@ -94,7 +94,7 @@ def _config(entry: object, where: str) -> dict[str, Value]:
         raise InputError(f"{where}: {entry!r:.60} is not a config with BLOCK_SIZE_M and the like.")
     config: dict[str, Value] = {}
     for name, given in entry.items():
-        value = plain(given, f"{where}: {name:.60}")
+        value = check_value(given, f"{where}: {name:.60}")
         if name in names.PARAMETERS and name not in ("USE_TMA", "grf_mode"):
             whole = _WHOLE.fullmatch(str(value).strip())
             if not whole or (name in names.TILES and not int(whole[1])):

@@ -15,10 +15,10 @@ from tilewright._formats.moe.names import SGLANG, VLLM, Loader
 from tilewright._importing.reading import UNKNOWN_DEVICE
 from tilewright._io import json_stream
 from tilewright._io.files import File
-from tilewright._results import records_of
+from tilewright._workflows.results import records_of
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
-from tilewright_core.values import Value, canonical, spell
+from tilewright_core.values import Value, canonical, format_values
 
 _SIZES = ("tokens", "experts", "n")
 _WEIGHT_ONLY = ("int4_w4a16", "int8_w8a16")
@@ -226,7 +226,7 @@ def _why_not_moe(answer: Answer) -> str:
     if missing := [key for key in _SIZES if key not in shape]:
         return f"its shapes lack {', '.join(missing)}"
     if not all(type(size := shape[key]) is int and size > 0 for key in _SIZES):
-        return f"in {spell(shape)}, tokens, experts and n are not all whole numbers above 0"
+        return f"in {format_values(shape)}, tokens, experts and n are not all whole numbers above 0"
     if _is_from_a_table(answer):
         return ""
     if missing := [name for name in names.TILES if name not in config]:
@@ -272,7 +272,7 @@ def _folded(answer: Answer) -> Answer:
 
 
 def _layer(answer: Answer) -> str:
-    return spell({key: value for key, value in answer.shape.items() if key != "tokens"})
+    return format_values({key: value for key, value in answer.shape.items() if key != "tokens"})
 
 
 def _tokens(answer: Answer) -> int:

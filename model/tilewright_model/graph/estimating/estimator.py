@@ -11,8 +11,8 @@ from tilewright_core.estimate import DEFAULT_TOP, ESTIMATORS, Cost, Estimate, ch
 from tilewright_model.graph import model_file
 from tilewright_model.graph.estimating import table
 from tilewright_model.graph.estimating.amounts import spelt
-from tilewright_model.graph.estimating.experience import REVISION, Experience
 from tilewright_model.graph.estimating.schedule import Schedule
+from tilewright_model.graph.estimating.training_range import REVISION, TrainingRange
 from tilewright_model.graph.estimating.work import Work, work_of
 from tilewright_model.graph.program import Graph
 
@@ -72,12 +72,12 @@ class Estimator:
         )
 
 
-def _experience(model: model_file.Model) -> Experience:
+def _experience(model: model_file.Model) -> TrainingRange:
     settings = model.part(table.PART).settings
     if isinstance(revision := settings.get("revision"), int) and revision > REVISION:
         raise InputError(f"{model.name} is from a newer Tilewright; upgrade to use it.")
     try:
-        found = from_data(Experience, settings)
+        found = from_data(TrainingRange, settings)
         np.array(found.tokens, np.int64).reshape(len(found.tokens))
         if 0 < found.shortest_ns <= found.longest_ns:
             return found

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, sage
-from tilewright_model.graph.estimating.network import Network
-from tilewright_model.graph.estimating.spool import Spool
+from tilewright_model.graph.estimating.disk_cache import DiskCache
+from tilewright_model.graph.estimating.network import EstimatorNetwork
 from tilewright_model.graph.estimating.work import Work
 from tilewright_model.graph.optimizer import Optimizer
 
@@ -39,8 +39,8 @@ def epochs_for(programs: int, steps: int | None) -> int:
     return min(_MAX_EPOCHS, max(_MIN_EPOCHS, _STEPS // batches))
 
 
-class Fit:
-    def __init__(self, network: Network, works: Spool, seed: int, epochs: int) -> None:
+class EstimatorFit:
+    def __init__(self, network: EstimatorNetwork, works: DiskCache, seed: int, epochs: int) -> None:
         self.network, self._works, self._seed, self._epochs = network, works, seed, epochs
         self.epoch = 0
         self._identity = f"{works.fingerprint} {seed} {epochs}"

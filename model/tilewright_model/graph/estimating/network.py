@@ -45,7 +45,7 @@ class Batch:
     profiled_ns: Tensor
 
 
-class Network(nn.Module):
+class EstimatorNetwork(nn.Module):
     vocabulary: Tensor
     limits: Tensor
     log_rates: Tensor
@@ -132,10 +132,10 @@ class Network(nn.Module):
         return Costs(times_ns.cpu().numpy()[work.launches], float(overhead_ns[0]))
 
 
-def load(model: Model) -> Network:
+def load(model: Model) -> EstimatorNetwork:
     arrays = model.part(PART).arrays
     if "vocabulary" not in arrays or arrays["vocabulary"].size > MAX_TOKENS:
         raise InputError(f"{model.name} is damaged: its estimator has no usable vocabulary.")
-    network = Network(arrays["vocabulary"].size)
+    network = EstimatorNetwork(arrays["vocabulary"].size)
     sage.restore(network, arrays, model.name)
     return network

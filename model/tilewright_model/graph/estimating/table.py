@@ -35,7 +35,7 @@ class Costs:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CostTable:
     keys: NDArray[np.int64]
     amounts: NDArray[np.float32]
     times_ns: NDArray[np.float64]
@@ -70,7 +70,7 @@ class Table:
         return float(np.median(self.times_ns[near] / (self.amounts[near] @ self.rates_ns[2:])))
 
 
-def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> Table:
+def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> CostTable:
     """`works` is gone through twice.
 
     Where no program of a form has a profile, each one's step time is shared among its instructions
@@ -100,7 +100,7 @@ def build(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> Table:
         shortest = sorted(overheads)[: 1 + len(overheads) // 4]
         rates_ns[:2] *= max(0.01, float(np.median([ratio for _, ratio in shortest])))
     packed = b"".join(entry[0] for entry in entries.values())
-    return Table(
+    return CostTable(
         np.array(list(entries), np.int64).reshape(-1, 3),
         np.frombuffer(packed, np.float32).reshape(-1, len(AMOUNTS)),
         np.exp([logs / count for _, logs, count in entries.values()]),
@@ -112,7 +112,7 @@ def is_profiled(work: Work) -> bool:
     return bool(np.isfinite(work.rows["profiled_ns"]).any())
 
 
-def load(model: Model) -> Table:
+def load(model: Model) -> CostTable:
     arrays = model.part(PART).arrays
     count = arrays["times_ns"].size if "times_ns" in arrays else 0
     shapes = {
@@ -123,4 +123,4 @@ def load(model: Model) -> Table:
     }
     if {name: array.shape for name, array in arrays.items()} != shapes:
         raise InputError(f"{model.name} is damaged: its table's columns do not fit together.")
-    return Table(**arrays)
+    return CostTable(**arrays)

@@ -17,8 +17,8 @@ from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
 from tilewright_model.graph import sage
 from tilewright_model.graph.estimating import fitting, network, rates, table
-from tilewright_model.graph.estimating.experience import FEW_PROGRAMS, REVISION, Experience
-from tilewright_model.graph.estimating.spool import Spool
+from tilewright_model.graph.estimating.disk_cache import DiskCache
+from tilewright_model.graph.estimating.training_range import FEW_PROGRAMS, REVISION, TrainingRange
 from tilewright_model.graph.estimating.work import TRAITS, Work, from_graph
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph
@@ -46,7 +46,7 @@ def train(
     progress: Progress = lambda *_: None,
 ) -> Trained:
     """Graphs whose split is `valid` or `test` are only scored. `graphs` is gone through once."""
-    with closing(Spool()) as learnt, closing(Spool()) as held:
+    with closing(DiskCache()) as learnt, closing(DiskCache()) as held:
         sides: dict[str, set[bool]] = {}
         for graph in graphs:
             if not 0 < (graph.time_ns or 0) < math.inf:
@@ -86,9 +86,9 @@ def train(
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    network: network.Network
-    table: table.Table
-    experience: Experience
+    network: network.EstimatorNetwork
+    table: table.CostTable
+    experience: TrainingRange
     epochs: int
     resumed_at: int
 
@@ -101,7 +101,7 @@ class Fitted:
 
 
 def fit(
-    works: Spool,
+    works: DiskCache,
     seed: int = 0,
     steps: int | None = None,
     time_s: float | None = None,
@@ -112,13 +112,13 @@ def fit(
     rates_ns = rates.fit(np.array([work.totals() for work in works]), times_ns)
     torch.manual_seed(seed)
     untrained = _untrained(works, rates_ns).to(sage.device())
-    run = fitting.Fit(untrained, works, seed, fitting.epochs_for(len(works), steps))
+    run = fitting.EstimatorFit(untrained, works, seed, fitting.epochs_for(len(works), steps))
     if checkpoint and checkpoint.exists():
         run.resume(checkpoint)
     resumed_at = run.epoch
     run.run(time_s or math.inf, checkpoint, progress)
     seen = {token for work in works for token in np.unique(work.rows["tokens"][:, [0, 2]]).tolist()}
-    experience = Experience(
+    experience = TrainingRange(
         REVISION,
         len(works),
         tuple(sorted({work.form for work in works})),
@@ -129,7 +129,7 @@ def fit(
     return Fitted(run.network, table.build(works, rates_ns), experience, run.epoch, resumed_at)
 
 
-def _untrained(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> network.Network:
+def _untrained(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> network.EstimatorNetwork:
     counts: Counter[int] = Counter()
     low, high = np.full(TRAITS, np.inf), np.full(TRAITS, -np.inf)
     for work in works:
@@ -139,14 +139,14 @@ def _untrained(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> network.
     if not counts:
         raise InputError("None of the programs to train on computes anything.")
     vocabulary = sorted(token for token, _ in counts.most_common(network.MAX_TOKENS))
-    untrained = network.Network(len(vocabulary))
+    untrained = network.EstimatorNetwork(len(vocabulary))
     untrained.vocabulary.copy_(torch.tensor(vocabulary))
     untrained.limits.copy_(torch.tensor(np.array([low, high])))
     untrained.log_rates.copy_(torch.tensor(np.log(rates_ns)))
     return untrained
 
 
-def _errors(fitted: Fitted, works: Spool) -> dict[str, float] | None:
+def _errors(fitted: Fitted, works: DiskCache) -> dict[str, float] | None:
     if not works:
         return None
     times_ns = np.array([work.time_ns for work in works])

@@ -12,7 +12,7 @@ from tilewright_core.errors import InputError
 from tilewright_model.graph.program import Graph, Kind
 from tilewright_model.graph.ranking import noise, seen
 from tilewright_model.graph.ranking.network import INPUTS
-from tilewright_model.graph.ranking.scene import Scene
+from tilewright_model.graph.ranking.subgraph import Subgraph
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Example:
     configs: int
     key: int
 
-    def scene(self) -> Scene:
+    def scene(self) -> Subgraph:
         with np.load(f"{self.path}.scene") as arrays:
-            return Scene.from_arrays(dict(arrays))
+            return Subgraph.from_arrays(dict(arrays))
 
     def labels(self) -> NDArray[np.void]:
         """For each config: `log_time`, its `variance`, and the config's `key`."""

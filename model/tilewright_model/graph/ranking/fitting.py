@@ -18,7 +18,7 @@ from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.optimizer import Optimizer
 from tilewright_model.graph.ranking import metrics, noise
 from tilewright_model.graph.ranking.examples import Example
-from tilewright_model.graph.ranking.network import Network, Placed
+from tilewright_model.graph.ranking.network import Placed, RankingNetwork
 
 CHECKPOINT_EVERY_S = 10.0
 _RATE, _WARM_UP = 3e-3, 0.03
@@ -50,7 +50,7 @@ class State:
 Progress = Callable[[float, State], None]
 
 
-class Fit:
+class RankingFit:
     """Each step's sample follows from the seed and its number, so a resumed run is the same run."""
 
     def __init__(self, examples: Sequence[Example], width: int, seed: int) -> None:
@@ -60,7 +60,7 @@ class Fit:
         self._seed, device = seed, sage.device()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._network = Network(examples[0].kind, width).to(device)
+            self._network = RankingNetwork(examples[0].kind, width).to(device)
         self.best = copy.deepcopy(self._network)
         self.state = State()
         self._decay = min(1, _DECAY_CONFIGS / sum(example.configs for example in self._train))

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tilewright_model.graph.program import Graph
-from tilewright_model.graph.ranking.scene import Arrays, Scene, operands
+from tilewright_model.graph.ranking.subgraph import Arrays, Subgraph, operands
 from tilewright_model.graph.ranking.tensors import LANES, RANK, SUBLANES, Ints, Tensors, padding
 
 SLOTS = 3
@@ -23,7 +23,7 @@ _CONVOLUTION = 26
 _ROLES = [[106, 105], [94, 93], [100, 99]]
 
 
-def scene(graph: Graph) -> Scene:
+def scene(graph: Graph) -> Subgraph:
     assert graph.configs is not None
     sites = graph.configs.nodes.astype(np.int64)
     tensors, inputs = Tensors.of(graph.features), operands(graph)
@@ -46,7 +46,7 @@ def scene(graph: Graph) -> Scene:
         "groups": np.unique(group, return_inverse=True)[1].reshape(group.shape),
     }
     links = np.column_stack([np.nonzero(producer >= 0)[0], producer[producer >= 0]])
-    return Scene.around(graph, sites, links, facts)
+    return Subgraph.around(graph, sites, links, facts)
 
 
 def _flows(tensors: Tensors, inputs: list[list[int]], sites: Ints) -> tuple[Ints, Ints]:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from tilewright_model.graph import sage
 from tilewright_model.graph.program import Kind
 from tilewright_model.graph.ranking import layout_inputs, tile_inputs
-from tilewright_model.graph.ranking.scene import HOPS, Scene
+from tilewright_model.graph.ranking.subgraph import HOPS, Subgraph
 
 INPUTS = {"tile": tile_inputs, "layout": layout_inputs}
 _LAYERS = 1
@@ -28,7 +28,7 @@ _STATES_AT_ONCE = 16_384
 class Placed:
     """A scene on a device."""
 
-    scene: Scene
+    scene: Subgraph
     opcodes: Tensor
     features: Tensor
     sites: Tensor
@@ -36,7 +36,7 @@ class Placed:
     links: sage.Neighbours
 
     @classmethod
-    def on(cls, device: torch.device, scene: Scene) -> "Placed":
+    def on(cls, device: torch.device, scene: Subgraph) -> "Placed":
         def put(array: NDArray[Any]) -> Tensor:
             return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
@@ -50,7 +50,7 @@ class Placed:
         )
 
 
-class Network(nn.Module):
+class RankingNetwork(nn.Module):
     def __init__(self, kind: Kind, width: int) -> None:
         super().__init__()
         self.kind, self.width = kind, width

@@ -10,7 +10,7 @@ from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.program import Graph, Kind
 from tilewright_model.graph.ranking import ties
-from tilewright_model.graph.ranking.network import INPUTS, Network, Placed
+from tilewright_model.graph.ranking.network import INPUTS, Placed, RankingNetwork
 from tilewright_model.graph.ranking.seen import Seen
 
 REVISION = 1
@@ -20,7 +20,7 @@ MAX_WIDTH = 1024
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    network: Network
+    network: RankingNetwork
     seen: Seen
     """What it was trained on."""
     part: model_file.Part
@@ -39,7 +39,7 @@ class Ranker:
             )
         if revision != REVISION or type(width) is not int or not 0 < width <= MAX_WIDTH:
             raise InputError(f"{model.name} is damaged: its {kind} settings fit no network.")
-        network = Network(kind, width)
+        network = RankingNetwork(kind, width)
         sage.restore(network, part.arrays, model.name)
         return cls(network.to(device).eval(), Seen.of(part, model.name), part)
 

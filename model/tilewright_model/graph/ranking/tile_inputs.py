@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tilewright_model.graph import sage
 from tilewright_model.graph.program import Graph
-from tilewright_model.graph.ranking.scene import Arrays, Scene, all_edges, operands
+from tilewright_model.graph.ranking.subgraph import Arrays, Subgraph, all_edges, operands
 from tilewright_model.graph.ranking.tensors import LANES, RANK, SUBLANES, Floats, Tensors, padding
 
 WIDTH = 24 + 2 * 16 + 5 + 5
@@ -22,7 +22,7 @@ _WINDOW, _KERNEL_OUTPUT_FEATURE, _OUTPUT_BATCH_AND_FEATURE = slice(37, 43), 100,
 _UNITS = np.array([LANES, SUBLANES, 1, 1, 1, 1])
 
 
-def scene(graph: Graph) -> Scene:
+def scene(graph: Graph) -> Subgraph:
     tensors = Tensors.of(graph.features)
     physical = np.take_along_axis(tensors.sizes, tensors.layouts, 1)
     extents = np.ceil(np.where(tensors.layouts >= 0, physical, 1) / _UNITS)
@@ -54,7 +54,7 @@ def scene(graph: Graph) -> Scene:
         "element_bytes": tensors.element_bytes[sites],
         "shares": np.sqrt(tensors.size_bytes[sites] / tensors.size_bytes.max()),
     }
-    return Scene.around(graph, sites, links[(links >= 0).all(1)], facts)
+    return Subgraph.around(graph, sites, links[(links >= 0).all(1)], facts)
 
 
 def _window(graph: Graph, tensors: Tensors, node: int) -> Floats:

@@ -14,7 +14,7 @@ from tilewright_model.graph.program import Graph, Kind
 from tilewright_model.graph.ranking import examples as stored
 from tilewright_model.graph.ranking import seen, ties, trees
 from tilewright_model.graph.ranking.examples import Example
-from tilewright_model.graph.ranking.fitting import Budget, Fit, State
+from tilewright_model.graph.ranking.fitting import Budget, RankingFit, State
 from tilewright_model.graph.ranking.ranker import REVISION
 
 KINDS: tuple[Kind, ...] = ("tile", "layout")
@@ -70,12 +70,12 @@ def _part(
     configs = sum(example.configs for example in learned)
     width = _WIDE if configs > _CONFIGS_FOR_WIDE else _NARROW
     usual = min(_FIRST_STEPS + _STEPS_A_GRAPH[kind] * len(learned), 100 + 4 * configs)
-    fit, checkpoint = Fit(examples, width, settings.seed), folder / f"{kind}.checkpoint"
+    fit, checkpoint = RankingFit(examples, width, settings.seed), folder / f"{kind}.checkpoint"
     if checkpoint.exists():
         try:
             fit.resume(checkpoint)
         except InputError:
-            fit = Fit(examples, width, settings.seed)
+            fit = RankingFit(examples, width, settings.seed)
     budget = Budget(settings.steps or usual, time_s)
     fit.run(budget, checkpoint, lambda done, state: progress(kind, done, state))
 

@@ -42,7 +42,7 @@ def _compile(shape: Shape, config: Config, target: Target) -> bytes:
     function = _function(config)
     import jax
 
-    from tilewright_worker.backends.jax.ahead import compile_for
+    from tilewright_worker.frontends.jax.ahead import compile_for
 
     operands = [jax.ShapeDtypeStruct(size, shape["dtype"]) for size in _operands(shape)]
     return compile_for(target, function, *operands)
@@ -63,6 +63,6 @@ def _compile(shape: Shape, config: Config, target: Target) -> bytes:
 )
 def pallas_matmul(shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:
     function = _function(config)
-    from tilewright_worker.backends.jax.ahead import load
+    from tilewright_worker.frontends.jax.ahead import load
 
     return load(binary, function)

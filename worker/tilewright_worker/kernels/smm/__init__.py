@@ -5,11 +5,11 @@ from types import ModuleType
 from tilewright_core.kernel import kernel
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
-from tilewright_worker.backends.cuda.launch import CudaFunction
+from tilewright_worker.frontends.c import CFunction, compile_c, load_c
+from tilewright_worker.frontends.cuda.launch import CudaFunction
 from tilewright_worker.kernels.smm import cuda, space, workload
 from tilewright_worker.kernels.smm.cuda import space as cuda_space
 from tilewright_worker.kernels.smm.generate import generate
-from tilewright_worker.native import CFunction, compile_c, load_c
 
 __all__ = ["generate", "smm"]
 

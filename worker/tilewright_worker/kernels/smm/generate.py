@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from tilewright_core.values import Config, Shape
-from tilewright_worker.kernels.smm.plan import Plan, Span
+from tilewright_worker.kernels.smm.plan import Span, TilePlan
 from tilewright_worker.kernels.smm.prefetch import counts_passes
 from tilewright_worker.kernels.smm.tile import Tile, hide, load_b
 from tilewright_worker.kernels.smm.vectors import PRELUDE, Portable, instruction_set
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 
 def generate(shape: Shape, config: Config, arch: str, symbol: str) -> str:
@@ -15,7 +15,7 @@ def generate(shape: Shape, config: Config, arch: str, symbol: str) -> str:
 
     Sources with different symbols may be joined into one file.
     """
-    plan = Plan(Problem.of(shape), **{name: int(value) for name, value in config.items()})
+    plan = TilePlan(SmmShape.of(shape), **{name: int(value) for name, value in config.items()})
     ops = instruction_set(arch).form(plan.width // 8, plan.problem.item_bytes)
     real = "double" if plan.problem.item_bytes == 8 else "float"
     head = (
@@ -25,7 +25,7 @@ def generate(shape: Shape, config: Config, arch: str, symbol: str) -> str:
     return PRELUDE + ops.attribute() + _indented([head, *_body(plan, ops), "}"])
 
 
-def _body(plan: Plan, ops: Portable) -> Iterator[str]:
+def _body(plan: TilePlan, ops: Portable) -> Iterator[str]:
     yield from ops.typedefs()
     yield "if (count <= 0) return;"
     if plan.pack:
@@ -45,7 +45,7 @@ def _body(plan: Plan, ops: Portable) -> Iterator[str]:
     yield "} while (first != end);"
 
 
-def _tiles(plan: Plan, ops: Portable) -> Iterator[str]:
+def _tiles(plan: TilePlan, ops: Portable) -> Iterator[str]:
     def tile(rows: Span, columns: Span) -> Iterator[str]:
         return Tile(plan, ops, rows.size, columns.size).lines()
 
@@ -73,7 +73,7 @@ def _loop(index: str, span: Span, *parts: Iterable[str]) -> Iterator[str]:
     yield "}"
 
 
-def _pack(plan: Plan, ops: Portable, columns: int) -> Iterator[str]:
+def _pack(plan: TilePlan, ops: Portable, columns: int) -> Iterator[str]:
     """Copies the group's panels of B into whole aligned vectors, in the order they are used."""
     p = plan.problem
     whole, rest = divmod(p.k, plan.fold)

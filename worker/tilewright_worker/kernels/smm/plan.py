@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 
 def cdiv(a: int, b: int) -> int:
@@ -27,10 +27,10 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TilePlan:
     """A problem with a config. docs/smm.md explains the parameters."""
 
-    problem: Problem
+    problem: SmmShape
     width: int
     fold: int
     edge_fold: int

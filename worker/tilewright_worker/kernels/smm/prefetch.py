@@ -6,7 +6,7 @@ equal share, spread between its multiplies.
 
 from dataclasses import dataclass, field
 
-from tilewright_worker.kernels.smm.plan import Plan, cdiv
+from tilewright_worker.kernels.smm.plan import TilePlan, cdiv
 
 LINE_BYTES = 64
 
@@ -30,12 +30,12 @@ class _Stream:
     """What a round fetches before it moves on by `stride`."""
 
 
-def counts_passes(plan: Plan) -> bool:
+def counts_passes(plan: TilePlan) -> bool:
     """Whether the tiles share out whole blocks, for which they need the variable `passes`."""
     return plan.prefetch > 0 and plan.tiles > 1 and (plan.prefetch_level == 2 or plan.group == 1)
 
 
-def prefetch(plan: Plan, rows: int, columns: int, rounds: int) -> Prefetch:
+def prefetch(plan: TilePlan, rows: int, columns: int, rounds: int) -> Prefetch:
     """For a tile of `rows` by `columns` whose loop over k has `rounds` rounds."""
     if not plan.prefetch:
         return Prefetch()
@@ -86,7 +86,7 @@ def _share(size: int, tiles: int, rounds: int) -> _Stream:
     return _run(f"share * {stride * rounds}", stride)
 
 
-def _panel(plan: Plan, columns: int, rounds: int) -> _Stream:
+def _panel(plan: TilePlan, columns: int, rounds: int) -> _Stream:
     """The tile's columns of B."""
     p = plan.problem
     pitch, size = p.n * p.item_bytes, columns * p.item_bytes

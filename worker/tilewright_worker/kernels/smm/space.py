@@ -4,7 +4,7 @@ from tilewright_core.target import Target
 from tilewright_core.values import Shape
 from tilewright_worker.kernels.smm.plan import cdiv
 from tilewright_worker.kernels.smm.vectors import instruction_set
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 GROUPS = (1, 2, 4, 8, 32)
 MAX_TILE_N = 8
@@ -25,7 +25,7 @@ def _scratch(arch: str) -> int:
 
 
 def parameters(shape: Shape, target: Target) -> dict[str, list[int]]:
-    p, isa = Problem.of(shape), instruction_set(target.arch)
+    p, isa = SmmShape.of(shape), instruction_set(target.arch)
     row_bits = 8 * p.n * p.item_bytes
     heights = {cdiv(p.m, tiles) for tiles in range(1, p.m + 1)}
     return {
@@ -46,7 +46,7 @@ def parameters(shape: Shape, target: Target) -> dict[str, list[int]]:
 
 
 def constraints(shape: Shape, target: Target) -> list[str]:
-    p, isa = Problem.of(shape), instruction_set(target.arch)
+    p, isa = SmmShape.of(shape), instruction_set(target.arch)
     lanes = f"(width // {8 * p.item_bytes})"
     vectors = f"cdiv(n * fold, {lanes})"
     steps = "cdiv(k, fold)"
@@ -89,7 +89,7 @@ def constraints(shape: Shape, target: Target) -> list[str]:
 
 def default(shape: Shape, target: Target) -> dict[str, int]:
     """The textbook kernel: wide vectors, the tile with the fewest loads, and prefetch."""
-    p, isa = Problem.of(shape), instruction_set(target.arch)
+    p, isa = SmmShape.of(shape), instruction_set(target.arch)
     values = parameters(shape, target)
     width = next((w for w in values["width"] if w >= 8 * p.n * p.item_bytes), isa.widths[-1])
     lanes = width // 8 // p.item_bytes

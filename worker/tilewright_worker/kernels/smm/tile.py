@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from tilewright_worker.kernels.smm.plan import Plan, Vector, cdiv
+from tilewright_worker.kernels.smm.plan import TilePlan, Vector, cdiv
 from tilewright_worker.kernels.smm.prefetch import prefetch
 from tilewright_worker.kernels.smm.vectors import Portable
 
@@ -28,7 +28,9 @@ def hide(*names: str) -> str:
     return f'__asm__("" : {operands});'
 
 
-def load_b(plan: Plan, ops: Portable, to: str, step: int, vector: Vector, depth: int) -> list[str]:
+def load_b(
+    plan: TilePlan, ops: Portable, to: str, step: int, vector: Vector, depth: int
+) -> list[str]:
     """Loads a vector's columns of `depth` rows of B, interleaved, from `step` steps past `pb`."""
     n, lanes, columns, fold = plan.problem.n, plan.lanes, vector.columns, vector.fold
     origin = step * plan.fold * n
@@ -67,7 +69,7 @@ def load_b(plan: Plan, ops: Portable, to: str, step: int, vector: Vector, depth:
 
 @dataclass(frozen=True)
 class Tile:
-    plan: Plan
+    plan: TilePlan
     ops: Portable
     rows: int
     columns: int

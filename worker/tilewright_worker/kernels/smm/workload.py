@@ -23,7 +23,7 @@ Stack = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
-class Problem:
+class SmmShape:
     """A checked shape. A is m x k, B is k x n and C is m x n, all row-major."""
 
     m: int
@@ -32,7 +32,7 @@ class Problem:
     dtype: str
 
     @classmethod
-    def of(cls, shape: Shape) -> "Problem":
+    def of(cls, shape: Shape) -> "SmmShape":
         for key in shape:
             if key not in _KEYS:
                 raise InputError(
@@ -59,7 +59,7 @@ def _size(shape: Shape, key: str) -> int:
 
 
 def inputs(shape: Shape, rng: np.random.Generator) -> tuple[Blocks, Blocks, Blocks, Stack, int]:
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     a = rng.standard_normal((A_BLOCKS, p.m, p.k)).astype(p.dtype)
     b = rng.standard_normal((B_BLOCKS, p.k, p.n)).astype(p.dtype)
     c = rng.standard_normal((C_BLOCKS, p.m, p.n)).astype(p.dtype)
@@ -81,5 +81,5 @@ def _on_host(array: Any) -> NDArray[Any]:
 
 
 def flops(shape: Shape) -> float:
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     return 2.0 * p.m * p.n * p.k * PRODUCTS

@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright_core.values import Shape
 from tilewright_worker.backends import require
-from tilewright_worker.backends.triton.declare import kernel
+from tilewright_worker.frontends.triton.declare import kernel
 from tilewright_worker.kernels.triton_matmul import space
 
 require("triton", "triton")

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
-from tilewright_worker.backends.cuda.compiler import compile_cuda
-from tilewright_worker.backends.cuda.launch import CudaFunction, load_cuda
+from tilewright_worker.frontends.cuda.compiler import compile_cuda
+from tilewright_worker.frontends.cuda.launch import CudaFunction, load_cuda
 from tilewright_worker.kernels.smm.cuda import plan
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 SOURCE = Path(__file__).with_name("smm.cu")
 
 
 def build(shape: Shape, config: Config, target: Target) -> bytes:
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     return compile_cuda(
         SOURCE,
         "smm",
@@ -25,5 +25,5 @@ def build(shape: Shape, config: Config, target: Target) -> bytes:
 
 
 def load(shape: Shape, config: Config, binary: bytes) -> CudaFunction:
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     return load_cuda(binary, lambda a, b, c, stack, count: plan.grid(p, config, count))

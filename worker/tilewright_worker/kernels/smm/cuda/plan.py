@@ -2,14 +2,14 @@
 
 from tilewright_core.values import Config, Value
 from tilewright_worker.kernels.smm.plan import cdiv
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 BUFFERS = {"tiny": 0, "shared": 1, "slabs": 2}
 VECTOR_BYTES = 16
 ENTRY_BYTES = 12
 
 
-def macros(p: Problem, config: Config) -> dict[str, Value]:
+def macros(p: SmmShape, config: Config) -> dict[str, Value]:
     common: dict[str, Value] = {
         "REAL": "double" if p.dtype == "float64" else "float",
         "M": p.m,
@@ -27,7 +27,7 @@ def macros(p: Problem, config: Config) -> dict[str, Value]:
     return common | tile | {"W": w, "V": v, "A_PITCH": a_pitch, "B_PITCH": b_pitch}
 
 
-def _slab(p: Problem, config: Config) -> tuple[int, int, int, int]:
+def _slab(p: SmmShape, config: Config) -> tuple[int, int, int, int]:
     """The widths of A's and B's slabs, and of their rows in shared memory."""
     w, v, lanes = config["w"] or p.k, config["v"] or p.n, VECTOR_BYTES // p.item_bytes
     # Whole vectors let A be read several values of k at a time, and an odd number of them puts
@@ -36,7 +36,7 @@ def _slab(p: Problem, config: Config) -> tuple[int, int, int, int]:
     return w, v, a_pitch, cdiv(cdiv(v, config["tile_n"]) * config["tile_n"], lanes) * lanes
 
 
-def shared_bytes(p: Problem, config: Config) -> int:
+def shared_bytes(p: SmmShape, config: Config) -> int:
     if config["algorithm"] == "tiny":
         return 0
     w, _, a_pitch, b_pitch = _slab(p, config)
@@ -45,7 +45,7 @@ def shared_bytes(p: Problem, config: Config) -> int:
     return int(BUFFERS[config["algorithm"]] * buffer * p.item_bytes + entries)
 
 
-def grid(p: Problem, config: Config, count: int) -> tuple[int, int]:
+def grid(p: SmmShape, config: Config, count: int) -> tuple[int, int]:
     groups = cdiv(count, config["grouping"])
     if config["algorithm"] == "tiny":
         return cdiv(groups * p.m * p.n, config["threads"]), 1

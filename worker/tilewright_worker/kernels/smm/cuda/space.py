@@ -7,7 +7,7 @@ from tilewright_core.target import Target
 from tilewright_core.values import Shape, Value
 from tilewright_worker.kernels.smm.cuda.plan import BUFFERS, ENTRY_BYTES, VECTOR_BYTES
 from tilewright_worker.kernels.smm.plan import cdiv
-from tilewright_worker.kernels.smm.workload import Problem
+from tilewright_worker.kernels.smm.workload import SmmShape
 
 THREADS = (32, 64, 96, 128, 192, 256, 384, 512)
 MAX_TILE = 8
@@ -24,16 +24,16 @@ def _even(size: int, widths: Iterable[int]) -> list[int]:
     return sorted({cdiv(size, cdiv(size, width)) for width in widths})
 
 
-def _depths(p: Problem) -> list[int]:
+def _depths(p: SmmShape) -> list[int]:
     return _even(p.k, (4, 8, 16, 32))
 
 
-def _panels(p: Problem) -> list[int]:
+def _panels(p: SmmShape) -> list[int]:
     return _even(p.n, (16, 32, 64, 128))
 
 
 def parameters(shape: Shape, target: Target) -> dict[str, list[Value]]:
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     tiles = range(1, MAX_TILE + 1)
     return {
         "algorithm": [name for name in BUFFERS if name != "tiny" or p.m * p.n <= MAX_TINY],
@@ -48,7 +48,7 @@ def parameters(shape: Shape, target: Target) -> dict[str, list[Value]]:
 
 
 def constraints(shape: Shape, target: Target) -> list[str]:
-    p, room = Problem.of(shape), limits(target)
+    p, room = SmmShape.of(shape), limits(target)
     tiny, w, v = "algorithm == 'tiny'", "(w or k)", "(v or n)"
     lanes, words = VECTOR_BYTES // p.item_bytes, p.item_bytes // 4
     computing = f"cdiv(m, tile_m) * cdiv({v}, tile_n)"
@@ -83,7 +83,7 @@ def constraints(shape: Shape, target: Target) -> list[str]:
 
 def default(shape: Shape, target: Target) -> dict[str, Value]:
     """Many small blocks: a stack of small products waits on memory more than on arithmetic."""
-    p = Problem.of(shape)
+    p = SmmShape.of(shape)
     config: dict[str, Value] = {"algorithm": "tiny", "tile_m": 1, "tile_n": 1, "w": 0, "v": 0}
     if p.m * p.n <= 64 and p.k <= 16:
         return config | {"threads": 128, "grouping": 1, "minblocks": 1}

@@ -1,0 +1,1 @@
+"""What each command does, as a function from values to data and notes."""

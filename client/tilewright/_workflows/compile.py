@@ -1,0 +1,93 @@
+"""The compile stage by itself, on this host's cores."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from tilewright._workflows.kernel_source import KernelSource
+from tilewright_core.errors import InputError
+from tilewright_core.job import JobRequest
+from tilewright_core.target import Target
+from tilewright_core.trial import Lease, Phase, Status, TrialKind
+from tilewright_core.values import Value, format_values
+from tilewright_model import policy
+from tilewright_model.problem import Problem
+from tilewright_worker.agent.builder import LocalBuilder
+from tilewright_worker.agent.runner import describe_here
+from tilewright_worker.devices import discovery
+from tilewright_worker.sandbox.faults import Fault
+
+
+@dataclass(frozen=True)
+class Outcome:
+    shape: dict[str, Value]
+    config: dict[str, Value]
+    status: Status
+    message: str
+    build_s: float
+
+
+def compile_all(
+    source: KernelSource,
+    request: JobRequest,
+    target: Target,
+    builders: int | None,
+    progress: Callable[[int, int], None],
+) -> tuple[list[Outcome], list[str]]:
+    """The outcome of each config, and a note on each shape that has no config."""
+    cores = discovery.cpu_slots()
+    if target.kind == "cpu" and not target.arch:
+        target = cores[0].target
+    description = describe_here(target, source.entry, source.bundle, request.shapes)
+    if not description.compiles:
+        raise InputError(
+            f"{description.name} declares no compile=, so it has no such stage to run."
+        )
+    work, notes = [], []
+    for described in description.shapes:
+        space, default = described.space, described.default
+        first = [default] if space.allows(default) else []
+        problem = Problem(space, pending=tuple(first), seed=request.seed)
+        picks = policy.propose(problem, (request.trials or 1) - len(first), "random").picks
+        work += [(space.shape, config) for config in first + [pick.config for pick in picks]]
+        if not first and not picks:
+            notes.append(f"{format_values(space.shape)}: no config meets the constraints.")
+
+    key = source.bundle.key if source.bundle else ""
+    lease = Lease(0, 0, TrialKind.SEARCH, source.entry, key, (), request.timeout_s, 0.0)
+    idle: queue.SimpleQueue[LocalBuilder] = queue.SimpleQueue()
+    stopping = threading.Event()
+
+    def build(item: tuple[dict[str, Value], dict[str, Value]]) -> Outcome:
+        (shape, config), builder, started = item, idle.get(), time.monotonic()
+        try:
+            binary = builder.compile(replace(lease, shapes=(shape,)), config)
+            return Outcome(shape, config, Status.OK, "", binary.build_s)
+        except (Fault, InputError) as error:
+            if isinstance(error, InputError) and item is work[0]:
+                raise
+            fault = Fault.of_one_config(error)
+            message = fault.measurement(config, Phase.SEARCH, request.timeout_s).message
+            return Outcome(shape, config, fault.status, message, time.monotonic() - started)
+        finally:
+            idle.put(builder)
+
+    outcomes: list[Outcome] = []
+    count = max(1, min(builders or len(cores), len(work)))
+    with ExitStack() as stack:
+        for i in range(count):
+            slot = replace(cores[i % len(cores)], target=target)
+            builder = LocalBuilder(slot, os.environ, source.fetch, stopping)
+            idle.put(stack.enter_context(closing(builder)))
+        pool = ThreadPoolExecutor(count)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        stack.callback(stopping.set)
+        for outcome in pool.map(build, work):
+            outcomes.append(outcome)
+            progress(len(outcomes), len(work))
+    return outcomes, notes

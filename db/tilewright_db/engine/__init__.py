@@ -1,0 +1,1 @@
+"""Connections, tables and schema revisions."""

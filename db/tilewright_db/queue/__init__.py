@@ -1,0 +1,1 @@
+"""Jobs, their tasks and trials, leases, and who owns them."""

@@ -1,0 +1,252 @@
+"""Creates, owns and ends jobs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core.codec import from_data, to_data
+from tilewright_core.errors import InputError
+from tilewright_core.job import JobRequest, JobState, Submitted
+from tilewright_core.libraries import Libraries
+from tilewright_core.target import Target
+from tilewright_core.trial import Description
+from tilewright_core.values import digest
+from tilewright_db.engine.tables import jobs, now
+from tilewright_db.queue import ownership, trials
+
+IS_OPEN = jobs.c.state.in_([JobState.QUEUED, JobState.RUNNING])
+ELAPSED_S = jobs.c.carried_s + sa.func.coalesce(
+    sa.func.coalesce(jobs.c.finished_at, now()) - jobs.c.started_at, 0.0
+)
+SILENT_S = now() - jobs.c.owner_seen_at
+
+
+@dataclass(frozen=True)
+class Job:
+    """The parts of an open job that change as it runs."""
+
+    id: int
+    state: JobState
+    message: str
+    device_kinds: tuple[str, ...]
+    compiles: bool
+    siblings: tuple[int, ...] | None
+    declined: dict[str, str]
+    """By target key, why a worker could not read the kernel."""
+    target: Target | None
+    elapsed_s: float
+    priority: int = 0
+
+
+def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: bool) -> Submitted:
+    """A request that is under way is joined, and takes the higher of the two priorities."""
+    data = to_data(request)
+    # An interrupted job is found by its key, so new fields do not change that of an old request.
+    left_out = {"priority", "file"} if request.model else {"priority", "file", "model"}
+    key = digest({name: value for name, value in data.items() if name not in left_out})
+    last = connection.execute(
+        sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
+        .add_columns(ELAPSED_S.label("elapsed_s"), SILENT_S.label("silent_s"))
+        .where(jobs.c.key == key)
+        .order_by(IS_OPEN.desc(), jobs.c.id.desc())
+        .limit(1)
+    ).first()
+    if last and JobState(last.state).is_open and (last.owner == owner or (shared and last.shared)):
+        update(connection, last.id, priority=max(last.priority, request.priority))
+        return Submitted(last.id, created=False)
+    carried_s = last.elapsed_s if last and last.state == JobState.INTERRUPTED else 0.0
+    unshared = last and JobState(last.state).is_open and not last.shared
+    if last and unshared and not ownership.is_alive(last.owner, last.silent_s, shared=False):
+        _interrupt(connection, last.id)  # The same command, run again, takes its place.
+        carried_s = max(0.0, last.elapsed_s - last.silent_s)
+    created = connection.execute(
+        sa.insert(jobs)
+        .values(
+            key=key,
+            kernel=request.entry,
+            entry=request.entry,
+            bundle=request.bundle,
+            strategy=request.strategy,
+            timeout_s=request.timeout_s,
+            time_s=request.time_s,
+            total_trials=request.total_trials,
+            request=data,
+            priority=request.priority,
+            state=JobState.QUEUED,
+            shared=shared,
+            owner=owner,
+            owner_seen_at=now(),
+            declined={},
+            device_kinds=[],
+            submitted_at=now(),
+            carried_s=carried_s,
+        )
+        .returning(jobs.c.id)
+    )
+    return Submitted(created.scalar_one(), created=True)
+
+
+def request(connection: sa.Connection, job: int) -> JobRequest:
+    return from_data(JobRequest, connection.scalar(sa.select(jobs.c.request).filter_by(id=job)))
+
+
+_OWNED = (
+    sa.select(jobs.c.id)
+    .where(IS_OPEN, jobs.c.owner == sa.bindparam("owner"))
+    .order_by(jobs.c.priority.desc(), jobs.c.id)
+)
+_LOAD = sa.select(
+    *jobs.c["id", "state", "message", "device_kinds", "compiles", "siblings", "declined", "target"],
+    jobs.c.priority,
+    ELAPSED_S.label("elapsed_s"),
+).where(jobs.c.id == sa.bindparam("job"))
+
+
+def owned(connection: sa.Connection, owner: str) -> list[int]:
+    return list(connection.scalars(_OWNED, {"owner": owner}))
+
+
+def load(connection: sa.Connection, job: int) -> Job:
+    return from_data(Job, connection.execute(_LOAD, {"job": job}).mappings().one())
+
+
+def update(connection: sa.Connection, job: int, **values: Any) -> bool:
+    """Changes a job that is still open. On PostgreSQL that also locks it until the commit."""
+    statement = sa.update(jobs).where(jobs.c.id == job, IS_OPEN).values(values)
+    return bool(connection.execute(statement).rowcount)
+
+
+def start(
+    connection: sa.Connection, job: int, description: Description, imported: Libraries
+) -> bool:
+    return update(
+        connection,
+        job,
+        state=JobState.RUNNING,
+        kernel=description.name,
+        target=to_data(description.target),
+        device_kinds=description.device_kinds,
+        compiles=description.compiles,
+        libraries=imported,
+        installed=description.installed,
+        started_at=now(),
+        message="",
+    )
+
+
+_LIBRARIES = sa.select(jobs.c.libraries).where(jobs.c.id == sa.bindparam("job"))
+
+
+def libraries(connection: sa.Connection, job: int) -> Libraries:
+    """Those that its trials have imported."""
+    return connection.scalar(_LIBRARIES, {"job": job}) or {}
+
+
+def present(connection: sa.Connection, job: int) -> Libraries:
+    """Those, and the others that earlier jobs imported, as this job's worker found them."""
+    installed = connection.scalar(sa.select(jobs.c.installed).filter_by(id=job))
+    return (installed or {}) | libraries(connection, job)
+
+
+def decline(connection: sa.Connection, job: int, target_key: str, reason: str) -> None:
+    declined = connection.execute(sa.select(jobs.c.declined).filter_by(id=job)).scalar_one()
+    update(connection, job, declined={**declined, target_key: reason})
+
+
+def longest_timeout_s(connection: sa.Connection, kernel: str) -> float:
+    return (
+        connection.scalar(sa.select(sa.func.max(jobs.c.timeout_s)).filter_by(kernel=kernel)) or 0.0
+    )
+
+
+def is_shared(connection: sa.Connection, job: int) -> bool:
+    return bool(connection.scalar(sa.select(jobs.c.shared).filter_by(id=job)))
+
+
+def shares_gains(connection: sa.Connection, job: int) -> bool:
+    """Whether its shapes can learn of one another's gains, and be given more trials for them."""
+    campaign = sa.or_(jobs.c.time_s.is_not(None), jobs.c.total_trials.is_not(None))
+    cold = sa.select(jobs.c.request["cold"].as_boolean()).where(jobs.c.id == job, campaign)
+    return connection.scalar(cold) is False
+
+
+def add_model_time(connection: sa.Connection, job: int, owner: str, seconds: float) -> bool:
+    """Says whether the job is still open, and still this owner's."""
+    mine = sa.update(jobs).where(jobs.c.id == job, IS_OPEN, jobs.c.owner == owner)
+    return bool(connection.execute(mine.values(model_s=jobs.c.model_s + seconds)).rowcount)
+
+
+def finish(connection: sa.Connection, job: int, state: JobState, message: str = "") -> None:
+    if update(connection, job, state=state, message=message, finished_at=now()):
+        trials.drop(connection, job)
+
+
+def cancel(connection: sa.Connection, job: int, interrupt: bool) -> None:
+    row = connection.execute(sa.select(jobs.c.siblings).filter_by(id=job)).first()
+    if row is None:
+        raise no_such_job(job)
+    for one in [job, *(row.siblings or ())]:
+        finish(connection, one, JobState.INTERRUPTED if interrupt else JobState.CANCELLED)
+
+
+def no_such_job(job: int) -> InputError:
+    return InputError(f"There is no job {job}. `tilewright jobs list` shows those that exist.")
+
+
+def keep(connection: sa.Connection, owner: str, adopt: bool) -> list[int]:
+    """Renews this owner's claim, deals with dead owners' jobs, and returns those it has taken."""
+    adopted = []
+    mine = sa.update(jobs).where(IS_OPEN, jobs.c.owner == owner)
+    connection.execute(mine.values(owner_seen_at=now()))
+    others = connection.execute(
+        sa.select(jobs.c.id, jobs.c.owner, jobs.c.shared, SILENT_S.label("silent_s"))
+        .where(IS_OPEN, jobs.c.owner != owner)
+        .with_for_update(skip_locked=True)
+    )
+    for job in others.all():
+        if ownership.is_alive(job.owner, job.silent_s, job.shared):
+            continue
+        if not job.shared:
+            # A silent command on another host may only be paused. It shows as interrupted anyway.
+            if ownership.is_local(job.owner):
+                _interrupt(connection, job.id)
+        elif adopt:
+            # Time with no coordinator is not time spent on the budget.
+            started_at = jobs.c.started_at + job.silent_s
+            update(connection, job.id, owner=owner, owner_seen_at=now(), started_at=started_at)
+            adopted.append(job.id)
+        elif job.owner:
+            update(connection, job.id, owner="")
+    return adopted
+
+
+def _interrupt(connection: sa.Connection, job: int) -> None:
+    update(connection, job, state=JobState.INTERRUPTED, finished_at=jobs.c.owner_seen_at)
+    trials.drop(connection, job)
+
+
+def postpone(connection: sa.Connection, owner: str, paused_s: float) -> None:
+    """Leaves the time for which their owner was paused out of its jobs' budgets."""
+    later = jobs.c.started_at + paused_s
+    started_at = sa.case((later > now(), now()), else_=later)
+    mine = sa.update(jobs).where(IS_OPEN, jobs.c.owner == owner)
+    connection.execute(mine.values(started_at=started_at, owner_seen_at=now()))
+
+
+def release(connection: sa.Connection, owner: str) -> None:
+    """Gives up an owner's jobs: shared ones wait for the next coordinator, and the others end."""
+    mine = sa.and_(IS_OPEN, jobs.c.owner == owner)
+    for job in connection.scalars(sa.select(jobs.c.id).where(mine, ~jobs.c.shared)).all():
+        finish(connection, job, JobState.INTERRUPTED)
+    connection.execute(sa.update(jobs).where(mine).values(owner="", owner_seen_at=now()))
+
+
+def stranded(connection: sa.Connection, owner: str) -> list[int]:
+    """Other servers' jobs that say that they have no worker."""
+    theirs = sa.select(jobs.c.id).where(IS_OPEN, jobs.c.shared, jobs.c.owner != owner)
+    return list(connection.scalars(theirs.where(jobs.c.message != "")))
+
+
+def take(connection: sa.Connection, job: int, owner: str) -> bool:
+    return update(connection, job, owner=owner, owner_seen_at=now(), message="")

@@ -1,0 +1,244 @@
+"""Tasks: the shapes of a job, each tied to the problem that it is solving."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core.codec import from_data, to_data
+from tilewright_core.history import distance
+from tilewright_core.job import JobRequest, TaskState
+from tilewright_core.libraries import Libraries
+from tilewright_core.recheck import Baseline
+from tilewright_core.space import Space
+from tilewright_core.trial import Description, ShapeDescription
+from tilewright_core.values import Value, digest
+from tilewright_db.engine.database import insert
+from tilewright_db.engine.tables import jobs, kernels, problems, tasks
+from tilewright_db.queue import bundles
+from tilewright_db.queue.jobs import IS_OPEN
+
+_NEIGHBOURS = 12
+_ACTIVE = [TaskState.SEARCHING, TaskState.CONFIRMING]
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    job_id: int
+    problem_id: int
+    state: TaskState
+    message: str
+    tried: int
+    reused: int
+    planned: int | None
+    rounds: int
+    spent_s: float
+    best_ns: float | None
+    default_ns: float | None
+    best_config: dict[str, Value] | None
+    weight: float
+    gain: float | None
+    quiet: int
+    baseline: Baseline | None
+    verdict: str
+
+
+def create(
+    connection: sa.Connection,
+    job: int,
+    request: JobRequest,
+    description: Description,
+) -> None:
+    """Adds one task for each distinct shape, and the kernel and problems that they refer to."""
+    named = {"name": description.name, "version": description.version}
+    connection.execute(
+        insert(connection, kernels).on_conflict_do_nothing(),
+        named
+        | {
+            "entry": request.entry,
+            "bundle": request.bundle,
+            "shape_defaults": description.shape_defaults,
+            "fixed_space": description.fixed_space,
+        },
+    )
+    kernel = connection.execute(sa.select(*kernels.c["id", "files"]).filter_by(**named)).one()
+    if request.file and request.file not in (files := kernel.files or []):
+        connection.execute(
+            sa.update(kernels).filter_by(id=kernel.id).values(files=[*files, request.file])
+        )
+    where = {
+        "kernel_id": kernel.id,
+        "device": description.target.device,
+        "toolchain": description.target.toolchain,
+        "timing": description.timing,
+    }
+    shapes = {digest(shape.space.shape): shape for shape in description.shapes}
+    _keep_spaces_in_use(connection, where, shapes)
+    new = insert(connection, problems)
+    connection.execute(
+        new.on_conflict_do_update(
+            index_elements=["kernel_id", "shape_key", "device", "toolchain", "timing"],
+            set_={name: new.excluded[name] for name in ("space", "default_config", "flops")},
+        ),
+        [
+            where
+            | {
+                "shape_key": key,
+                "kind": description.target.kind,
+                "arch": description.target.arch,
+                "shape": shape.space.shape,
+                "space": to_data(shape.space),
+                "default_config": shape.default,
+                "flops": shape.flops,
+            }
+            for key, shape in shapes.items()
+        ],
+    )
+    stored = connection.execute(sa.select(problems.c.shape_key, problems.c.id).filter_by(**where))
+    ids = {row.shape_key: row.id for row in stored}
+    for key, shape in shapes.items():
+        if shape.program:
+            bundles.save_blob(connection, blob := shape.program.to_blob())
+            details = {"program": blob.key}
+            connection.execute(sa.update(problems).filter_by(id=ids[key]).values(details=details))
+    common = {
+        "job_id": job,
+        "state": TaskState.WAITING,
+        "planned": None if request.recheck else request.trial_limit,
+    }
+    weights: dict[str, float] = dict.fromkeys(shapes, 0.0 if request.weights else 1.0)
+    for shape, weight in zip(description.shapes, request.weights, strict=False):
+        weights[digest(shape.space.shape)] += weight
+    rows = [common | {"problem_id": ids[key], "weight": weight} for key, weight in weights.items()]
+    connection.execute(sa.insert(tasks), rows)
+
+
+def _keep_spaces_in_use(
+    connection: sa.Connection, where: dict[str, Any], shapes: dict[str, ShapeDescription]
+) -> None:
+    """A job under way keeps the space that it was given, where a new one is given another."""
+    in_use = (
+        sa.select(tasks.c.id, *problems.c["shape_key", "space", "default_config", "flops"])
+        .select_from(tasks.join(problems).join(jobs))
+        .where(*(problems.c[name] == value for name, value in where.items()))
+        .where(IS_OPEN, tasks.c.described.is_(None))
+    )
+    for row in connection.execute(in_use).all():
+        if (
+            row.shape_key in shapes
+            and (before := _of_problem(row)).key != shapes[row.shape_key].key
+        ):
+            update(connection, row.id, described=to_data(before))
+
+
+def total_tried(connection: sa.Connection, job: int) -> int:
+    """With one trial set aside for the default of each shape that has not begun."""
+    tried = sa.case((tasks.c.tried > 0, tasks.c.tried), else_=1)
+    return int(connection.scalar(sa.select(sa.func.sum(tried)).where(tasks.c.job_id == job)) or 0)
+
+
+def described(connection: sa.Connection, task: Task) -> ShapeDescription:
+    both = sa.select(problems, tasks.c.described).join(tasks).where(tasks.c.id == task.id)
+    row = connection.execute(both).one()
+    return from_data(ShapeDescription, row.described) if row.described else _of_problem(row)
+
+
+def _of_problem(row: Any) -> ShapeDescription:
+    return ShapeDescription(from_data(Space, row.space), row.default_config, row.flops)
+
+
+def program_key(connection: sa.Connection, problem: int) -> str:
+    """Empty unless a model has steered a search of it."""
+    details = connection.scalar(sa.select(problems.c.details).filter_by(id=problem))
+    return str((details or {}).get("program", ""))
+
+
+_UNFINISHED = (
+    sa.select(tasks)
+    .where(tasks.c.job_id == sa.bindparam("job"), tasks.c.state.in_([TaskState.WAITING, *_ACTIVE]))
+    .order_by(tasks.c.id)
+)
+
+
+def unfinished(connection: sa.Connection, job: int) -> list[Task]:
+    rows = connection.execute(_UNFINISHED, {"job": job}).mappings()
+    return [from_data(Task, row) for row in rows]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a report is filed against."""
+
+    task: Task
+    default: dict[str, Value]
+    timing: str
+    timeout_s: float
+    libraries: Libraries
+    """Those that the job's trials have imported."""
+    present: Libraries
+    """As `jobs.present` gives them."""
+
+
+_CONTEXT = (
+    sa.select(tasks, problems.c.default_config, problems.c.timing)
+    .add_columns(*jobs.c["timeout_s", "libraries", "installed"])
+    .select_from(tasks.join(problems).join(jobs))
+    .where(tasks.c.id == sa.bindparam("task"))
+    .with_for_update(of=tasks, key_share=True)
+)
+
+
+def context(connection: sa.Connection, task: int) -> Context:
+    row = connection.execute(_CONTEXT, {"task": task}).mappings().one()
+    default = row["described"]["default"] if row["described"] else row["default_config"]
+    libraries = row["libraries"] or {}
+    present = (row["installed"] or {}) | libraries
+    return Context(
+        from_data(Task, row), default, row["timing"], row["timeout_s"], libraries, present
+    )
+
+
+_UPDATE = sa.update(tasks).where(tasks.c.id == sa.bindparam("task"))
+
+
+def update(connection: sa.Connection, task: int, **values: Any) -> None:
+    connection.execute(_UPDATE, {"task": task, **values})
+
+
+def end_unanswered(connection: sa.Connection, task: int, message: str) -> None:
+    update(connection, task, state=TaskState.DONE, message=message, best_config=None, best_ns=None)
+
+
+def raise_hopes(connection: sa.Connection, task: Task, gain: float) -> None:
+    """A gain on one shape may repeat on its neighbours, whatever the model last expected there."""
+    rows = connection.execute(
+        sa.select(tasks.c.id, tasks.c.gain, problems.c.shape)
+        .join(problems)
+        .where(tasks.c.job_id == task.job_id, tasks.c.state == TaskState.SEARCHING)
+    ).all()
+    for own in (row for row in rows if row.id == task.id):
+        nearest = sorted(rows, key=lambda row: distance(row.shape, own.shape))[:_NEIGHBOURS]
+        for row in nearest:
+            hope = gain / (1 + distance(row.shape, own.shape)) ** 2
+            if row.gain is not None and hope > row.gain:
+                update(connection, row.id, gain=hope)
+
+
+def first_error(connection: sa.Connection, job: int) -> str | None:
+    failed = sa.select(tasks.c.message).filter_by(job_id=job, state=TaskState.FAILED)
+    message: str | None = connection.scalar(failed.order_by(tasks.c.id).limit(1))
+    return message
+
+
+def room(connection: sa.Connection, job: int, each: int) -> int:
+    """How many trials could be out at once, with at most `each` for one shape."""
+    left = sa.func.coalesce(tasks.c.planned - tasks.c.tried, each)
+    wanted = sa.case(
+        (sa.or_(tasks.c.state == TaskState.CONFIRMING, left < 1), 1),
+        (left < each, left),
+        else_=each,
+    )
+    unfinished = tasks.c.state.in_([TaskState.WAITING, *_ACTIVE])
+    total = sa.select(sa.func.sum(wanted)).where(tasks.c.job_id == job, unfinished)
+    return int(connection.scalar(total) or 0)

@@ -1,0 +1,233 @@
+"""The queue of trials, and leases on them. Every change is one conditional statement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tilewright_core.codec import from_data
+from tilewright_core.trial import Lease, Receipt, TrialKind
+from tilewright_core.values import Value
+from tilewright_db.engine.tables import Json, jobs, kernels, member, now, problems, tasks, trials
+
+MAX_ATTEMPTS = 3
+
+QUEUED, LEASED, DONE, LOST, DROPPED = "queued", "leased", "done", "lost", "dropped"
+_IS_OPEN = sa.or_(trials.c.state == QUEUED, trials.c.state == LEASED)
+
+
+@dataclass(frozen=True)
+class Trial:
+    job_id: int
+    kind: TrialKind
+    target_key: str
+    task_id: int | None = None
+    configs: tuple[dict[str, Value], ...] = ()
+    reference: dict[str, Value] | None = None
+    reference_ns: float | None = None
+    round: int | None = None
+    origin: str | None = None
+    predicted_ns: float | None = None
+    id: int = 0
+    state: str = QUEUED
+
+
+def enqueue(connection: sa.Connection, new: Sequence[Trial]) -> None:
+    if new:
+        rows = [{k: v for k, v in vars(trial).items() if k != "id"} for trial in new]
+        connection.execute(sa.insert(trials), rows)
+
+
+_UNFINISHED = sa.select(trials).where(
+    trials.c.job_id == sa.bindparam("job"), trials.c.state.in_([QUEUED, LEASED])
+)
+
+
+def unfinished(connection: sa.Connection, job: int) -> list[Trial]:
+    rows = connection.execute(_UNFINISHED, {"job": job}).mappings()
+    return [from_data(Trial, row) for row in rows]
+
+
+def drop(connection: sa.Connection, job: int, *, task: int | None = None) -> None:
+    """Withdraws a job's or a task's trials. Workers that hold one hear of it at their heartbeat."""
+    statement = sa.update(trials).where(trials.c.job_id == job, _IS_OPEN)
+    if task is not None:
+        statement = statement.where(trials.c.task_id == task)
+    connection.execute(statement.values(state=DROPPED))
+
+
+def drop_queued(connection: sa.Connection, ids: Sequence[int]) -> None:
+    waiting = sa.update(trials).where(trials.c.id.in_(ids), trials.c.state == QUEUED)
+    connection.execute(waiting.values(state=DROPPED))
+
+
+class Queued(NamedTuple):
+    """What decides who gets a trial."""
+
+    id: int
+    job_id: int
+    task_id: int | None
+    kind: str
+    target_key: str
+    round: int | None
+    compiles: bool
+    priority: int
+
+
+_QUEUED = (
+    sa.select(*trials.c[Queued._fields[:-2]], *jobs.c[Queued._fields[-2:]])
+    .join(jobs)
+    .where(trials.c.state == QUEUED, jobs.c.owner == sa.bindparam("owner"))
+)
+
+
+def queued(connection: sa.Connection, owner: str) -> list[Queued]:
+    """Oldest first. Sorted here: PostgreSQL might walk the whole table by id to spare a sort."""
+    return sorted(map(Queued._make, connection.execute(_QUEUED, {"owner": owner})))
+
+
+def leased(connection: sa.Connection, owner: str) -> list[int]:
+    mine = sa.select(trials.c.id).join(jobs).where(trials.c.state == LEASED, jobs.c.owner == owner)
+    return list(connection.scalars(mine))
+
+
+_IS_MINE = sa.exists().where(jobs.c.id == trials.c.job_id, jobs.c.owner == sa.bindparam("owner"))
+_LISTED = trials.c.id.in_(sa.bindparam("ids", expanding=True))
+_CLAIM = (
+    sa.update(trials)
+    .where(_LISTED, trials.c.state == QUEUED, _IS_MINE)
+    .values(
+        state=LEASED,
+        attempt=trials.c.attempt + 1,
+        worker=member(sa.bindparam("holders", type_=Json), sa.cast(trials.c.id, sa.Text)),
+        deadline=now() + sa.bindparam("lease_s"),
+    )
+    .returning(trials.c.id)
+)
+_LEASE = (
+    sa.select(
+        *trials.c["id", "attempt", "kind", "configs", "reference", "job_id"],
+        *jobs.c["entry", "bundle", "timeout_s", "compiles", "libraries", "installed"],
+        problems.c.shape,
+        kernels.c.version,
+    )
+    .select_from(
+        trials.join(jobs)
+        .outerjoin(tasks, tasks.c.id == trials.c.task_id)
+        .outerjoin(problems)
+        .outerjoin(kernels)
+    )
+    .where(_LISTED)
+)
+
+
+def claim(
+    connection: sa.Connection, owner: str, holders: Mapping[int, str], lease_s: float
+) -> list[Lease]:
+    """Leases each trial to the worker named, if it is still queued and still the owner's."""
+    names = {str(trial): worker for trial, worker in holders.items()}
+    given = {"owner": owner, "ids": list(holders), "holders": names, "lease_s": lease_s}
+    ids = connection.scalars(_CLAIM, given).all()
+    return [
+        _lease(connection, row, lease_s) for row in connection.execute(_LEASE, {"ids": ids}).all()
+    ]
+
+
+def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
+    shapes: Any = [row.shape]
+    wants_program, libraries = False, (row.installed or {}) | (row.libraries or {})
+    if row.kind == TrialKind.DESCRIBE:
+        request = connection.scalars(sa.select(jobs.c.request).filter_by(id=row.job_id)).one()
+        shapes, wants_program = request["shapes"], bool(request.get("model"))
+        earlier = sa.select(jobs.c.libraries).filter_by(entry=row.entry).distinct()
+        libraries = {name: "" for used in connection.scalars(earlier) for name in used or ()}
+    return Lease(
+        trial=row.id,
+        attempt=row.attempt,
+        kind=TrialKind(row.kind),
+        entry=row.entry,
+        bundle=row.bundle,
+        shapes=tuple(shapes),
+        timeout_s=row.timeout_s,
+        heartbeat_s=lease_s / 8,
+        version=row.version or "",
+        configs=tuple(row.configs),
+        reference=row.reference or {},
+        compiles=row.compiles,
+        job=row.job_id,
+        wants_program=wants_program,
+        libraries=libraries,
+    )
+
+
+_HELD = sa.update(trials).where(
+    trials.c.id == sa.bindparam("trial"),
+    trials.c.attempt == sa.bindparam("try"),
+    trials.c.state == LEASED,
+)
+_SETTLE = (
+    sa.update(trials)
+    .where(_LISTED, trials.c.attempt == sa.bindparam("try"), trials.c.state == LEASED)
+    .values(state=DONE)
+    .returning(
+        *trials.c["id", "job_id", "task_id", "kind", "target_key", "configs", "reference_ns"]
+    )
+)
+
+
+def held(connection: sa.Connection, trial: int, attempt: int) -> Trial | None:
+    leased = sa.select(trials).filter_by(id=trial, attempt=attempt, state=LEASED)
+    row = connection.execute(leased).mappings().first()
+    return from_data(Trial, row) if row else None
+
+
+_RENEW = _HELD.values(deadline=now() + sa.bindparam("lease_s"))
+
+
+def renew(connection: sa.Connection, trial: int, attempt: int, lease_s: float) -> bool:
+    given = {"trial": trial, "try": attempt, "lease_s": lease_s}
+    return bool(connection.execute(_RENEW, given).rowcount)
+
+
+def extend(connection: sa.Connection, owner: str, seconds: float) -> None:
+    """Gives every lease at least this long. No worker could renew one while nobody listened."""
+    short = sa.update(trials).where(trials.c.state == LEASED, trials.c.deadline < now() + seconds)
+    connection.execute(short.where(_IS_MINE).values(deadline=now() + seconds), {"owner": owner})
+
+
+def give_back(connection: sa.Connection, trial: int, attempt: int) -> bool:
+    again = _HELD.values(state=QUEUED, returns=trials.c.returns + 1)
+    return bool(connection.execute(again, {"trial": trial, "try": attempt}).rowcount)
+
+
+def settle(connection: sa.Connection, leases: Sequence[tuple[int, int]]) -> list[Trial | Receipt]:
+    """Ends each (trial, attempt) and returns its trial, or says why its report is not wanted."""
+    ended: dict[tuple[int, int], Trial | None] = {}
+    for attempt in {attempt for _, attempt in leases}:
+        given = {"ids": [trial for trial, its in leases if its == attempt], "try": attempt}
+        rows = connection.execute(_SETTLE, given).mappings()
+        ended |= {(row["id"], attempt): from_data(Trial, row) for row in rows}
+    return [ended.pop(lease, None) or _unwanted(connection, *lease) for lease in leases]
+
+
+def _unwanted(connection: sa.Connection, trial: int, attempt: int) -> Receipt:
+    repeated = sa.select(trials.c.id).filter_by(id=trial, attempt=attempt, state=DONE)
+    return Receipt.DUPLICATE if connection.scalar(repeated) else Receipt.STALE
+
+
+def reclaim(connection: sa.Connection, owner: str, worker: str | None = None) -> list[Trial]:
+    """Takes back leases that have run out, or those of a worker that came back without them.
+
+    Each returns to the queue or, after its last attempt, has the state `lost`.
+    """
+    ended = trials.c.deadline < now() if worker is None else trials.c.worker == worker
+    may_retry = trials.c.attempt - trials.c.returns < MAX_ATTEMPTS
+    rows = connection.execute(
+        sa.update(trials)
+        .where(trials.c.state == LEASED, ended, _IS_MINE)
+        .values(state=sa.case((may_retry, QUEUED), else_=LOST))
+        .returning(trials),
+        {"owner": owner},
+    )
+    return [from_data(Trial, row) for row in rows.mappings().all()]

@@ -1,0 +1,266 @@
+"""Keeps each problem's answer, and looks answers up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core.answer import Answer, Found, Query, timestamp
+from tilewright_core.codec import from_data, to_data
+from tilewright_core.errors import suggestion
+from tilewright_core.incumbent import reigning
+from tilewright_core.job import TaskState
+from tilewright_core.libraries import Libraries
+from tilewright_core.recheck import Baseline
+from tilewright_core.stats import Verdict
+from tilewright_core.target import matching
+from tilewright_core.values import Config, Shape, Value, digest, format_values, shape_order
+from tilewright_db.engine.database import insert
+from tilewright_db.engine.tables import answers, jobs, kernels, now, problems, tasks
+from tilewright_db.results import families
+from tilewright_db.results.winners import as_winner
+
+_FIGURES = [column for column in answers.c if column.name != "problem_id"]
+_SELECT = sa.select(
+    kernels.c.name.label("kernel"),
+    kernels.c.version.label("kernel_version"),
+    *problems.c["kernel_id", "shape_key", "shape", "device", "kind", "toolchain", "timing"],
+    problems.c.id.label("problem_id"),
+    *_FIGURES,
+)
+# A search that ended with no config leaves an earlier job's winner stored, but did not find it.
+_IS_THE_TASKS = sa.and_(
+    answers.c.problem_id == problems.c.id,
+    sa.or_(
+        ~answers.c.confirmed,
+        tasks.c.state != TaskState.DONE,
+        tasks.c.best_config.is_not(None),
+        tasks.c.baseline.is_not(None),
+        tasks.c.tried == 0,
+    ),
+)
+_upserts: dict[tuple[str, bool], Any] = {}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a confirmed answer rests on."""
+
+    libraries: Libraries
+    space_key: str
+    compared: tuple[str, ...]
+    """As a `Winner` has it."""
+
+
+def save(
+    connection: sa.Connection,
+    problem: int,
+    config: Config | None,
+    default: Config,
+    trials: int,
+    verdict: Verdict | None = None,
+    evidence: Evidence | None = None,
+    baseline: Baseline | None = None,
+) -> None:
+    """An answer with no `evidence` is not confirmed, and never replaces one that is."""
+    key = (connection.dialect.name, evidence is not None)
+    if key not in _upserts:
+        new = insert(connection, answers).values(measured_at=now(), given_at=now())
+        _upserts[key] = new.on_conflict_do_update(
+            index_elements=["problem_id"],
+            set_={column.name: new.excluded[column.name] for column in _FIGURES},
+            where=None if evidence else ~answers.c.confirmed,
+        )
+    connection.execute(
+        _upserts[key],
+        {
+            "problem_id": problem,
+            "config": config,
+            "is_default": digest(config) == digest(default),
+            "confirmed": evidence is not None,
+            "median_ns": verdict and verdict.median_ns,
+            "default_ns": verdict and verdict.default_ns,
+            "speedup": verdict and verdict.speedup,
+            "speedup_low": verdict and verdict.low,
+            "speedup_high": verdict and verdict.high,
+            "trials": trials,
+            "source": "measured",
+            "baseline": to_data(baseline),
+            "libraries": evidence and evidence.libraries,
+            "space_key": evidence and evidence.space_key,
+            "compared": evidence and evidence.compared,
+        },
+    )
+
+
+def evidence_of(connection: sa.Connection, problem: int) -> Evidence | None:
+    recorded = sa.select(answers).filter_by(problem_id=problem).where(answers.c.space_key != "")
+    row = connection.execute(recorded).mappings().first()
+    return from_data(Evidence, row) if row else None
+
+
+def uphold(connection: sa.Connection, problem: int, trials: int) -> None:
+    """Notes that a search has ended with nothing new to confirm."""
+    changes = {"trials": trials, "baseline": None, "given_at": now()}
+    connection.execute(sa.update(answers).filter_by(problem_id=problem).values(changes))
+
+
+def find(connection: sa.Connection, query: Query) -> Found:
+    """The answer that stands for each device and shape."""
+    picked, found = rows(connection, query)
+    end = query.offset + (query.limit or len(picked))
+    page = tuple(map(as_answer, picked[query.offset : end]))
+    return replace(found, answers=page, next_offset=end if end < len(picked) else None)
+
+
+def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]:
+    """The rows of the answers, and all else that is to be said of them."""
+    if query.job is not None:
+        return _of_job(connection, query.job)
+    known, namesakes = families.one_kernel(connection, query)
+    if not known:
+        return [], Found(notes=(_no_kernel(connection, query),), complete=False)
+    statement = (
+        _SELECT.select_from(answers.join(problems).join(kernels))
+        .where(problems.c.kernel_id.in_([version.id for version in known]))
+        .order_by(answers.c.config.is_not(None))
+        .order_by(answers.c.source == "measured", answers.c.source == "imported")
+        .order_by(answers.c.given_at, answers.c.problem_id)
+    )
+    name = known[-1].name
+    first = sa.select(problems.c.shape).limit(1)
+    examples = [(v, connection.scalar(first.filter_by(kernel_id=v.id)) or {}) for v in known]
+    keys = [
+        list(dict.fromkeys(key for example in examples for key in _keys(shape, *example)))
+        for shape in query.shapes
+    ]
+    if 0 < sum(map(len, keys)) <= 1000:
+        statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
+    rows = connection.execute(statement).all()
+    chosen, no_match = _devices(rows, query.device)
+    grouped: dict[tuple[str, str], list[Any]] = {}
+    for row in rows:
+        if row.device in chosen:
+            grouped.setdefault((row.shape_key, row.device), []).append(row)
+    newest = {key: _standing(group) for key, group in grouped.items()}
+    notes = []
+    if no_match:
+        notes.append(no_match)
+    elif not rows and not query.shapes:
+        notes.append(f"{name} has no answers yet.")
+    if not query.shapes:
+        picked = sorted(newest.values(), key=lambda row: (shape_order(row.shape), row.device))
+    else:
+        picked = []
+        for shape, spellings in zip(query.shapes, keys, strict=True):
+            hits = [newest[k, d] for k in spellings for d in chosen if (k, d) in newest]
+            # An import may spell the shape without the kernel's defaults.
+            tuned = {row.device for row in hits if row.source == "measured"}
+            hits = [row for row in hits if row.source == "measured" or row.device not in tuned]
+            picked += hits
+            if not hits and (chosen or not rows):
+                notes.append(f"{name} has not been tuned for {format_values(shape)}.")
+    picked = list({id(row): row for row in picked}.values())
+    return picked, Found((), (*notes, *namesakes), not notes and all(row.config for row in picked))
+
+
+def _standing(rows: Sequence[Any]) -> Any:
+    """The confirmed winner that none has displaced, or else the last of these answers."""
+    confirmed = {row.problem_id: row for row in rows if row.confirmed} if rows[1:] else {}
+    winner = reigning(map(as_winner, confirmed.values()))
+    return confirmed[winner.problem_id] if winner else rows[-1]
+
+
+def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple[str, ...]]:
+    """Like `rows`, with every version and toolchain, in the order of their problems' ids."""
+    notes: tuple[str, ...] = ()
+    if query.job is not None:
+        found, said = _of_job(connection, query.job)
+        notes = said.notes
+    else:
+        statement = _SELECT.select_from(problems.join(kernels).outerjoin(answers))
+        if query.kernel or query.version:
+            if not (known := families.every_version(connection, query)):
+                return [], (_no_kernel(connection, query),)
+            statement = statement.where(problems.c.kernel_id.in_([v.id for v in known]))
+        found = connection.execute(statement).all()
+    if query.job is not None and query.kernel:
+        found = [row for row in found if row.kernel == query.kernel]
+    chosen, no_match = _devices(found, query.device)
+    if no_match:
+        return [], (no_match,)
+    found = [row for row in found if row.device in chosen]
+    if query.shapes and found:
+        examples = {row.kernel_id: row.shape for row in found}
+        known = connection.execute(sa.select(kernels).where(kernels.c.id.in_(examples))).all()
+        stored = {(row.kernel_id, row.shape_key) for row in found}
+        wanted = set()
+        for shape in query.shapes:
+            keys = {(v.id, key) for v in known for key in _keys(shape, v, examples[v.id])}
+            wanted |= keys
+            if not keys & stored:
+                notes += (f"There are no results for {format_values(shape)}.",)
+        found = [row for row in found if (row.kernel_id, row.shape_key) in wanted]
+    return sorted(found, key=lambda row: row.problem_id), notes
+
+
+def _devices(found: Sequence[Any], wanted: str) -> tuple[list[str], str]:
+    """The models that `--device` names among these rows, and a note if it names none."""
+    chosen = matching(((row.kind, row.device) for row in found), wanted)
+    if chosen or not found:
+        return chosen, ""
+    devices = ", ".join(sorted({row.device for row in found}))
+    return chosen, f"No device matches {wanted!r}; there are: {devices}."
+
+
+def _keys(shape: Shape, version: Any, example: Shape) -> list[str]:
+    """A table does not tell 1 from 1.0, so an import may have stored either."""
+    given = as_stored(shape, version, example)
+    whole = {k: int(v) if type(v) is float and v.is_integer() else v for k, v in given.items()}
+    return [digest(given)] if version.entry else [digest(given), digest(whole)]
+
+
+def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:
+    """A shape with a kernel version's defaults, and its keys in the case of a stored example."""
+    case = {key.casefold(): key for key in example}
+    spelt = {k if k in example else case.get(k.casefold(), k): v for k, v in shape.items()}
+    return {**version.shape_defaults, **spelt}
+
+
+def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
+    siblings = connection.scalar(sa.select(jobs.c.siblings).filter_by(id=job))
+    rows = connection.execute(
+        _SELECT.add_columns(tasks.c.message)
+        .select_from(tasks.join(problems).join(kernels).outerjoin(answers, _IS_THE_TASKS))
+        .where(tasks.c.job_id.in_([job, *(siblings or ())]))
+        .order_by(tasks.c.job_id, tasks.c.id)
+    ).all()
+    shapes: dict[str, list[str]] = {}
+    for row in rows:
+        shapes.setdefault(row.message, []).append(format_values(row.shape))
+    notes = [
+        f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {message}"
+        for message, names in shapes.items()
+        if message
+    ]
+    return rows, Found((), tuple(notes), all(row.config for row in rows))
+
+
+def _no_kernel(connection: sa.Connection, query: Query) -> str:
+    names = connection.scalars(sa.select(kernels.c.name).distinct().order_by("name")).all()
+    if query.version and query.kernel in names:
+        return (
+            f"This source of {query.kernel} has not been tuned. "
+            f"`tilewright best {query.kernel}` gives the answers for its other versions."
+        )
+    stored = f" It has: {', '.join(names[:20])}." if names else ""
+    hint = suggestion(query.kernel, names)
+    return f"The store has no results for {query.kernel!r}.{hint or stored}"
+
+
+def as_answer(row: Any) -> Answer:
+    data = {key: value for key, value in row._mapping.items() if value is not None}
+    if row.measured_at is not None:
+        data["measured_at"] = timestamp(row.measured_at)
+    return from_data(Answer, data)

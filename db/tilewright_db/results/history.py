@@ -1,0 +1,219 @@
+"""Reads what a kernel's other searches found, as priors for a new one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core.answer import Query
+from tilewright_core.codec import from_data
+from tilewright_core.history import Observation, Precedent, Source, distance
+from tilewright_core.imported import TIMING
+from tilewright_core.libraries import Libraries, still_there
+from tilewright_core.recheck import RUNNERS_UP, Baseline
+from tilewright_core.space import Parameter, Space
+from tilewright_core.target import Target, matching
+from tilewright_core.values import Shape, Value, canonical
+from tilewright_db.engine.tables import answers, kernels, measurements, problems
+from tilewright_db.results import answers as answer_queries
+from tilewright_db.results import families, sweeps
+
+SAME_SHAPE_SOURCES = 8
+OTHER_SHAPE_SOURCES = 64
+SAME_SHAPE_ROWS = 25_000
+OTHER_SHAPE_ROWS = 400
+"""The most results read from one source. Past that, the fastest half and an even spread."""
+SUGGESTIONS = 4
+_CACHED_ROWS = 300_000
+
+_SEARCHES = (
+    sa.select(
+        *problems.c["id", "kernel_id", "shape", "shape_key", "device", "kind", "default_config"],
+        problems.c.timing,
+        *answers.c["trials", "measured_at", "confirmed"],
+    )
+    .select_from(answers.join(problems).join(kernels))
+    .where(answers.c.trials > 0)
+    .order_by((answers.c.source == "measured").desc(), answers.c.given_at.desc(), problems.c.id)
+)
+
+
+class History:
+    """Keeps sources that have not changed, since every round of every shape asks for them."""
+
+    def __init__(self) -> None:
+        self._cache: dict[int, Source] = {}
+
+    def around(
+        self, connection: sa.Connection, problem: int, present: Libraries
+    ) -> tuple[Source, ...]:
+        """The most telling other searches of this problem's kernel, nearest first.
+
+        The problem is among them if some of its results are stale, or ran other libraries.
+        """
+        used = sa.select(measurements.c.libraries).filter_by(problem_id=problem).distinct()
+        other_code = not all(still_there(one, present) for one in connection.scalars(used))
+        own = connection.execute(
+            sa.select(kernels.c.name, *problems.c["shape", "shape_key", "device", "kind"])
+            .join(kernels)
+            .where(problems.c.id == problem)
+        ).one()
+        others = connection.execute(
+            _SEARCHES.where(kernels.c.name == own.name).where(
+                sa.or_(
+                    problems.c.id != problem, problems.c.stale_through > 0, sa.literal(other_code)
+                )
+            )
+        ).all()
+        others = sorted(others, key=lambda row: row.device != own.device)
+        same = [r for r in others if r.shape_key == own.shape_key or _fills(own.shape, r)]
+        # Other shapes are learnt as one, which would mix up kinds of device. Imported rows that
+        # bear the kernel's name were meant for it, whatever they ran on.
+        chosen = {row.id for row in same}
+        alike = [
+            row
+            for row in others
+            if row.id not in chosen and (row.kind == own.kind or row.timing == TIMING)
+        ]
+        near = _nearest(alike, own.shape)
+        sources = [
+            replace(self._source(connection, row, SAME_SHAPE_ROWS), shape=own.shape)
+            for row in same[:SAME_SHAPE_SOURCES]
+        ]
+        sources += [self._source(connection, row, OTHER_SHAPE_ROWS) for row in near]
+        return tuple(source for source in sources if source.observations)
+
+    def precedents(self, connection: sa.Connection, query: Query) -> list[Precedent]:
+        """For the query's one shape, a precedent from each device that has tuned the kernel."""
+        versions = {row.id: row for row in families.one_kernel(connection, query)[0]}
+        rows = connection.execute(
+            _SEARCHES.where(problems.c.kernel_id.in_(versions), answers.c.config.is_not(None))
+        ).all()
+        found = []
+        for device in matching(((row.kind, row.device) for row in rows), query.device):
+            here = [row for row in rows if row.device == device]
+            version = versions[here[0].kernel_id]
+            shape = answer_queries.as_stored(query.shapes[0], version, here[0].shape)
+            near = _nearest(here, shape)
+            nearest = connection.execute(
+                sa.select(problems).filter_by(id=_nearest_of(here, version.id, shape))
+            ).one()
+            sources = tuple(self._source(connection, row, OTHER_SHAPE_ROWS) for row in near)
+            space = nearest.space and from_data(Space, nearest.space)
+            found.append(
+                Precedent(
+                    kernel=version.name,
+                    kernel_version=version.version,
+                    target=Target(nearest.kind, device, nearest.toolchain, nearest.arch),
+                    timing=nearest.timing,
+                    shape=shape,
+                    space=space or _space_of(nearest.shape, sources),
+                    default=nearest.default_config or {},
+                    fixed_space=version.fixed_space,
+                    sources=sources,
+                )
+            )
+        return found
+
+    def _source(self, connection: sa.Connection, row: Any, limit: int) -> Source:
+        key = f"{row.id}/{row.trials}/{row.measured_at}/{limit}"
+        if row.id not in self._cache or self._cache[row.id].key != key:
+            if sum(len(source.observations) for source in self._cache.values()) > _CACHED_ROWS:
+                self._cache.clear()
+            seen = _observations(connection, row.id)
+            if len(seen) > limit:
+                rest = seen[limit // 2 :]
+                seen = seen[: limit // 2] + rest[:: -(-2 * len(rest) // limit)]
+            default = row.default_config or {}
+            self._cache[row.id] = Source(key, tuple(seen), row.shape, default, row.device)
+        return self._cache[row.id]
+
+
+def _nearest(rows: Sequence[Any], shape: Shape) -> list[Any]:
+    """The first of `rows` for each shape, nearest first. A lone default teaches nothing."""
+    first = {row.shape_key: row for row in reversed(rows)}
+    # The first may be a recheck's few configs, so a far larger search of the shape counts too.
+    largest = {row.shape_key: row for row in sorted(rows, key=lambda row: row.trials)}
+    kept = [*first.values(), *(r for k, r in largest.items() if r.trials > 2 * first[k].trials)]
+    ranked = sorted(kept, key=lambda row: (row.trials < 2, distance(row.shape, shape), row.id))
+    return ranked[:OTHER_SHAPE_SOURCES]
+
+
+def _nearest_of(rows: Sequence[Any], version: int, shape: Shape) -> int:
+    own = [row for row in rows if row.kernel_id == version]
+    return int(min(own, key=lambda row: distance(row.shape, shape)).id)
+
+
+def _observations(connection: sa.Connection, problem: int) -> list[Observation]:
+    found = sweeps.of_problem(connection, problem)
+    return [Observation(one.config, one.time_ns, cost_s or None) for one, cost_s in found]
+
+
+def _fills(own: Shape, other: Any) -> bool:
+    """Whether an imported shape is this one, but for the keys that its file did not record."""
+    return other.timing == TIMING and _folded(other.shape).items() <= _folded(own).items()
+
+
+def _space_of(shape: Shape, sources: Sequence[Source]) -> Space:
+    """An import has no declaration, so its space is what its files hold."""
+    values: dict[str, dict[tuple[type, Value], Value]] = {}
+    for seen in (seen for source in sources for seen in source.observations):
+        for name, value in seen.config.items():
+            values.setdefault(name, {})[type(value), value] = value
+    return Space(tuple(Parameter(n, tuple(v.values())) for n, v in values.items()), (), dict(shape))
+
+
+def suggestions(connection: sa.Connection, problem: int) -> list[dict[str, Value]]:
+    """Imported winners that have no time, those of the nearest shapes first."""
+    own = connection.execute(
+        sa.select(kernels.c.name, problems.c.shape).join(kernels).where(problems.c.id == problem)
+    ).one()
+    rows = connection.execute(
+        sa.select(problems.c.shape, answers.c.config)
+        .select_from(answers.join(problems).join(kernels))
+        .where(kernels.c.name == own.name, kernels.c.entry == "", answers.c.source == "imported")
+        .where(answers.c.median_ns.is_(None), answers.c.config.is_not(None))
+        .order_by(problems.c.id)
+    ).all()
+    wanted = _folded(own.shape)
+    nearest = sorted(rows, key=lambda row: distance(_folded(row.shape), wanted))
+    return list({canonical(row.config): row.config for row in nearest}.values())[:SUGGESTIONS]
+
+
+def _folded(shape: Shape) -> dict[str, Value]:
+    return {key.casefold(): value for key, value in shape.items()}
+
+
+def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
+    """The winner to recheck: this problem's own, or else the newest for its shape and device."""
+    own = connection.execute(
+        sa.select(kernels.c.name, *problems.c["kernel_id", "shape_key", "device", "timing"])
+        .join(kernels)
+        .where(problems.c.id == problem)
+    ).one()
+    [kin] = [f.ids for f in families.named(connection, own.name) if own.kernel_id in f.ids]
+    row = connection.execute(
+        sa.select(answers, problems.c.kernel_id)
+        .join(problems)
+        .where(problems.c.kernel_id.in_(kin), problems.c.shape_key == own.shape_key)
+        .where(problems.c.device == own.device, problems.c.timing == own.timing)
+        .where(answers.c.config.is_not(None))
+        .order_by(
+            answers.c.confirmed.desc(),
+            (problems.c.id == problem).desc(),
+            (problems.c.kernel_id == own.kernel_id).desc(),
+            answers.c.given_at.desc(),
+        )
+        .limit(1)
+    ).first()
+    if row is None:
+        return None
+    edited = row.kernel_id != own.kernel_id
+    if row.baseline:
+        return from_data(Baseline, row.baseline | ({"edited": True} if edited else {}))
+    default = connection.scalar(sa.select(problems.c.default_config).filter_by(id=row.problem_id))
+    leaders = {canonical(row.config), canonical(default)}
+    timed = [seen.config for seen in _observations(connection, row.problem_id) if seen.time_ns]
+    runners_up = [config for config in timed if canonical(config) not in leaders][:RUNNERS_UP]
+    return Baseline(row.config, row.median_ns, row.speedup, tuple(runners_up), edited)

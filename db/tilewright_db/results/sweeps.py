@@ -1,0 +1,136 @@
+"""Reads every config's result for a kernel's shapes."""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core.answer import Query
+from tilewright_core.codec import from_data
+from tilewright_core.libraries import Libraries, changed
+from tilewright_core.space import Space
+from tilewright_core.sweep import Sweep, Sweeps, Timed
+from tilewright_core.trial import Phase, Status
+from tilewright_core.values import Value, canonical
+from tilewright_db.engine.tables import kernels, measurements, problems
+from tilewright_db.results import answers
+
+_AT_ONCE = 200
+_m = measurements.c
+_RESULTS = (
+    sa.select(
+        _m.problem_id,
+        sa.cast(_m.config, sa.Text).label("config"),
+        *_m["phase", "status", "message", "trial_id", "median_ns", "paired_ns", "build_s"],
+        (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
+        sa.cast(_m.libraries, sa.Text).label("libraries"),
+    )
+    .where(_m.problem_id.in_(sa.bindparam("ids", expanding=True)))
+    .where(_m.phase != Phase.REFERENCE, _m.status != Status.LOST)
+    .order_by(_m.problem_id, _m.id)
+)
+_WITH_SAMPLES = _RESULTS.add_columns(sa.cast(_m.samples_ns, sa.Text).label("samples"))
+_WITHOUT_SAMPLES = _RESULTS.add_columns(sa.literal("[]").label("samples"))
+
+
+def find(connection: sa.Connection, query: Query, max_results: int | None = None) -> Sweeps:
+    """One sweep for each answer that `best` gives. A page ends once it has `max_results`."""
+    rows, found = answers.rows(connection, query)
+    end = min(len(rows), query.offset + (query.limit or len(rows)))
+    sweeps: list[Sweep] = []
+    size, start = 0, query.offset
+    while start < end and not (max_results and size >= max_results):
+        part = rows[start : min(end, start + _AT_ONCE)]
+        ids = [row.problem_id for row in part]
+        described = sa.select(problems, kernels.c.fixed_space).join(kernels)
+        about = {p.id: p for p in connection.execute(described.where(problems.c.id.in_(ids)))}
+        stored = connection.execute(_WITH_SAMPLES, {"ids": ids})
+        used = {row.problem_id: row.libraries for row in part}
+        results = {
+            number: merged(_same_code(group, used[number]))
+            for number, group in groupby(stored, lambda row: row.problem_id)
+        }
+        for row in part:
+            if max_results and size >= max_results:
+                break
+            problem, timed = about[row.problem_id], results.get(row.problem_id, [])
+            sweeps.append(_sweep(row, problem, [one for one, _ in timed]))
+            size, start = size + 1 + len(timed), start + 1
+    return Sweeps(tuple(sweeps), found.notes, start if start < len(rows) else None)
+
+
+def _same_code(rows: Iterable[Any], libraries: Libraries | None) -> list[Any]:
+    """Leaves out what was measured with other libraries than an answer's."""
+    differs = cache(lambda text: changed(json.loads(text), libraries or {}))
+    return [row for row in rows if not (libraries and row.libraries and differs(row.libraries))]
+
+
+def _sweep(row: Any, problem: Any, results: list[Timed]) -> Sweep:
+    space = problem.space and from_data(Space, problem.space)
+    return Sweep(
+        answers.as_answer(row),
+        problem.kind,
+        problem.arch,
+        problem.default_config,
+        space,
+        problem.fixed_space,
+        problem.flops,
+        canonical(problem.details or {}),
+        tuple(one for one in results if not space or space.allows(one.config)),
+    )
+
+
+def of_problem(connection: sa.Connection, problem: int) -> list[tuple[Timed, float]]:
+    """For the search's memory, which reads often and has no use for samples."""
+    return merged(connection.execute(_WITHOUT_SAMPLES, {"ids": [problem]}).all())
+
+
+def merged(rows: Sequence[Any]) -> list[tuple[Timed, float]]:
+    """One result for each config, fastest first, with what its trial cost.
+
+    A confirmation's time is the surer, so it wins. Imported repeats give their median.
+    """
+    taken: dict[str, list[Any]] = {}
+    finals: dict[int, list[Any]] = {}
+    for row in rows:
+        if row.phase == Phase.IMPORTED:
+            taken.setdefault(row.config, []).append(row)
+        elif row.phase == Phase.CONFIRM and row.median_ns:
+            finals.setdefault(row.trial_id, []).append(row)
+        else:
+            taken[row.config] = [row]
+    found = {text: (_timed(group), group[-1].cost_s) for text, group in taken.items()}
+    for final in list(finals.values())[-1:]:
+        # The search's first config is its reference, which sets the scale of its times.
+        known = ((row, found[row.config][0].time_ns) for row in final if row.config in found)
+        scale = next((time_ns / row.median_ns for row, time_ns in known if time_ns), 1.0)
+        for row in final:
+            before, cost_s = found.get(row.config, (None, 0.0))
+            sure = _timed([row], row.median_ns * scale)
+            found[row.config] = replace(sure, build_s=(before or sure).build_s), cost_s
+    return sorted(found.values(), key=lambda pair: pair[0].time_ns or float("inf"))
+
+
+def _timed(rows: list[Any], time_ns: float | None = None) -> Timed:
+    # A config that was ever wrong is wrong, however often it also passed.
+    rows = [row for row in rows if row.status == Status.WRONG_RESULT] or rows
+    last = rows[-1]
+    runs = [row.paired_ns or row.median_ns for row in rows if row.median_ns]
+    if not runs:
+        return Timed(
+            _config(last.config), Status(last.status), None, (), last.build_s, last.message
+        )
+    time_ns = time_ns or statistics.median(runs)
+    if len(rows) == 1 and last.samples != "[]":
+        runs = [sample * time_ns / last.median_ns for sample in json.loads(last.samples)]
+    return Timed(_config(last.config), Status.OK, time_ns, tuple(runs), last.build_s)
+
+
+@lru_cache(maxsize=20_000)
+def _config(text: str) -> dict[str, Value]:
+    return dict(sorted(json.loads(text).items()))

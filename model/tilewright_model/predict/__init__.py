@@ -1,0 +1,1 @@
+"""A config for a shape that was never tuned, with no trial."""

@@ -1,0 +1,1 @@
+"""Rounds in which a trained model has a say."""

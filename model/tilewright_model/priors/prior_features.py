@@ -1,0 +1,82 @@
+"""What a prior says of a round's configs, as columns that the surrogate can be fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tilewright_core.sampling import Rows
+from tilewright_model.problem import Prior
+from tilewright_model.search import candidates
+from tilewright_model.search.encoding import Encoder, Floats
+
+# The prior's traits enter as their first few principal axes, with this variance in all.
+_AXES = 6
+_TRAIT_VARIANCE = 1.0
+# The axes are found on at most this many candidates.
+_SAMPLE = 1000
+
+
+class PriorFeatures:
+    """Asks the prior about each row only once."""
+
+    def __init__(self, prior: Prior) -> None:
+        self._prior = prior
+        self._known: dict[int, Floats] = {}
+
+    def __call__(self, rows: Rows) -> Floats:
+        keys = candidates.keys(rows).tolist()
+        if new := [line for line, key in enumerate(keys) if key not in self._known]:
+            told = self._prior.score(rows[new])
+            if not np.isfinite(told).all():
+                raise ArithmeticError("its scores are not finite")
+            self._known.update(zip((keys[line] for line in new), told, strict=True))
+        width = len(next(iter(self._known.values())))
+        return np.array([self._known[key] for key in keys]).reshape(len(rows), width)
+
+    def scores(self, rows: Rows) -> Floats:
+        return self(rows)[:, 0]
+
+
+class PriorRanks:
+    """How any row compares with a round's candidates."""
+
+    def __init__(self, opinions: PriorFeatures, rows: Rows) -> None:
+        self._opinions = opinions
+        self._ordered = np.sort(opinions.scores(rows))
+        traits = torch.from_numpy(opinions(rows[:: 1 + len(rows) // _SAMPLE])[:, 1:])
+        self._centre = traits.mean(0)
+        _, sizes, axes = torch.linalg.svd(traits - self._centre, full_matrices=False)
+        variance = float(sizes[:_AXES].square().sum()) / len(traits)
+        self._axes = axes[:_AXES].T * (_TRAIT_VARIANCE / variance if variance else 0.0) ** 0.5
+
+    def merits(self, rows: Rows) -> Floats:
+        """Higher is faster, and they are standard normal over the candidates.
+
+        Only the order of the scores counts, since a ranking loss gives them no scale of time.
+        """
+        scores, ordered = self._opinions.scores(rows), self._ordered
+        place = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")) / 2
+        ahead = torch.from_numpy((place + 0.5) / (len(ordered) + 1))
+        merits: Floats = -torch.special.ndtri(ahead).numpy()
+        return merits
+
+    def traits(self, rows: Rows) -> Floats:
+        told = torch.from_numpy(self._opinions(rows)[:, 1:])
+        traits: Floats = ((told - self._centre) @ self._axes).numpy()
+        return traits
+
+    def encoder(self, plain: Encoder, tried: Rows) -> Encoder:
+        """Adds the traits, and last the merit above that of the `tried` rows."""
+        level = float(self.merits(tried).mean())
+        return _Informed(plain.tables, plain.products, plain.awkward, self, level)
+
+
+@dataclass(frozen=True, eq=False)
+class _Informed(Encoder):
+    standing: PriorRanks
+    level: float
+
+    def __call__(self, rows: Rows) -> Floats:
+        merits = self.standing.merits(rows) - self.level
+        return np.column_stack([super().__call__(rows), self.standing.traits(rows), merits])

@@ -1,0 +1,1 @@
+"""Search strategies, and the Gaussian process that guides the default one."""

@@ -1,0 +1,169 @@
+"""A Gaussian process: Matern 3/2 with a length scale per feature, plus a linear trend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tilewright_model.search.encoding import Floats
+
+# Log-normal priors for targets of unit variance, as (log of the median, spread of the log). A few
+# dozen results cannot settle dozens of scales, so the priors do much of the work.
+_WEIGHT = (0.0, 0.9)
+_SLOPE = (-1.7, 1.0)
+_SIGNAL = (0.0, 1.0)
+_NOISE = (-4.8, 1.3)
+# No scale strays further from its prior than this many spreads, so the matrix stays invertible.
+_MAX_SPREADS = 4.0
+# Fitting stops after this many evaluations, or at a step that gains less log-likelihood than this.
+_MAX_EVALUATIONS = 22
+_MIN_PROGRESS = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Matern:
+    weights: Tensor
+    """The inverse length scale of each feature."""
+    slopes: Tensor
+    """The variance of the trend along each feature."""
+    signal: float
+    noise: float
+
+    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+        r = _distances(a * self.weights, b * self.weights)
+        matern = r.neg().exp_().mul_(r.add_(1))
+        # The added 1 is the variance of the unknown overall level.
+        return matern.addmm_(a, (b * self.slopes).T, beta=self.signal).add_(1)
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return x.square() @ self.slopes + (self.signal + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    kernel: Matern
+    x: Tensor
+    whiten: Tensor
+    """The inverse of the transposed Cholesky factor of the results' covariance."""
+    whitened_y: Tensor
+    trend: float = 0.0
+    """The slope along the last feature that was expected before any result."""
+
+    def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance at each line of `x`, without measurement noise."""
+        v = self.kernel(x, self.x) @ self.whiten
+        mean = self._mean(x, v)
+        return mean, (self.kernel.diagonal(x) - v.square_().sum(1)).clamp_min(1e-9)
+
+    def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and covariance of the lines of `x`."""
+        v = self.kernel(x, self.x) @ self.whiten
+        return self._mean(x, v), self.kernel(x, x).addmm_(v, v.T, alpha=-1)
+
+    def _mean(self, x: Tensor, v: Tensor) -> Tensor:
+        mean = v @ self.whitened_y
+        return mean + self.trend * x[:, -1] if self.trend else mean
+
+
+@dataclass(frozen=True)
+class Trend:
+    """What is expected of the last feature before any result."""
+
+    slope: float
+    doubt: float
+    """The likely standard deviation of the true slope around that."""
+    weight: float
+    """Its likely inverse length scale."""
+
+
+def fit_around(x: Tensor, y: Tensor, trend: Trend) -> GaussianProcess:
+    last = np.array([trend.weight]), np.array([trend.doubt])
+    return replace(fit(x, y - trend.slope * x[:, -1], last), trend=trend.slope)
+
+
+def fit(x: Tensor, y: Tensor, last: tuple[Floats, Floats] | None = None) -> GaussianProcess:
+    """The process at the most probable scales.
+
+    Features should suit a length scale of about 1, except that `last` may give the likely inverse
+    length scales and slopes of the last few.
+    """
+    width = x.shape[1]
+    centre, spread = np.array([_WEIGHT] * width + [_SLOPE] * width + [_SIGNAL, _NOISE]).T
+    if last is not None:
+        for end, medians in zip((width, 2 * width), last, strict=True):
+            centre[end - len(medians) : end] = np.log(medians)
+    squares = x.square()
+    eye = torch.eye(len(x), dtype=x.dtype)
+
+    def kernel_at(offsets: Floats) -> Matern:
+        scales = np.exp(centre + spread * offsets)
+        weights, slopes = torch.from_numpy(scales[:-2]).split(width)  # type: ignore[no-untyped-call]
+        return Matern(weights, slopes.square(), float(scales[-2]), float(scales[-1]))
+
+    # The gradient is written out: on matrices this small, autograd's overhead would dominate.
+    def loss(offsets: Floats) -> tuple[float, Floats]:
+        kernel = kernel_at(offsets)
+        scaled = x * kernel.weights
+        r = _distances(scaled, scaled)
+        decay = r.neg().exp_().mul_(kernel.signal)
+        matern = r.add_(1).mul_(decay)
+        covariance = torch.addmm(matern, x * kernel.slopes, x.T).add_(eye, alpha=kernel.noise)
+        factor = torch.linalg.cholesky(covariance.add_(1))
+        inverse = torch.cholesky_inverse(factor)
+        alpha = inverse @ y
+        pull = inverse.addr_(alpha, alpha, alpha=-1)
+        near = decay.mul_(pull)
+        gradient = [
+            (((near @ x) * x).sum(0) - near.sum(1) @ squares) * kernel.weights.square(),
+            ((pull @ x) * x).sum(0) * kernel.slopes,
+            matern.mul_(pull).sum()[None] / 2,
+            pull.trace()[None] * (kernel.noise / 2),
+        ]
+        value = float(y @ alpha) / 2 + float(factor.diagonal().log().sum()) + offsets @ offsets / 2
+        return float(value), torch.cat(gradient).numpy() * spread + offsets
+
+    return condition(kernel_at(_descend(loss, np.zeros(len(centre)))), x, y)
+
+
+def condition(kernel: Matern, x: Tensor, y: Tensor) -> GaussianProcess:
+    """The process at given scales. Where `y` has several columns, so have its means."""
+    eye = torch.eye(len(x), dtype=x.dtype)
+    factor = torch.linalg.cholesky(kernel(x, x).add_(eye, alpha=kernel.noise))
+    whiten = torch.linalg.solve_triangular(factor, eye, upper=False).T
+    return GaussianProcess(kernel, x, whiten, y @ whiten if y.ndim == 1 else whiten.T @ y)
+
+
+def _distances(a: Tensor, b: Tensor) -> Tensor:
+    lengths = a.square().sum(1, keepdim=True) + b.square().sum(1)
+    return lengths.addmm_(a, b.T, alpha=-2).clamp_min_(1e-30).sqrt_()
+
+
+def _descend(loss: Callable[[Floats], tuple[float, Floats]], at: Floats) -> Floats:
+    """L-BFGS with backtracking, free of the threaded BLAS that SciPy brings to this job."""
+    value, gradient = loss(at)
+    memory: list[tuple[Floats, Floats]] = []
+    step = -gradient / max(1.0, float(np.linalg.norm(gradient)))
+    for _ in range(_MAX_EVALUATIONS):
+        trial = (at + step).clip(-_MAX_SPREADS, _MAX_SPREADS)
+        new_value, new_gradient = loss(trial)
+        if not new_value <= value:
+            step = step / 3
+            continue
+        if value - new_value < _MIN_PROGRESS:
+            return trial
+        moved, turned = trial - at, new_gradient - gradient
+        if moved @ turned > 1e-10:
+            memory.append((moved, turned))
+        at, value, gradient = trial, new_value, new_gradient
+        step, shares = -gradient, []
+        for moved, turned in reversed(memory):
+            shares.append(moved @ step / (moved @ turned))
+            step = step - shares[-1] * turned
+        if memory:
+            moved, turned = memory[-1]
+            step = step * (moved @ turned / (turned @ turned))
+        for moved, turned in memory:
+            step = step + (shares.pop() - turned @ step / (moved @ turned)) * moved
+    return at

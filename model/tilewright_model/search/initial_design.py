@@ -1,0 +1,61 @@
+"""The picks made before there is anything to learn from. Needs no torch."""
+
+import numpy as np
+
+from tilewright_core.sampling import Rows
+from tilewright_model.search.encoding import Encoder
+
+# The picks come from a sample of this size; comparing all of it with itself takes milliseconds.
+_SAMPLE = 400
+# Each awkward size makes a config e**3, or 20 times, less likely to be in the sample.
+_AWKWARD_PENALTY = 3.0
+# Keeps a config that repeats another's features from dividing by zero.
+_NOISE = 0.02
+# Near a default, a pick earns nothing for more changes than this: the harmful would hide the rest.
+_CHANGES = 2
+
+
+def design(encode: Encoder, rows: Rows, taken: Rows, count: int, rng: np.random.Generator) -> Rows:
+    """The `count` of `rows` that, beside `taken`, say the most about all the others."""
+    draw = rng.gumbel(size=len(rows)) - _AWKWARD_PENALTY * encode.awkwardness(rows)
+    sample = rows[np.argsort(-draw)[: max(_SAMPLE, count)]]
+    if count > _SAMPLE // 2:
+        return sample[:count]
+    taken = taken[-_SAMPLE // 2 :]
+    x = encode(np.concatenate([sample, taken]))
+    # einsum, because NumPy's matrix product would start threads on cores that are timing.
+    dots = np.einsum("ik,jk->ij", x, x)
+    distance = np.sqrt((dots.diagonal()[:, None] + dots.diagonal() - 2 * dots).clip(0))
+    covariance = (1 + distance) * np.exp(-distance)
+
+    def learn(i: int) -> None:
+        covariance[:] -= np.outer(covariance[i], covariance[i] / (covariance[i, i] + _NOISE))
+
+    for i in range(len(sample), len(x)):
+        learn(i)
+    chosen: list[int] = []
+    while len(chosen) < count:
+        among = covariance[: len(sample), : len(sample)]
+        explained = np.square(among).sum(axis=0) / (among.diagonal() + _NOISE)
+        explained[chosen] = -1
+        # With nothing known the best pick is always the centre; a random one lets seeds differ.
+        chosen.append(int(explained.argmax()) if chosen or len(taken) else 0)
+        learn(chosen[-1])
+    return sample[chosen]
+
+
+def around(default: Rows, rows: Rows, taken: Rows, count: int) -> Rows:
+    """The `count` of `rows` that make the most new changes to the default, and repeat fewest."""
+    changed = rows != default
+    columns = np.arange(rows.shape[1])
+    tries = np.zeros((len(columns), max(rows.max(), taken.max(initial=0)) + 1))
+    np.add.at(tries, (columns, taken), taken != default)
+    chosen: list[int] = []
+    for _ in range(min(count, _SAMPLE)):
+        # Another value of a tried parameter says less than a first value of an untried one.
+        repeats = tries[columns, rows] + 0.25 * tries.sum(axis=1)
+        worth = np.minimum(changed.sum(axis=1), _CHANGES) - (repeats * changed).sum(axis=1)
+        worth[chosen] = -np.inf
+        chosen.append(int(worth.argmax()))
+        tries[columns, rows[chosen[-1]]] += changed[chosen[-1]]
+    return np.concatenate([rows[chosen], np.delete(rows, chosen, axis=0)])[:count]

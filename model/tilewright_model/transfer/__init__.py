@@ -1,0 +1,1 @@
+"""Warm starts from a kernel's other shapes, devices and versions."""

@@ -1,0 +1,1 @@
+"""What to queue next: rounds, budgets, confirmations and rechecks."""

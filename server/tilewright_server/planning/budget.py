@@ -1,0 +1,61 @@
+"""Shares one budget between a job's shapes."""
+
+import math
+from collections.abc import Sequence
+
+from tilewright_core.job import JobRequest, TaskState
+from tilewright_db.queue.tasks import Task
+
+SMALL_GAIN = 0.003
+"""A round that is expected to cut the best time by less than this is a quiet one."""
+_PATIENCE = 48
+"""The model underrates what it has not seen, so a shape ends only after this many quiet trials."""
+_FIRST_GAIN = 0.2
+"""What a shape's first round is taken to be worth, before the model has an opinion."""
+_HOPE = 0.6
+"""For the same reason, a shape with n trials is granted a gain of this over n on top."""
+_CONFIRMATION_TRIALS = 6
+"""Confirming a shape takes about as long as this many of its trials."""
+_MAX_RESERVE = 0.4
+_MIN_ROUND = 4
+
+
+def expected_improvement(task: Task, request: JobRequest) -> float:
+    """What the shape's next round should gain for each unit of the budget."""
+    if task.state is TaskState.WAITING or not task.tried:
+        return math.inf  # Every shape gets its default timed, and so has an answer.
+    gain = _FIRST_GAIN if task.gain is None else task.gain + _HOPE / task.tried
+    if request.weights:
+        # Weights count calls, so what matters is the time saved and not the share.
+        gain *= task.weight * (task.best_ns or 1.0)
+    fresh = task.tried - task.reused
+    return gain / max(task.spent_s / fresh, 1e-4) if request.time_s and fresh else gain
+
+
+def has_settled(task: Task, request: JobRequest) -> bool:
+    """Whether more trials are unlikely to pay. A number of trials that was asked for is kept to."""
+    open_ended = request.is_campaign and request.trials is None
+    return open_ended and task.quiet >= max(_PATIENCE, task.tried // 2)
+
+
+def round_size(usual: int, request: JobRequest, unfinished: Sequence[Task], workers: int) -> int:
+    """Smaller rounds when the budget is thin, so that each shape gets a few."""
+    each = math.inf
+    if request.total_trials is not None:
+        each = request.total_trials / len(request.shapes)
+    if request.time_s is not None and (trial_s := _trial_s(unfinished)):
+        each = min(each, request.time_s * workers / trial_s / len(request.shapes))
+    return max(_MIN_ROUND, int(min(usual, each / 4)))
+
+
+def is_out_of_time(
+    budget_s: float, elapsed_s: float, unfinished: Sequence[Task], workers: int
+) -> bool:
+    """Whether what is left of the budget is needed for confirming the shapes."""
+    finalists = sum(min(task.tried + 1, _CONFIRMATION_TRIALS) for task in unfinished)
+    reserve_s = _trial_s(unfinished) * finalists / min(workers, len(unfinished))
+    return elapsed_s + min(reserve_s, _MAX_RESERVE * budget_s) >= budget_s
+
+
+def _trial_s(tasks: Sequence[Task]) -> float:
+    return sum(task.spent_s for task in tasks) / max(1, sum(t.tried - t.reused for t in tasks))

@@ -1,0 +1,205 @@
+"""Chooses a shape's finalists, and turns their re-timing into its answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from tilewright_core import incumbent, recheck, stats
+from tilewright_core.errors import InputError
+from tilewright_core.job import TaskState
+from tilewright_core.trial import Measurement, Phase, ShapeDescription, Status
+from tilewright_core.values import Value, canonical, digest, format_values
+from tilewright_db.queue import jobs, tasks
+from tilewright_db.queue.tasks import Context, Task
+from tilewright_db.queue.trials import Trial
+from tilewright_db.results import answers, measurements, winners
+from tilewright_db.results.measurements import KnownResult
+from tilewright_db.results.winners import Winners
+from tilewright_server.planning.shape_notes import default_failed
+
+FINALISTS = 5
+"""Search times are a few percent off, so the true best is seldom outside the first five."""
+
+_Outcomes = Mapping[str, Measurement | KnownResult]
+
+
+def earlier_winners(found: Winners, described: ShapeDescription) -> list[dict[str, Value]]:
+    """Those that fit today's space."""
+    fitted = (
+        incumbent.carried_over(winner.config, described.space, described.default)
+        for winner in (*found.defending, *found.others)
+    )
+    return [config for config in fitted if config]
+
+
+def finalists(
+    found: Winners,
+    described: ShapeDescription,
+    known: Mapping[str, KnownResult],
+    ranked: Sequence[KnownResult],
+) -> list[dict[str, Value]]:
+    """The default, the earlier winners and the fastest configs, but none that is known to fail."""
+    wanted = [described.default, *earlier_winners(found, described)]
+    wanted += [result.config for result in ranked[:FINALISTS]]
+    listed = {canonical(config): config for config in wanted if described.space.allows(config)}
+    return [c for key, c in listed.items() if key not in known or known[key].status is Status.OK]
+
+
+def file_confirmation(
+    connection: sa.Connection, context: Context, trial: Trial, taken: tuple[Measurement, ...]
+) -> None:
+    task, timed = context.task, _timed(taken)
+    described, found = tasks.described(connection, task), winners.of(connection, task.problem_id)
+    request = jobs.request(connection, task.job_id)
+    known = measurements.known(connection, task, request, described.space, context.present)
+    outcomes = {r.key: r for r in known} | {canonical(one.config): one for one in taken}
+    rechecked = None if task.verdict else task.baseline
+    doubt = _doubt(connection, context, found, described, outcomes)
+    if doubt:
+        _file_undecided(connection, context, trial, taken, doubt)
+        return
+
+    # With no finalist left, the planner picks new ones from the configs that remain.
+    state, upheld = TaskState.DONE if timed else TaskState.SEARCHING, False
+    if rechecked:
+        standing, reason = recheck.judge(rechecked, taken, context.default, context.timing)
+        tasks.update(connection, task.id, verdict=standing, message=reason)
+        upheld, state = standing is recheck.Standing.GOOD, TaskState.DONE
+        if not upheld:
+            state = start_afresh(connection, task, len(taken) - len(timed))
+    measurements.append(connection, context, [measurements.TrialRows(trial.id, taken)])
+    tasks.update(connection, task.id, state=state)
+    for one in () if rechecked else taken:
+        if one not in timed and canonical(one.config) == canonical(context.default):
+            tasks.update(connection, task.id, message=default_failed(one.status, one.message))
+    if not timed:
+        return
+
+    place = {canonical(one.config): i for i, one in enumerate(timed)}
+    samples, default = [one.samples_ns for one in timed], place.get(canonical(context.default))
+    held = found.incumbent and _key(found.incumbent, described)
+    if rechecked and upheld:
+        verdict = stats.describe(samples, place[canonical(rechecked.config)], default)
+    elif held in place and not rechecked:
+        verdict = incumbent.defended(samples, default, place[held])
+    else:
+        verdict = stats.decide(samples, default)
+    winner = timed[verdict.winner].config
+    answers.save(
+        connection,
+        task.problem_id,
+        winner,
+        context.default,
+        task.tried or len(taken),
+        verdict,
+        answers.Evidence(
+            context.libraries, described.key, _compared(found, described, taken, outcomes)
+        ),
+        rechecked,
+    )
+    if state is TaskState.DONE:
+        best_ns, default_ns = verdict.median_ns, verdict.default_ns
+        tasks.update(
+            connection, task.id, best_config=winner, best_ns=best_ns, default_ns=default_ns
+        )
+
+
+def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskState:
+    """After a winner has lost, the times found with it are as doubtful. Returns what comes next."""
+    measurements.make_stale(connection, task.problem_id)
+    request = jobs.request(connection, task.job_id)
+    if not request.retune:
+        return TaskState.DONE
+    # Neither the default nor what has just failed counts against the new trials.
+    planned = request.trial_limit and request.trial_limit + failed + 1
+    nothing = dict.fromkeys(("best_config", "best_ns", "default_ns", "stored_failures"))
+    tasks.update(connection, task.id, tried=failed, reused=0, planned=planned, **nothing)
+    return TaskState.SEARCHING
+
+
+def _timed(taken: Sequence[Measurement]) -> list[Measurement]:
+    timed = [measurement for measurement in taken if measurement.status is Status.OK]
+    counts = {len(measurement.samples_ns) for measurement in timed}
+    if len(counts) > 1 or any(count % stats.BLOCKS for count in counts):
+        raise InputError(f"Finalists need equally many samples, in {stats.BLOCKS} equal blocks.")
+    if any(measurement.phase is not Phase.CONFIRM for measurement in taken):
+        raise InputError("A confirmation holds only measurements of the confirm phase.")
+    return timed
+
+
+def _key(winner: incumbent.Winner, described: ShapeDescription) -> str:
+    """Empty when today's space has no place for it."""
+    config = incumbent.carried_over(winner.config, described.space, described.default)
+    return canonical(config) if config else ""
+
+
+def _doubt(
+    connection: sa.Connection,
+    context: Context,
+    found: Winners,
+    described: ShapeDescription,
+    outcomes: _Outcomes,
+) -> str:
+    """Why an earlier winner's failure says nothing about it; empty if none has failed so."""
+    default = outcomes.get(canonical(described.default))
+    default_works = bool(default and default.status is Status.OK)
+    nothing_works = all(one.status is not Status.OK for one in outcomes.values() if _ran_now(one))
+    for winner in found.defending:
+        failure = outcomes.get(_key(winner, described))
+        if failure is None or failure.status is Status.OK:
+            continue
+        if failure.status is Status.TIMEOUT and context.timeout_s < (
+            limit_s := winners.timeout_s(connection, winner)
+        ):
+            cause = f"it was tuned with --timeout {limit_s:g}"
+        elif failure.status is Status.LOST:
+            cause = "it could not be re-timed"
+        elif nothing_works or not incumbent.failure_counts(winner, failure.status, default_works):
+            cause = "the default fails too" if default and not winner.is_default else "all fail"
+        else:
+            continue
+        return (
+            f"Nothing is decided, and the winner stays {format_values(winner.config):.300}: "
+            f"{cause} ({failure.status}: {failure.message})"
+        )
+    return ""
+
+
+def _ran_now(outcome: Measurement | KnownResult) -> bool:
+    return isinstance(outcome, Measurement)
+
+
+def _file_undecided(
+    connection: sa.Connection,
+    context: Context,
+    trial: Trial,
+    taken: Sequence[Measurement],
+    message: str,
+) -> None:
+    """The failures are stored as `lost`, so that the next job does not hold them against anyone."""
+    excused = [
+        one
+        if one.status in (Status.OK, Status.LOST)
+        else replace(one, status=Status.LOST, message=f"{one.status}: {one.message}")
+        for one in taken
+    ]
+    measurements.append(connection, context, [measurements.TrialRows(trial.id, excused)])
+    tasks.end_unanswered(connection, context.task.id, message)
+
+
+def _compared(
+    found: Winners, described: ShapeDescription, taken: Sequence[Measurement], outcomes: _Outcomes
+) -> tuple[str, ...]:
+    """An earlier winner counts if it was re-timed, has failed, or has left the space.
+
+    One that another job confirmed meanwhile is none of these, and so keeps its place.
+    """
+    present = {canonical(one.config) for one in taken if one.status is not Status.LOST}
+    compared = {digest(one.config) for one in taken if canonical(one.config) in present}
+    for winner in found.defending:
+        key = _key(winner, described)
+        if not key or key in present or (key in outcomes and outcomes[key].status is not Status.OK):
+            compared |= {digest(winner.config), *(winner.compared or ())}
+            compared |= found.compared if winner is found.incumbent else set()
+    return tuple(sorted(compared))

@@ -1,0 +1,39 @@
+"""Turns "recheck this kernel" into a request that names its shapes, its source and its device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from tilewright_core.answer import Query
+from tilewright_core.bundle import Bundle
+from tilewright_core.errors import InputError
+from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
+from tilewright_core.target import Target
+from tilewright_db.queue import jobs
+from tilewright_db.results import answers, families
+
+
+def resolve(
+    connection: sa.Connection, request: JobRequest, bundle: Bundle | None, live: Sequence[Target]
+) -> JobRequest:
+    """Takes the device tuned last among those that have a worker, and its newest source."""
+    version = bundle.version(request.entry) if bundle else ""
+    query = Query(request.entry, version, shapes=request.shapes, device=request.device)
+    stored = [one for one in answers.find(connection, query).answers if one.source == "measured"]
+    if not stored:
+        raise InputError(f"There is no stored winner of {request.entry} to recheck.")
+    served = {target.device for target in live}
+    newest = max(stored, key=lambda answer: (answer.device in served, answer.measured_at or ""))
+    [source] = families.every_version(connection, Query(version=newest.kernel_version))[-1:]
+    timeout_s = request.timeout_s
+    if timeout_s == DEFAULT_TIMEOUT_S:  # A winner that needed longer is not broken for that.
+        timeout_s = max(timeout_s, jobs.longest_timeout_s(connection, source.name))
+    return replace(
+        request,
+        timeout_s=timeout_s,
+        entry=request.entry if bundle else source.entry,
+        bundle=request.bundle or source.bundle,
+        shapes=tuple(answer.shape for answer in stored if answer.device == newest.device),
+        device=newest.device,
+    )

@@ -1,0 +1,44 @@
+"""Sizes a job's rounds and its queue, so that choosing trials keeps up with running them."""
+
+import math
+from dataclasses import dataclass
+
+ROUND_SIZE = 8
+MAX_ROUND_SIZE = 64
+_MAX_BLIND_ROUND_SIZE = 256
+_MARGIN = 1.5
+"""Rounds are sized for the model to be busy at most the inverse of this share of the time."""
+_MIN_ROUNDS = 3
+"""However slow the model, it gets to steer a shape's trials this many times."""
+
+
+@dataclass(frozen=True)
+class RoundSizer:
+    workers: int
+    trial_s: float | None
+    think_s: float
+    """What a recent round took to choose."""
+    learns: bool
+    """Whether the strategy looks at results, and so is the better for small rounds."""
+
+    @property
+    def _drain(self) -> float:
+        """The trials that the fleet gets through while one round is chosen."""
+        if not self.trial_s or self.workers <= ROUND_SIZE:
+            return 0.0  # A few devices that wait cost less than trials picked blind.
+        return self.workers * self.think_s / self.trial_s
+
+    @property
+    def low_water(self) -> int:
+        """A round is chosen when fewer trials than this are queued."""
+        return max(self.workers, min(4 * self.workers, math.ceil(2 * self._drain)))
+
+    def round_size(self, shapes: int, planned: int | None) -> int:
+        if not self.learns and self.workers > ROUND_SIZE:
+            return min(_MAX_BLIND_ROUND_SIZE, 2 * self.workers)
+        keeping_up = min(_MARGIN * self._drain, (planned or math.inf) / _MIN_ROUNDS)
+        return min(MAX_ROUND_SIZE, math.ceil(max(ROUND_SIZE, self.workers / shapes, keeping_up)))
+
+    def overlaps(self, queued: int) -> bool:
+        """Whether one shape's rounds must overlap, or else workers would stand idle."""
+        return queued < self._drain or (not self.learns and self.workers > ROUND_SIZE)

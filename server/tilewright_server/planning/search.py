@@ -1,0 +1,273 @@
+"""Takes one shape a step further: its default, a round of candidates, or its confirmation."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from tilewright_core import sampling
+from tilewright_core.codec import to_data
+from tilewright_core.errors import InputError
+from tilewright_core.history import Observation, Source
+from tilewright_core.incumbent import has_met
+from tilewright_core.job import Failures, JobRequest, TaskState, tally
+from tilewright_core.libraries import still_there
+from tilewright_core.recheck import judge
+from tilewright_core.target import Target, key_of
+from tilewright_core.trial import Status, TrialKind
+from tilewright_core.values import Config, Value, canonical, digest, format_values
+from tilewright_db.engine.database import Database
+from tilewright_db.queue import conflicts, jobs, tasks, trials
+from tilewright_db.queue.tasks import Task
+from tilewright_db.queue.trials import Trial
+from tilewright_db.results import answers, history, measurements, winners
+from tilewright_db.results.history import History
+from tilewright_db.results.measurements import KnownResult
+from tilewright_db.results.winners import Winners
+from tilewright_model import policy
+from tilewright_model.problem import Prior, Problem
+from tilewright_server.planning.budget import SMALL_GAIN
+from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
+from tilewright_server.planning.priors import Priors
+from tilewright_server.planning.shape_notes import NOT_REACHED, shape_note
+
+log = logging.getLogger("tilewright_server.search")
+
+
+@dataclass
+class Search:
+    """A view of one task as the store has it now. Each step makes a new one."""
+
+    database: Database
+    owner: str
+    request: JobRequest
+    target: Target
+    task: Task
+    memory: History
+    priors: Priors
+    model_s: float = 0.0
+    """What its step spent on choosing a round."""
+
+    def __post_init__(self) -> None:
+        task = self.task
+        with self.database.read() as connection:
+            self.described = tasks.described(connection, task)
+            self.space, self.default = self.described.space, self.described.default
+            self.present = jobs.present(connection, task.job_id)
+            # Pending comes first: a trial that ends between the reads is then in both, not neither.
+            pending = [
+                t for t in trials.unfinished(connection, task.job_id) if t.task_id == task.id
+            ]
+            known = measurements.known(connection, task, self.request, self.space, self.present)
+        self.known = {result.key: result for result in known}
+        self.pending = [c for t in pending for c in t.configs if canonical(c) not in self.known]
+
+    @cached_property
+    def _ranked(self) -> list[KnownResult]:
+        timed = [r for r in self.known.values() if r.time_ns and not r.is_twin]
+        return sorted(timed, key=lambda result: result.time_ns or 0.0)
+
+    @property
+    def _default_result(self) -> KnownResult | None:
+        return self.known.get(canonical(self.default))
+
+    def step(self, round_size: int) -> bool:
+        """Says whether anything changed. A `round_size` of 0 ends the search."""
+        try:
+            if self.task.state is TaskState.WAITING:
+                return self._begin(round_size)
+            if self.request.recheck and not self.task.verdict:
+                return self._recheck()
+            if round_size and self._propose(round_size):
+                return True
+        except InputError as error:
+            self._save(state=TaskState.FAILED, message=str(error))
+            return True
+        return not self.pending and self._conclude()
+
+    def _begin(self, round_size: int) -> bool:
+        task = self.task
+        if not round_size and not self.known:
+            self._save(state=TaskState.DONE, message=NOT_REACHED)
+            return True
+        self._prior()  # A program that the model cannot read fails the shape before any trial.
+        pool = sampling.pool(self.space)
+        planned = task.planned
+        if self.request.recheck:
+            planned = None
+        elif pool.complete:
+            planned = min(planned or len(pool.rows), len(pool.rows))
+        best, default = next(iter(self._ranked), None), self._default_result
+        failed = (result for result in self.known.values() if result.status is not Status.OK)
+        failures = tally(Failures(result.status, 1, result.message) for result in failed)
+        with self.database.write() as connection:
+            if not conflicts.take_problem(connection, task):
+                return False
+            # The rival may have added results just before it finished.
+            now = measurements.known(connection, task, self.request, self.space, self.present)
+            if len(now) == len(self.known):
+                tasks.update(
+                    connection,
+                    task.id,
+                    state=TaskState.SEARCHING,
+                    message="",
+                    tried=len(now),
+                    reused=len(now),
+                    planned=planned and max(planned, len(now)),
+                    space_size=pool.size,
+                    best_config=best and best.config,
+                    best_ns=best and best.time_ns,
+                    default_ns=default and default.time_ns,
+                    stored_failures=None if self.request.recheck else to_data(failures) or None,
+                )
+        return True
+
+    def _recheck(self) -> bool:
+        with self.database.read() as connection:
+            baseline = history.baseline(connection, self.task.problem_id)
+            earlier = earlier_winners(winners.of(connection, self.task.problem_id), self.described)
+        wanted = [self.default, baseline.config, *baseline.runners_up, *earlier] if baseline else []
+        configs = {canonical(config): config for config in wanted if self.space.allows(config)}
+        if configs:
+            trial = self._trial(TrialKind.CONFIRM, list(configs.values()))
+            self._save([trial], state=TaskState.CONFIRMING, baseline=to_data(baseline))
+        elif baseline:
+            standing, reason = judge(baseline, (), self.default, "")
+            with self.database.write() as connection:
+                state = start_afresh(connection, self.task, 0)
+                tasks.update(
+                    connection, self.task.id, state=state, verdict=standing, message=reason
+                )
+        else:
+            self._save(state=TaskState.DONE, message="It has no winner to recheck.")
+        return True
+
+    def _history(self) -> tuple[Source, ...]:
+        if self.request.cold or self.request.strategy != "model":
+            return ()
+        with self.database.read() as connection:
+            return self.memory.around(connection, self.task.problem_id, self.present)
+
+    def _prior(self) -> Prior | None:
+        model = self.request.model
+        return self.priors.of(model, self.task.problem_id, self.space) if model else None
+
+    def _suggested(self) -> tuple[dict[str, Value], ...]:
+        if self.request.cold or self.request.strategy != "model" or self.task.rounds:
+            return ()
+        with self.database.read() as connection:
+            return tuple(history.suggestions(connection, self.task.problem_id))
+
+    def _propose(self, round_size: int) -> bool:
+        if self._default_result is None and self.space.allows(self.default):
+            # The default goes first and alone, since every other config is timed beside it.
+            if not self.pending:
+                self._save([self._trial(TrialKind.SEARCH, [self.default], origin="default")])
+            return not self.pending
+        count = round_size
+        if (limit := self.task.planned) is not None:
+            count = min(count, limit - len(self.known) - len(self.pending))
+        if count <= 0:
+            return False
+        started = time.perf_counter()
+        problem = Problem(
+            self.space,
+            tuple(Observation(r.config, r.time_ns, r.cost_s) for r in self.known.values()),
+            tuple(self.pending),
+            self.request.seed,
+            timed_budget=self.request.time_s is not None,
+            history=self._history(),
+            default=self.default,
+            suggested=self._suggested(),
+            prior=self._prior(),
+        )
+        proposal = policy.propose(problem, count, self.request.strategy)
+        if not proposal.picks:
+            return False
+        if proposal.note:
+            log.warning(
+                "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
+            )
+        default = self._default_result
+        timed = (result for result in self.known.values() if result.time_ns)
+        reference = default if default and default.time_ns else next(timed, None)
+        new = [
+            self._trial(
+                TrialKind.SEARCH,
+                [pick.config],
+                reference=reference and reference.config,
+                reference_ns=reference and reference.time_ns,
+                round=self.task.rounds + 1,
+                origin=pick.origin,
+                predicted_ns=pick.predicted_ns,
+            )
+            for pick in proposal.picks
+        ]
+        gain, self.model_s = proposal.expected_gain, time.perf_counter() - started
+        self._save(
+            new,
+            rounds=self.task.rounds + 1,
+            pruned_share=proposal.pruned_share,
+            gain=gain,
+            quiet=self.task.quiet + len(new) if gain is not None and gain < SMALL_GAIN else 0,
+            message=proposal.note or self.task.message,
+        )
+        return True
+
+    def _conclude(self) -> bool:
+        problem = self.task.problem_id
+        message = shape_note(self.space, self.default, self.known) or self.task.message
+        with self.database.write() as connection:
+            found = winners.of(connection, problem)
+            if not self._ranked:
+                answers.save(connection, problem, None, self.default, len(self.known))
+                if found.incumbent and self.known:
+                    message += (
+                        f" The stored winner stays {format_values(found.incumbent.config):.300}."
+                    )
+                tasks.end_unanswered(connection, self.task.id, message)
+                return True
+            wanted = finalists(found, self.described, self.known, self._ranked)
+            if self._is_confirmed(connection, found, wanted):
+                answers.uphold(connection, problem, len(self.known))
+                tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
+                return True
+        confirmation = self._trial(TrialKind.CONFIRM, wanted)
+        self._save([confirmation], state=TaskState.CONFIRMING, message=message)
+        return True
+
+    def _is_confirmed(
+        self, connection: sa.Connection, found: Winners, wanted: Sequence[Config]
+    ) -> bool:
+        """Whether the problem's answer has already beaten these, with today's code and space."""
+        evidence = answers.evidence_of(connection, self.task.problem_id)
+        if not (evidence and found.own and found.incumbent):
+            return False
+        keys = set(map(digest, wanted))
+        return (
+            evidence.space_key == self.described.key
+            and still_there(evidence.libraries, self.present)
+            and digest(found.own.config) in keys
+            and keys <= set(evidence.compared)
+            and has_met(found.own, found.incumbent)
+            and not measurements.searched_since_confirming(connection, self.task.problem_id)
+        )
+
+    def _trial(self, kind: TrialKind, configs: Sequence[Config], **details: Any) -> Trial:
+        listed = tuple(map(dict, configs))
+        return Trial(self.task.job_id, kind, key_of(self.target), self.task.id, listed, **details)
+
+    def _save(self, new: Sequence[Trial] = (), **changes: Any) -> None:
+        with self.database.write() as connection:
+            # While the model was thinking the job may have been cancelled, or the task failed.
+            if not jobs.add_model_time(connection, self.task.job_id, self.owner, self.model_s):
+                return
+            if tasks.context(connection, self.task.id).task.state is not self.task.state:
+                return
+            trials.enqueue(connection, new)
+            if changes:
+                tasks.update(connection, self.task.id, **changes)

@@ -1,0 +1,39 @@
+"""The one thing that the user should know about how a shape's search ended."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from tilewright_core import sampling
+from tilewright_core.space import Space
+from tilewright_core.trial import Status
+from tilewright_core.values import Config, canonical
+from tilewright_db.results.measurements import KnownResult
+
+NOT_REACHED = "Time ran out before it was reached."
+
+
+def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) -> str:
+    """Empty when all went well. `known` has the shape's results by their canonical configs."""
+    if not known:
+        pool = sampling.pool(space)
+        if len(pool.rows):
+            return NOT_REACHED
+        found = "meets" if pool.complete else "of the millions sampled meets"
+        return f"The space is empty: no config {found} the constraint {pool.emptied_by!r}."
+    if not any(r.time_ns and not r.is_twin for r in known.values()):
+        counts = Counter(r.status for r in known.values() if not r.is_twin).most_common()
+        example = next(r for r in known.values() if r.status is counts[0][0])
+        kinds = ", ".join(f"{count} {status}" for status, count in counts)
+        return f"All {len(known)} configs failed ({kinds}). For example: {example.message}"
+    if not space.allows(default):
+        broken = space.broken_by(default)
+        reason = f"breaks the constraint {broken!r}" if broken else "is outside the space"
+        return f"The default {reason}, so there is no speed-up to report."
+    result = known.get(canonical(default))
+    if result and result.status is not Status.OK:
+        return default_failed(result.status, result.message)
+    return ""
+
+
+def default_failed(status: Status, message: str) -> str:
+    return f"The default failed, so there is no speed-up to report ({status}: {message})"

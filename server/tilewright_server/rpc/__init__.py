@@ -1,0 +1,1 @@
+"""The gRPC service: its handlers, its tokens and the estimates process."""

@@ -1,0 +1,1 @@
+"""Who runs what: leases, fair shares, the worker list and incoming reports."""

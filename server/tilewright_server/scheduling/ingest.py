@@ -1,0 +1,191 @@
+"""Files workers' reports, inside the transaction that ends their leases."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tilewright_core import libraries, stats
+from tilewright_core.errors import InputError
+from tilewright_core.job import JobState, TaskState
+from tilewright_core.target import key_of
+from tilewright_core.trial import (
+    Description,
+    Measurement,
+    Phase,
+    Receipt,
+    Report,
+    Status,
+    TrialKind,
+)
+from tilewright_core.values import canonical, storable
+from tilewright_db.queue import jobs, tasks, trials
+from tilewright_db.queue.tasks import Context
+from tilewright_db.queue.trials import Trial
+from tilewright_db.results import answers, measurements
+from tilewright_server.planning.confirmations import file_confirmation
+
+_SURPRISE = 0.98
+_LOST = f"Its worker was lost {trials.MAX_ATTEMPTS} times."
+
+_Searched = tuple[Trial, tuple[Measurement, ...], libraries.Libraries]
+
+
+def file_reports(connection: sa.Connection, reports: Sequence[Report]) -> list[Receipt]:
+    """Raises `InputError`, which undoes the transaction, if some report makes no sense."""
+    settled = trials.settle(connection, [(report.trial, report.attempt) for report in reports])
+    searched: dict[int, list[_Searched]] = {}
+    for trial, report in zip(settled, reports, strict=True):
+        if isinstance(trial, Receipt):
+            continue
+        if trial.task_id is None:
+            _file_description(connection, trial, report)
+        elif error := report.error or _note_libraries(connection, trial.job_id, report):
+            message = storable(error)
+            tasks.update(connection, trial.task_id, state=TaskState.FAILED, message=message)
+            trials.drop(connection, trial.job_id, task=trial.task_id)
+        else:
+            _check(trial, report)
+            if trial.kind is TrialKind.SEARCH:
+                searched.setdefault(trial.task_id, []).append(
+                    (trial, report.measurements, report.libraries)
+                )
+            else:
+                context = tasks.context(connection, trial.task_id)
+                file_confirmation(connection, context, trial, report.measurements)
+    for task, group in searched.items():
+        _file_searches(connection, tasks.context(connection, task), group)
+    return [one if isinstance(one, Receipt) else Receipt.ACCEPTED for one in settled]
+
+
+def _note_libraries(connection: sa.Connection, job: int, report: Report) -> str:
+    """Adds the report's libraries to its job's, or says why the two cannot go together."""
+    if not report.libraries:
+        return ""
+    libraries.validate(report.libraries)
+    before = jobs.libraries(connection, job)
+    # One that was missing may be found later, or by another worker.
+    found = {name: content for name, content in before.items() if content}
+    if names := [
+        name for name in libraries.changed(found, report.libraries) if report.libraries[name]
+    ]:
+        return (
+            f"The library {names[0]} changed during the job, or differs between its workers. "
+            "Once it is the same on all, run the command again."
+        )
+    if (after := before | report.libraries | found) != before:
+        jobs.update(connection, job, libraries=after)
+    return ""
+
+
+def _check(trial: Trial, report: Report) -> None:
+    for measurement in report.measurements:
+        measurement.validate()
+    measured = [m.config for m in report.measurements if m.phase is not Phase.REFERENCE]
+    if sorted(map(canonical, measured)) != sorted(map(canonical, trial.configs)):
+        raise InputError("A report must hold one measurement for each config leased.")
+
+
+def file_loss(connection: sa.Connection, trial: Trial) -> None:
+    """Gives up on a trial that has used all of its attempts."""
+    if trial.task_id is None:
+        jobs.finish(connection, trial.job_id, JobState.FAILED, f"The kernel was not read. {_LOST}")
+    elif trial.kind is TrialKind.SEARCH:
+        lost = Measurement(trial.configs[0], Phase.SEARCH, Status.LOST, _LOST)
+        _file_searches(connection, tasks.context(connection, trial.task_id), [(trial, (lost,), {})])
+    else:
+        message = f"The finalists were not re-timed. {_LOST}"
+        tasks.update(connection, trial.task_id, state=TaskState.DONE, message=message)
+
+
+def _file_description(connection: sa.Connection, trial: Trial, report: Report) -> None:
+    description = report.description
+    if description is None:
+        reason = storable(report.error) or "No description."
+        jobs.decline(connection, trial.job_id, trial.target_key, reason)
+    elif not description.shapes or _may_do_better(connection, trial, description):
+        # Workers of other kinds that could not read the kernel no longer matter.
+        known = bool(jobs.load(connection, trial.job_id).device_kinds)
+        changes: dict[str, object] = {} if known else {"declined": {}}
+        jobs.update(connection, trial.job_id, device_kinds=description.device_kinds, **changes)
+    else:
+        if key_of(description.target) != trial.target_key:
+            raise InputError("The description is for another device than the one leased to.")
+        libraries.validate(report.libraries)
+        request = jobs.request(connection, trial.job_id)
+        if request.model and not all(shape.program for shape in description.shapes):
+            reason = (
+                f"{description.name} is not a layout kernel, so a graph model cannot steer it. "
+                "Give an HLO file or a kernel from tilewright.xla, or leave the model out."
+            )
+            jobs.finish(connection, trial.job_id, JobState.FAILED, reason)
+        elif jobs.start(connection, trial.job_id, description, report.libraries):
+            tasks.create(connection, trial.job_id, request, description)
+
+
+def _may_do_better(connection: sa.Connection, trial: Trial, description: Description) -> bool:
+    """Whether the worker was chosen before it was known that the kernel prefers another kind."""
+    preferred = description.device_kinds[:1] == (description.target.kind,)
+    return not preferred and not jobs.load(connection, trial.job_id).device_kinds
+
+
+def file_twin(connection: sa.Connection, number: int, attempt: int, binary: str) -> bool:
+    """Ends a trial with the time of a config that is the same kernel, if there is one."""
+    trial = trials.held(connection, number, attempt)
+    if not trial or trial.kind is not TrialKind.SEARCH or trial.task_id is None:
+        return False
+    context = tasks.context(connection, trial.task_id)
+    task, twin = context.task, measurements.twin(connection, context, trial.configs[0], binary)
+    if twin is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
+        return False
+    measurements.append_twin(connection, trial.job_id, number, trial.configs[0], twin)
+    tasks.update(connection, task.id, tried=task.tried + 1, spent_s=task.spent_s + twin.build_s)
+    return True
+
+
+def _paired(trial: Trial, taken: tuple[Measurement, ...]) -> tuple[Measurement, float | None]:
+    """The candidate's measurement, and its time with drift taken out."""
+    by_phase = {measurement.phase: measurement for measurement in taken}
+    if Phase.SEARCH not in by_phase or set(by_phase) - {Phase.SEARCH, Phase.REFERENCE}:
+        raise InputError("A search report holds a search measurement and at most a reference.")
+    candidate, reference = by_phase[Phase.SEARCH], by_phase.get(Phase.REFERENCE)
+    if not (candidate.samples_ns and reference and trial.reference_ns):
+        return candidate, candidate.median_ns
+    if len(reference.samples_ns) != len(candidate.samples_ns):
+        raise InputError("Samples of a candidate and of its reference must come in pairs.")
+    ratio = stats.paired_ratio(candidate.samples_ns, reference.samples_ns)
+    return candidate, trial.reference_ns * ratio
+
+
+def _file_searches(connection: sa.Connection, context: Context, group: list[_Searched]) -> None:
+    task, default, entries = context.task, canonical(context.default), []
+    best_config, best_ns, default_ns = task.best_config, task.best_ns, task.default_ns
+    spent_s, tried = task.spent_s, task.tried + len(group)
+    for trial, taken, imported in group:
+        candidate, time_ns = _paired(trial, taken)
+        # A failure may have come before the import that would have explained it.
+        used = imported if time_ns else context.libraries
+        entries.append(measurements.TrialRows(trial.id, taken, time_ns, used))
+        spent_s += candidate.build_s + candidate.check_s + candidate.timing_s
+        if canonical(candidate.config) == default:
+            default_ns = time_ns
+        if time_ns and (best_ns is None or time_ns < best_ns):
+            best_config, best_ns = candidate.config, time_ns
+    measurements.append(connection, context, entries)
+
+    # A real gain shows that the model was wrong to expect none.
+    gained = best_ns and task.best_ns and best_ns < _SURPRISE * task.best_ns
+    tasks.update(
+        connection,
+        task.id,
+        tried=tried,
+        quiet=0 if gained else task.quiet,
+        spent_s=spent_s,
+        best_config=best_config,
+        best_ns=best_ns,
+        default_ns=default_ns,
+    )
+    if gained and best_ns and task.best_ns and jobs.shares_gains(connection, task.job_id):
+        tasks.raise_hopes(connection, task, 1 - best_ns / task.best_ns)
+    if best_ns:
+        so_far = stats.Verdict(0, best_ns, default_ns)
+        answers.save(connection, task.problem_id, best_config, context.default, tried, so_far)

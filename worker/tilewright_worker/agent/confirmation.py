@@ -1,0 +1,183 @@
+"""Times a shape's finalists in turn, block by block. One that fails drops out, and no other."""
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from tilewright_core import clock, stats
+from tilewright_core.trial import Lease, Measurement, Phase, Status, Trouble
+from tilewright_core.values import Config, canonical
+from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.sandbox.manager import SETUP_TIMEOUT_S, ChildManager, ChildState
+
+_TIME_S = 2.0
+_MAX_TURNS_PER_BLOCK = 5
+_QUICK_BUILD_S = 0.01
+_SOAK_TURNS, _SOAK_S = 48, 0.5
+"""Some faults show only after many calls, so the first process goes on for up to this long."""
+_STARTS_S = 3.0
+"""What fresh processes may cost any confirmation."""
+_STARTS_SHARE = 0.25
+"""After a long search they may cost this share of it as well."""
+_FEWEST_PROCESSES = 2
+
+
+class Confirmation:
+    def __init__(self, host: ChildManager, lease: Lease, searched_s: float = 0.0) -> None:
+        self._host, self._lease = host, lease
+        self._allowance_s = _STARTS_S + _STARTS_SHARE * searched_s
+        self._turns = self._soak_turns = 0
+        self._on_end = False
+        """Each switch of config runs the kernel function. If that is slow, a block has few."""
+        self._last_group: list[Config] = []
+        self._running: Config = {}
+        self.trouble = Trouble.NONE
+        """Why some finalist is `lost`."""
+
+    def run(self) -> list[Measurement]:
+        alive = {canonical(config): config for config in self._lease.configs}
+        samples: dict[str, list[float]] = {key: [] for key in alive}
+        failed: list[Measurement] = []
+        excused, blocks, started = False, 0, clock.awake_s()
+        while alive:
+            try:
+                for timed in self._blocks(list(alive.values()), blocks, len(alive) > 1):
+                    for key, new in zip(alive, timed, strict=True):
+                        samples[key] += new
+                    blocks += 1
+                break
+            except Fault as fault:
+                accused, during_timing = self._running, blocks > 0
+                self._host.close()
+                guilty = self._culprit(accused, fault, list(alive.values()))
+                # A fault that will not recur still counts, unless its cause may lie elsewhere: in
+                # a kill from outside, or in what the child ran before this confirmation.
+                if not guilty and not excused and (fault.from_outside or not during_timing):
+                    excused = True
+                    continue
+                config, cause = guilty or (accused, fault)
+                del alive[canonical(config)]
+                self.trouble = cause.trouble or self.trouble
+                failed.append(cause.measurement(config, Phase.CONFIRM, self._lease.timeout_s))
+        share_s = (clock.awake_s() - started) / max(1, len(alive))
+        return failed + [
+            Measurement(config, Phase.CONFIRM, Status.OK, "", tuple(samples[key]), timing_s=share_s)
+            for key, config in alive.items()
+        ]
+
+    def _culprit(
+        self, accused: Config, fault: Fault, field: Sequence[Config]
+    ) -> tuple[Config, Fault] | None:
+        """Tries the accused alone, then beside each of the others, each time in a new child."""
+        if fault.harmless or fault.trouble:
+            return accused, fault
+        if again := self._fails([accused]):
+            return accused, again
+        for other in field:
+            if other is not accused and (again := self._fails([accused, other])):
+                if again.harmless:
+                    return self._running, again
+                return other, again if self._running is other else again.of_the_reference()
+        return None
+
+    def _fails(self, configs: Sequence[Config]) -> Fault | None:
+        try:
+            for _ in self._blocks(configs, 0, restarts=False):
+                pass
+        except Fault as fault:
+            return fault
+        finally:
+            self._host.close()
+        return None
+
+    def _blocks(
+        self, configs: Sequence[Config], first: int, restarts: bool
+    ) -> Iterator[list[list[float]]]:
+        """Yields each block's samples. Checks every config again in the first and last process."""
+        if not self._turns:
+            self._plan(configs)
+        start_s, restarted = 0.0, False
+        # After a failure in the last check, the configs that are left have yet to pass it.
+        for block in range(min(first, stats.BLOCKS - 1), stats.BLOCKS):
+            if restarts and block > first and starts_afresh(block, start_s, self._allowance_s):
+                if not restarted:
+                    self._block(configs, self._soak_turns, verifies=True, leaks=True)
+                self._host.restart(self._lease)
+                restarted = True
+            last = block == stats.BLOCKS - 1
+            samples, start_s = self._block(configs, self._turns, last, leaks=not restarted)
+            if block >= first:
+                yield samples
+
+    def _plan(self, configs: Sequence[Config]) -> None:
+        session = self._host.prepared(self._lease)
+        costs = [self._enrol(session, config) for config in configs]
+        turn_s = sum(one["sample_s"] for one in costs)
+        self._turns = _turns_per_block(turn_s)
+        self._on_end = any(one["make_s"] > max(_QUICK_BUILD_S, one["sample_s"]) for one in costs)
+        turn_s += 0.0 if self._on_end else sum(one["make_s"] for one in costs)
+        self._soak_turns = min(_SOAK_TURNS, int(_SOAK_S / turn_s))
+
+    def _block(
+        self, configs: Sequence[Config], turns: int, verifies: bool, leaks: bool
+    ) -> tuple[list[list[float]], float]:
+        """Times the configs on new buffers. Also says what a fresh process adds to that."""
+        session = self._host.prepared(self._lease)
+        keys = list(map(canonical, configs))
+        session.resident = {key: costs for key, costs in session.resident.items() if key in keys}
+        self._running = configs[0]
+        session.child.call("move", SETUP_TIMEOUT_S, "copying the inputs", configs=configs)
+        groups = [list(configs)]
+        if self._on_end:
+            groups = [[config] for config in random.sample(configs, len(configs))]
+            groups.sort(key=lambda group: group != self._last_group)
+        samples: dict[str, list[float]] = {}
+        start_s = session.set_up_s
+        for group in groups:
+            costs = [self._enrol(session, config) for config in group]
+            start_s += sum(one["check_s"] + one["make_s"] * (not self._on_end) for one in costs)
+            work_s = sum(8 * turns * one["sample_s"] + (turns + 2) * one["make_s"] for one in costs)
+            call = partial(self._call, session, self._lease.timeout_s + work_s, group)
+            timed = call("block", "being timed", turns=turns)
+            samples |= zip(map(canonical, group), timed, strict=True)
+            if verifies:
+                call("verify", "running")
+        self._last_group = groups[-1]
+        self._call(session, self._lease.timeout_s, configs, "compare", "running", leaks=leaks)
+        return [samples[key] for key in keys], start_s
+
+    def _enrol(self, session: ChildState, config: Config) -> dict[str, float]:
+        self._running = config
+        return self._host.build_and_check(session, self._lease, config)
+
+    def _call(
+        self,
+        session: ChildState,
+        timeout_s: float,
+        configs: Sequence[Config],
+        operation: str,
+        doing: str,
+        **arguments: int,
+    ) -> Any:
+        try:
+            return session.child.call(operation, timeout_s, doing, configs=configs, **arguments)
+        except Fault:
+            self._running = configs[session.child.running % len(configs)]
+            raise
+
+
+def starts_afresh(block: int, start_s: float, allowance_s: float) -> bool:
+    """Each block of evidence gets a process of its own, or else as many as the allowance buys."""
+    evidence, processes = block - stats.SELECTION_BLOCKS, stats.EVIDENCE_BLOCKS
+    while processes > _FEWEST_PROCESSES and processes * start_s > allowance_s:
+        processes //= 2
+    if processes == _FEWEST_PROCESSES and not evidence:
+        return False  # The process that is already there has to be one of them.
+    return evidence >= 0 and evidence % (stats.EVIDENCE_BLOCKS // processes) == 0
+
+
+def _turns_per_block(turn_s: float) -> int:
+    """Three turns let a block's median shrug off one disturbance; slow kernels suffer few."""
+    fewest = 3 if turn_s < 0.2 else 1
+    return max(fewest, min(_MAX_TURNS_PER_BLOCK, int(_TIME_S / stats.BLOCKS / turn_s)))

@@ -1,0 +1,214 @@
+"""Carries out leases in a child process, and works out which config a failure belongs to."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from tilewright_core import clock
+from tilewright_core.bundle import Bundle
+from tilewright_core.codec import from_data
+from tilewright_core.errors import InputError
+from tilewright_core.target import Target
+from tilewright_core.trial import (
+    Description,
+    Lease,
+    Measurement,
+    Phase,
+    Report,
+    Status,
+    TrialKind,
+    Trouble,
+)
+from tilewright_core.values import Config, Value, canonical
+from tilewright_worker.agent.confirmation import Confirmation
+from tilewright_worker.devices.slot import Slot
+from tilewright_worker.sandbox import health
+from tilewright_worker.sandbox.binaries import Binary
+from tilewright_worker.sandbox.faults import Abandoned, DeviceFault, Fault, NeedsCores, failed
+from tilewright_worker.sandbox.manager import ChildManager, ChildState
+
+_Outcome = tuple[list[Measurement], Trouble]
+_DOUBTFUL = (Status.COMPILE_ERROR, Status.CRASH, Status.TIMEOUT)
+"""Where a config that used to work fails as well, these are more likely the set-up's doing."""
+
+
+class Runner:
+    def __init__(
+        self, slot: Slot, environment: Mapping[str, str], fetch: Callable[[str], Bundle]
+    ) -> None:
+        self._host = ChildManager(slot, environment, fetch)
+        self._bad_reference = ""
+        self.binaries = self._host.binaries
+        self.trouble = ""
+        """Why the worker is out of service; empty while it works."""
+        self._searched_s = 0.0
+        self._last: Lease | None = None
+
+    def close(self) -> None:
+        self._host.close()
+
+    def run(
+        self,
+        lease: Lease,
+        abandoned: threading.Event | None = None,
+        built: Mapping[str, Binary | Fault] | None = None,
+        match: Callable[[str], bool] = lambda binary: False,
+    ) -> Report | None:
+        """Returns None when `match` has settled the trial from an identical binary's result."""
+        self._host.abandoned, self._host.built = abandoned or threading.Event(), built or {}
+        report, self._last = Report(lease.trial, lease.attempt), lease
+        self._host.begin(lease)
+        try:
+            if lease.kind is TrialKind.DESCRIBE:
+                data = self._host.set_up(
+                    lease,
+                    "describe",
+                    "reading the kernel",
+                    shapes=lease.shapes,
+                    programs=lease.wants_program,
+                    libraries=list(lease.libraries),
+                )
+                description = from_data(Description, data)
+                return replace(report, description=description, libraries=self._host.libraries)
+            if lease.kind is TrialKind.SEARCH:
+                started = clock.awake_s()
+                taken, trouble = self._search(lease, match)
+                self._searched_s += clock.awake_s() - started
+            else:
+                taken, trouble = self._confirm(lease)
+            report = replace(report, trouble=trouble, libraries=self._host.libraries)
+            return replace(report, measurements=tuple(taken)) if taken else None
+        except InputError as error:
+            self.close()
+            return failed(lease, error)
+        except DeviceFault as fault:
+            self.trouble = str(fault)
+            raise
+        except Abandoned:
+            self.close()
+            raise
+
+    def probe(self) -> None:
+        """Ends `trouble` if the host is well and the device passes the known-good kernel."""
+        if health.probe():
+            return
+        self._host.abandoned = threading.Event()
+        with suppress(DeviceFault):
+            with suppress(InputError):
+                if self._last:
+                    self._host.begin(self._last)
+                    self._host.prepared(self._last)
+            self.trouble = ""
+
+    def _with_reference(self, lease: Lease) -> tuple[ChildState, Config | None]:
+        """Where the reference config fails on this worker, the candidate is timed alone."""
+        name = canonical([lease.job, lease.shapes[0], lease.reference])
+        while lease.reference and name != self._bad_reference:
+            session = self._host.prepared(lease)
+            used = session.builds > 0
+            try:
+                self._host.build_and_check(session, lease, lease.reference)
+                return session, lease.reference
+            except Fault as fault:
+                self.close()
+                if fault.trouble is Trouble.SHORTAGE:
+                    break  # The candidate may meet it too, and then has the trial repeated.
+                self._bad_reference = "" if used else name
+        return self._host.prepared(lease), None
+
+    def _search(self, lease: Lease, match: Callable[[str], bool]) -> _Outcome:
+        config = lease.configs[0]
+        failure: Measurement | None = None
+        while True:
+            try:
+                session, reference = self._with_reference(lease)
+            except DeviceFault as trouble:
+                if not failure:
+                    raise
+                # Sent round again, the config that took this device down would take another.
+                self.trouble = str(trouble)
+                return [failure], Trouble.NONE
+            used, started = session.builds > bool(reference), clock.awake_s()
+            try:
+                binary = self._host.binary(session, lease, config) if lease.compiles else None
+                if binary and match(binary.hash):
+                    return [], Trouble.NONE
+                return self._measure(session, lease, reference, binary), Trouble.NONE
+            except NeedsCores:
+                raise
+            except (Fault, InputError) as error:
+                if isinstance(error, InputError) and not reference:
+                    raise
+                fault, retried = Fault.of_one_config(error), failure is not None
+                spent_s = clock.awake_s() - started
+                failure = fault.measurement(config, Phase.SEARCH, lease.timeout_s, spent_s)
+                if lease.reference and not reference and failure.status in _DOUBTFUL:
+                    message = f"The reference config now fails too. {failure.message}"
+                    failure = replace(failure, status=Status.LOST, message=message)
+                if not fault.harmless:
+                    self.close()
+                # Only a failure in a clean process proves the config guilty. A timeout is too dear
+                # to repeat, and the reference config has vouched for the process anyway.
+                dear = fault.is_timeout and reference
+                doubtful = (used and not dear) or fault.from_outside
+                if fault.harmless or fault.trouble or retried or not doubtful:
+                    return [failure], fault.trouble
+
+    def _measure(
+        self, session: ChildState, lease: Lease, reference: Config | None, binary: Binary | None
+    ) -> list[Measurement]:
+        config, deadline = lease.configs[0], clock.awake_s() + lease.timeout_s
+        costs = self._host.build_and_check(session, lease, config)
+        left_s = deadline - clock.awake_s()
+        configs = [config, reference] if reference else [config]
+        # The reference's calls are not charged to the candidate, nor is switching between the two.
+        slack_s = 0.0
+        if beside := session.resident.get(canonical(reference)):
+            slack_s = 8 * beside["sample_s"] + 4 * (beside["make_s"] + costs["make_s"])
+        started = clock.awake_s()
+        timed = session.child.call(
+            "time_paired", left_s + slack_s, "being timed", configs=configs, budget_s=left_s / 2
+        )
+        session.untidy = timed["untidy"]
+        for key in list(session.resident):
+            if key != canonical(reference):
+                del session.resident[key]
+        phases = (Phase.SEARCH, Phase.REFERENCE)
+        taken = [
+            Measurement(dict(one), phase, Status.OK, timed["note"], tuple(samples))
+            for one, phase, samples in zip(configs, phases, timed["samples"], strict=False)
+        ]
+        taken[0] = replace(
+            taken[0],
+            build_s=costs["build_s"],
+            check_s=costs["check_s"],
+            timing_s=clock.awake_s() - started,
+            binary=binary.hash if binary else "",
+            reads=tuple(timed["reads"]) if binary else (),
+        )
+        return taken
+
+    def _confirm(self, lease: Lease) -> _Outcome:
+        confirmation = Confirmation(self._host, lease, self._searched_s)
+        self._bad_reference, self._searched_s = "", 0.0
+        return confirmation.run(), confirmation.trouble
+
+
+def describe_here(
+    target: Target, entry: str, bundle: Bundle | None, shapes: Sequence[dict[str, Value]]
+) -> Description:
+    """Reads a kernel for a device that need not be present, in a child on this host."""
+    lease = Lease(
+        0, 0, TrialKind.DESCRIBE, entry, bundle.key if bundle else "", tuple(shapes), 0, 0
+    )
+    held = {bundle.key: bundle} if bundle else {}
+    with closing(Runner(Slot("reader", target), os.environ, held.__getitem__)) as runner:
+        report = runner.run(lease)
+    if not report or not report.description:
+        raise InputError(report.error if report else "The kernel was not read.")
+    if not report.description.shapes:
+        kinds = " or ".join(report.description.device_kinds)
+        raise InputError(f"{report.description.name} runs on {kinds}, not on {target.kind}.")
+    return report.description

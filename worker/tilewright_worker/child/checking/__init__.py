@@ -1,0 +1,1 @@
+"""Makes a kernel's arguments, and judges its results against the reference's."""

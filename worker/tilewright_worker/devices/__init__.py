@@ -1,0 +1,1 @@
+"""Finds devices, shares out cores, locks them and names their toolchains."""

@@ -1,0 +1,1 @@
+"""Compiles and loads kernels, in one module or folder for each language."""

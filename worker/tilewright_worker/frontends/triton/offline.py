@@ -1,0 +1,114 @@
+"""Runs Triton's real compiler for a device that is not here."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import make_backend
+from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime import Autotuner, JITFunction, driver
+from triton.runtime.errors import PTXASError
+
+from tilewright_core.errors import InputError, InvalidConfig
+from tilewright_core.limits import Limits, limits
+from tilewright_core.target import Target
+from tilewright_worker.frontends.triton import cache, resources
+
+
+class _Driver:
+    """All that Triton asks of a driver until it launches."""
+
+    def __init__(self, target: Target) -> None:
+        arch = int(target.arch) if target.kind == "cuda" else target.arch
+        self._target = GPUTarget(target.kind, arch, limits(target).warp_size)
+
+    def get_current_target(self) -> Any:
+        return self._target
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> Any:
+        return torch.device("cpu")
+
+    def get_current_stream(self, device: int) -> int:
+        return 0
+
+
+@contextmanager
+def pretending(target: Target) -> Iterator[None]:
+    """Makes `target` Triton's current device."""
+    if target.kind not in ("cuda", "hip"):
+        raise InputError(f"Triton compiles for cuda or hip, not for {target.kind}.")
+    # Triton's own way to swap drivers first looks for a real one, and fails when there is none.
+    with patch.object(driver, "_active", _Driver(target)):
+        yield
+
+
+@contextmanager
+def launching_nothing() -> Iterator[None]:
+    """Any other Triton kernel that the user's function launches is passed over."""
+    with ExitStack() as stack:
+        for kind in (JITFunction, Autotuner):
+            stack.enter_context(patch.object(kind, "run", lambda *args, **kwargs: None))
+        yield
+
+
+def check_options(given: dict[str, Any]) -> None:
+    """Raises `InvalidConfig` for options that the current target does not take."""
+    target = driver.active.get_current_target()
+    if foreign := given.keys() - vars(make_backend(target).parse_options({})).keys():
+        raise InvalidConfig(f"Triton has no option {min(foreign)} on {target.backend}.")
+    warps = given.get("num_warps", 1)
+    if type(warps) is not int or warps < 1 or warps.bit_count() != 1:
+        raise InvalidConfig(f"num_warps must be a power of 2, not {warps!r}.")
+
+
+def compile_within(
+    source: Any, target: Any, options: dict[str, Any], room: Limits, max_spill_bytes: int | None
+) -> Any:
+    """`triton.compile`, which raises `InvalidConfig` for a kernel that does not fit."""
+    resources.check_block(options, room)
+    knobs = triton.knobs
+    with cache.private(keep=False), knobs.compilation.scope(), knobs.runtime.scope():
+        # Line tables hold the source's path, which differs from one builder to the next.
+        knobs.compilation.disable_line_info = True
+        knobs.runtime.add_stages_inspection_hook = lambda *args: _stop_early(room, *args)
+        try:
+            compiled = triton.compile(source, target=target, options=options)
+        except CompileTimeAssertionFailure as error:
+            raise InvalidConfig(f"Fails a tl.static_assert. {error.error_message or ''}") from None
+        except PTXASError as error:
+            if short := re.search(r"(Insufficient registers|Register allocation).*", str(error)):
+                raise InvalidConfig(short[0]) from None
+            if "is not defined for option 'gpu-name'" in str(error):
+                raise InputError(
+                    f"Triton {triton.__version__} cannot compile for cuda:{target.arch}."
+                ) from None
+            raise
+    resources.check_block(compiled.metadata._asdict(), room)
+    resources.check_registers(compiled, room, max_spill_bytes)
+    return compiled
+
+
+def _stop_early(room: Limits, *args: Any) -> tuple[str, str]:
+    """Checks memory before machine code is made, which is slowest for the configs that fail.
+
+    Triton also calls this with no arguments, for text to add to its cache keys.
+    """
+    if args:
+        stages = args[1]
+        lower = stages["llir"]
+
+        def checked(module: Any, metadata: dict[str, Any]) -> Any:
+            lowered = lower(module, metadata)
+            resources.check_block(metadata, room)
+            return lowered
+
+        stages["llir"] = checked
+    return "", ""

@@ -1,0 +1,50 @@
+"""Arguments on the host that Triton specialises exactly as it will the real ones."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from tilewright_core.values import Shape
+from tilewright_worker.child.blame import CheckedShape, on_the_kernel
+from tilewright_worker.child.checking.arguments import each_leaf
+from tilewright_worker.child.checking.arrays import Buffer, is_array
+
+_Inputs = Callable[[Shape, Any], Any]
+_SMALL_BYTES = 2**20
+
+
+def stand_ins(inputs: _Inputs, shape: Shape) -> tuple[Any, ...]:
+    """Fresh for each call, since a launch function may write to them."""
+    return tuple(each_leaf(_fill, _outline(inputs, tuple(shape.items()))))
+
+
+@lru_cache(maxsize=16)
+def _outline(inputs: _Inputs, shape: tuple[tuple[str, Any], ...]) -> tuple[Any, ...]:
+    with on_the_kernel("The kernel's inputs()"):
+        made = inputs(CheckedShape(shape), np.random.default_rng(0))
+    many = isinstance(made, tuple) or (isinstance(made, list) and any(map(is_array, made)))
+    return tuple(each_leaf(_hollow, tuple(made) if many else (made,)))
+
+
+def _hollow(value: Any) -> Any:
+    """Drops the values of large float arrays. Counts and offsets may size a grid, so they stay."""
+    if not is_array(value):
+        return value
+    tensor = torch.as_tensor(value)
+    if tensor.is_floating_point() and tensor.nbytes > _SMALL_BYTES:
+        return _blank(tensor, "meta")
+    return tensor
+
+
+def _fill(value: Any) -> Any:
+    if not is_array(value):
+        return value
+    # Like the timing process's copies: the same strides, at the aligned start of an allocation.
+    return _blank(value, "cpu") if value.is_meta else Buffer(value).array
+
+
+def _blank(like: torch.Tensor, device: str) -> torch.Tensor:
+    return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=device)

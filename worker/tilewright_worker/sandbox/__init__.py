@@ -1,0 +1,1 @@
+"""The parent's end of a child process: starts, watches, blames and replaces it."""

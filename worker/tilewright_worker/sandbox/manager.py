@@ -1,0 +1,238 @@
+"""Keeps a sound child process ready, holding the right kernel, inputs and built configs."""
+
+import base64
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilewright_core import clock
+from tilewright_core.bundle import Bundle
+from tilewright_core.codec import to_data
+from tilewright_core.errors import InputError
+from tilewright_core.libraries import Libraries, changed
+from tilewright_core.trial import Lease, Status, TrialKind, Trouble
+from tilewright_core.values import Config, canonical
+from tilewright_worker.devices.slot import Slot
+from tilewright_worker.sandbox.binaries import Binary, BinaryCache
+from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
+from tilewright_worker.sandbox.supervisor import Child
+
+SETUP_TIMEOUT_S = 120.0
+"""The least time allowed for importing a kernel, or for making its inputs and expected results."""
+MAX_GROWTH_BYTES = 512 * 2**20
+MAX_BUILDS = 2000
+"""Loaded libraries are never unloaded, so a child is replaced after this many builds."""
+
+
+@dataclass
+class ChildState:
+    """A live child, and what it holds."""
+
+    child: Child
+    kernel: tuple[str, str]
+    job: int
+    """The one that it was started for."""
+    shape: str = ""
+    base_bytes: int | None = None
+    builds: int = 0
+    untidy: bool = False
+    tested: bool = False
+    load_s: float = 0.0
+    prepare_s: float = 0.0
+    resident: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The configs that are built and checked, with what that and one sample cost."""
+
+    @property
+    def set_up_s(self) -> float:
+        """What a fresh fork would take to get as far as holding the inputs."""
+        return self.load_s + self.prepare_s
+
+
+class ChildManager:
+    def __init__(
+        self, slot: Slot, environment: Mapping[str, str], fetch: Callable[[str], Bundle]
+    ) -> None:
+        self._slot, self._environment, self._fetch = slot, environment, fetch
+        self._session: ChildState | None = None
+        self.abandoned = threading.Event()
+        """Set from another thread, it makes the step in progress raise `Abandoned`."""
+        self.binaries = BinaryCache()
+        self.built: Mapping[str, Binary | Fault] = {}
+        """What a builder has made of the configs of the trial in hand."""
+        self.imported: Libraries = {}
+        """The libraries behind the trial's binaries, and those of its children that have ended."""
+
+    @property
+    def libraries(self) -> Libraries:
+        """All that the trial in hand has used."""
+        return self.imported | (self._session.child.libraries if self._session else {})
+
+    def begin(self, lease: Lease) -> None:
+        """A child from an earlier job may hold a library that has since been edited."""
+        if (session := self._session) and (
+            lease.kind is TrialKind.DESCRIBE
+            or session.kernel != (lease.bundle, lease.entry)
+            or (session.job != lease.job and changed(session.child.libraries, lease.libraries))
+        ):
+            self.close()
+        self._retire_if_worn()
+        self.imported = {}
+
+    def close(self) -> None:
+        if self._session:
+            self.imported = self.libraries
+            self._session.child.close()
+            self._session = None
+
+    def set_up(self, lease: Lease, operation: str, doing: str, **arguments: Any) -> Any:
+        """A step that runs no config. It gets a second try, as the child may have been damaged."""
+        timeout_s = max(SETUP_TIMEOUT_S, lease.timeout_s)
+        for last in (False, True):
+            used = bool(self._session and self._session.builds)
+            try:
+                session = self._session or self._start(lease, timeout_s)
+                session.shape, session.resident = "", {}
+                return session.child.call(operation, timeout_s, doing, **arguments)
+            except InputError:
+                if not used:
+                    raise
+            except Fault as fault:
+                if fault.trouble:
+                    raise HostError(fault.message, fault.trouble) from None
+                if last or (fault.status is Status.TIMEOUT and not used):
+                    raise InputError(f"The kernel's set-up failed. {fault.message}") from None
+            self.close()
+
+    def restart(self, lease: Lease) -> None:
+        """Replaces the process in use by a fresh one, which has imported the kernel afresh."""
+        assert self._session
+        timeout_s, child = max(SETUP_TIMEOUT_S, lease.timeout_s), self._session.child
+        try:
+            if child.forks:
+                child.fork(timeout_s)
+            else:
+                found = child.call("slow_imports", timeout_s, "listing its imports")
+                self.close()
+                child = self._spawn(lease, {**self._environment, **found["environment"]})
+                child.fork(timeout_s, found["modules"])
+            started = clock.awake_s()
+            self._load(child, lease, timeout_s).load_s = clock.awake_s() - started
+        except Fault:  # No config was running. The next step starts a child in the usual way.
+            self.close()
+
+    def _start(self, lease: Lease, timeout_s: float) -> ChildState:
+        return self._load(self._spawn(lease, self._environment), lease, timeout_s)
+
+    def _spawn(self, lease: Lease, environment: Mapping[str, str]) -> Child:
+        bundle = self._fetch(lease.bundle) if lease.bundle else None
+        try:
+            child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
+        except OSError as error:
+            raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
+        self._session = ChildState(child, (lease.bundle, lease.entry), lease.job)
+        return child
+
+    def _load(self, child: Child, lease: Lease, timeout_s: float) -> ChildState:
+        bundle = self._fetch(lease.bundle) if lease.bundle else None
+        self._session = ChildState(child, (lease.bundle, lease.entry), lease.job)
+        version = child.call(
+            "load",
+            timeout_s,
+            "importing the kernel",
+            path=child.kernel_file,
+            entry=lease.entry,
+            version=bundle.version(lease.entry) if bundle else "",
+            target=to_data(self._slot.target),
+            refuses_threads=self._slot.refuses_threads,
+        )
+        if lease.version not in ("", version):
+            raise InputError(f"Workers have different versions of {lease.entry}; upgrade them all.")
+        return self._session
+
+    def loaded(self, lease: Lease) -> ChildState:
+        """A sound child that has imported the lease's kernel."""
+        self._retire_if_worn()
+        if not self._session:
+            self.set_up(lease, "ping", "importing the kernel")
+        assert self._session
+        return self._session
+
+    def _retire_if_worn(self) -> None:
+        session = self._session
+        if session and session.base_bytes is not None:
+            grown = session.child.resident_bytes - session.base_bytes > MAX_GROWTH_BYTES
+            if grown or session.untidy or session.builds > MAX_BUILDS:
+                self.close()
+
+    def compile(self, session: ChildState, lease: Lease, config: Config) -> Binary:
+        started = clock.awake_s()
+        text = session.child.call(
+            "compile", lease.timeout_s, "compiling", shape=lease.shapes[0], config=config
+        )
+        if session.base_bytes is None:
+            session.base_bytes = session.child.resident_bytes
+        return Binary(base64.b64decode(text), clock.awake_s() - started, session.child.libraries)
+
+    def binary(self, session: ChildState, lease: Lease, config: Config) -> Binary:
+        """From a builder or the cache, or else compiled in the timing child."""
+        found = self.built.get(canonical(config)) or self.binaries.get(lease, config)
+        self.imported |= found.libraries if found else {}
+        if isinstance(found, Fault):
+            raise Fault(found.status, found.message, harmless=True, trouble=found.trouble)
+        if found is None:
+            found = self.compile(session, lease, config)
+            self.binaries.put(lease, config, found)
+        return found
+
+    def _test_device(self, session: ChildState, lease: Lease) -> None:
+        started = clock.awake_s()
+        try:
+            session.child.call("self_test", max(SETUP_TIMEOUT_S, lease.timeout_s), "being tested")
+        except Fault as fault:
+            self.close()
+            if fault.trouble:
+                raise HostError(fault.message, fault.trouble) from None
+            if not fault.from_outside:
+                raise DeviceFault(f"It failed a known-good kernel. {fault.message}") from None
+        session.tested = True
+        session.load_s += clock.awake_s() - started
+
+    def prepared(self, lease: Lease) -> ChildState:
+        """A sound child that holds the lease's inputs and expected results."""
+        shape = canonical([lease.bundle, lease.entry, lease.shapes[0]])
+        if not (session := self.loaded(lease)).tested:
+            self._test_device(session, lease)
+        if not self._session or self._session.shape != shape:
+            started = clock.awake_s()
+            held = self.set_up(lease, "prepare", "making the inputs", shape=lease.shapes[0])
+            assert self._session
+            session = self._session
+            session.shape, session.prepare_s = shape, clock.awake_s() - started
+            if session.base_bytes is None or held > MAX_GROWTH_BYTES / 8:
+                session.base_bytes = session.child.resident_bytes + held
+        return self._session
+
+    def build_and_check(
+        self, session: ChildState, lease: Lease, config: Config
+    ) -> dict[str, float]:
+        """Builds and checks a config, unless the child already holds it."""
+        key = canonical(config)
+        if key not in session.resident:
+            session.builds += 1
+            before = session.child.resident_bytes
+            binary = self.binary(session, lease, config) if lease.compiles else None
+            text = binary and base64.b64encode(binary.content).decode()
+            deadline = clock.awake_s() + lease.timeout_s
+            costs = session.child.call(
+                "build", lease.timeout_s, "building", config=config, binary=text
+            )
+            costs["make_s"] = costs["build_s"]
+            costs["build_s"] += binary.build_s if binary else 0.0
+            left_s = deadline - clock.awake_s()
+            costs |= session.child.call("check", left_s, "running", config=config)
+            session.resident[key] = costs
+            if session.builds == 1 and session.base_bytes is not None:
+                # The first build loads compilers and device libraries, which is no leak.
+                session.base_bytes += max(0, session.child.resident_bytes - before)
+        return session.resident[key]

@@ -8,18 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from tilewright._io import files, overwriting
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.files import drafting
+from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
-
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
 _USERS = {"fill": "dbcsr", "gpu": "dbcsr, vllm and sglang", "partial": "vllm and sglang"}
 
@@ -37,7 +34,7 @@ class FreelyNamed(dict[str, Text]):
 
 @dataclass
 class Export:
-    store: "Store | Remote"
+    store: Store
     query: Query
     found: Found
     """It has at least one answer."""

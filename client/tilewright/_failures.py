@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tilewright._workflows.connect import chosen_server, connect
 from tilewright._workflows.results import records_of
@@ -13,14 +12,11 @@ from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import NoStoreError
 from tilewright_core.imported import Origin
 from tilewright_core.record import Record
+from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.trial import Status
 from tilewright_core.values import Config, Shape, canonical, format_values
 from tilewright_db.engine.location import path_or_url
-
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
 _LOCATION = "_store_location"
 
@@ -65,7 +61,7 @@ class KnownFailures:
                     raise
         return failures
 
-    def read(self, store: "Store | Remote", answers: Sequence[Answer]) -> "KnownFailures":
+    def read(self, store: Store, answers: Sequence[Answer]) -> "KnownFailures":
         """Takes in every shape of the answers' sources and of their kernel's imports."""
         devices = {answer.device for answer in answers}
         versions = {(answer.kernel, answer.kernel_version) for answer in answers}

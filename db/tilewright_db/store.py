@@ -1,4 +1,4 @@
-"""What a client can ask of a store directly. A server answers the same calls."""
+"""The `Store` that reads and writes a database directly."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ from tilewright_db.results import answers, records, sweeps
 from tilewright_db.results.history import History
 
 
-class Store:
+class SqlStore:
     def __init__(self, database: Database) -> None:
         self.database = database
 
@@ -48,10 +48,6 @@ class Store:
             return records.find(connection, asked)
 
     def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
-        """Stores all of the files' rows or, if anything raises, none.
-
-        With `replace`, they take the place of their shapes' earlier imported rows.
-        """
         from tilewright_db.results import imports, staging
 
         with staging.staging() as staged:

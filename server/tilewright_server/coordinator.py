@@ -17,7 +17,7 @@ from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Receipt, Report, Status, WorkerInfo
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import bundles, jobs, ownership, trials
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_model import policy
 from tilewright_server.planning import priors, rechecks
 from tilewright_server.planning.planner import Planner
@@ -39,7 +39,7 @@ _INSTALLED_ONLY = (
 )
 
 
-class Coordinator(Store):
+class Coordinator(SqlStore):
     """Serves the jobs that it owns. Any number of coordinators may share one store."""
 
     def __init__(

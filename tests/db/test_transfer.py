@@ -26,7 +26,7 @@ from tilewright_db.engine import tables
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import tasks
 from tilewright_db.results import measurements
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_server.coordinator import Coordinator
 
 RECHECK = request(shapes=(), recheck=True)
@@ -142,7 +142,7 @@ def test_a_moved_store_gives_the_same_answers_and_moves_back(rich, store, laptop
     assert dumped(laptop) == dumped(store)
 
     def seen(location):
-        with closing(Store(Database(location))) as reading:
+        with closing(SqlStore(Database(location))) as reading:
             shown = [reading.job(job, 10, audit=True) for job in (1, 2)]
             assert shown[0].audit and shown[0].siblings == (2,)
             found = [reading.find(asked) for asked in (Query("fake"), Query(job=1))]
@@ -173,7 +173,7 @@ def test_a_merge_renumbers_every_link_and_starts_no_job(rich, store):
         assert coordinator.job(2).siblings == (3,)
         assert coordinator.job(4).state == "interrupted"
         assert coordinator.lease(other.info, 0.1) is None
-        with closing(Store(Database(source))) as before:
+        with closing(SqlStore(Database(source))) as before:
             expected = replace(before.job(1, 10, audit=True), id=2, siblings=(3,))
         assert coordinator.job(2, 10, audit=True) == expected
     assert query(store, "SELECT * FROM results WHERE job = 1 ORDER BY id") == own

@@ -21,7 +21,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.job import JobRequest
 from tilewright_db.engine.database import Database
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_server.coordinator import Coordinator
 
 REAL = Path(__file__).parents[3] / "shared/data/dbcsr"
@@ -68,7 +68,7 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path):
-    with closing(Store(Database(tmp_path / "bench.db"))) as store:
+    with closing(SqlStore(Database(tmp_path / "bench.db"))) as store:
         yield Bench(tmp_path, store)
 
 

@@ -24,7 +24,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Role, Row, to_json
 from tilewright_core.trial import Status
 from tilewright_db.engine.database import Database
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.rpc.service import Server
 
@@ -59,7 +59,7 @@ def filled(tmp_path):
         for x in (1, 2)
     ]
     rows += [Row(ORIGIN, rows[0].shape, to_json({"x": f}), status=Status(f)) for f in FAILURES]
-    with closing(Store(Database(tmp_path / "results.db"))) as store:
+    with closing(SqlStore(Database(tmp_path / "results.db"))) as store:
         store.import_rows([rows])
         yield store
 
@@ -147,7 +147,7 @@ def test_t4_comes_back_through_import(filled, tmp_path):
     write(tmp_path / "t4", t4_writer.export(job_of(filled)))
     reading, meter = Reading(Options()), files.Meter()
     assigned = run.assign(files.find([tmp_path / "t4"], meter), reading)
-    with closing(Store(Database(tmp_path / "other.db"))) as other:
+    with closing(SqlStore(Database(tmp_path / "other.db"))) as other:
         other.import_rows(run.rows_by_file(assigned, reading, meter, lambda _, shape: shape))
         before, after = (
             [
@@ -329,7 +329,7 @@ def test_t4_adds_to_its_own_file_and_leaves_any_other_alone(filled, tmp_path):
 
     out = tmp_path / "one.json"
     assert export(filled, 2) == {1: 2, 2: 4}
-    with closing(Store(Database(tmp_path / "other.db"))) as other:
+    with closing(SqlStore(Database(tmp_path / "other.db"))) as other:
         other.import_rows(
             [[Row(ORIGIN, to_json({"m": 2}), to_json({"x": x}), 9e6) for x in (2, 3)]]
         )

@@ -24,7 +24,7 @@ from tilewright_core.trial import Status
 from tilewright_core.values import canonical, check_value
 from tilewright_db.engine.database import Database
 from tilewright_db.results import imports
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_proto import coordinator_pb2_grpc, import_stream
 from tilewright_proto.remote import Remote
 from tilewright_server.coordinator import Coordinator
@@ -44,7 +44,7 @@ def row(x, time_ns=None, m=1, **more):
 @pytest.fixture(params=["direct", "server"])
 def reached(request, store):
     if request.param == "direct":
-        with closing(Store(Database(store))) as direct:
+        with closing(SqlStore(Database(store))) as direct:
             yield direct
         return
     with (
@@ -177,7 +177,7 @@ def test_a_cancelled_import_is_no_fault_of_the_server(tmp_path, caplog, monkeypa
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([1.0, 2.0])), min_size=1), st.data())
 def test_a_file_that_has_grown_adds_only_its_new_rows(tmp_path_factory, pairs, data):
     rows, cut = [row(*pair) for pair in pairs], data.draw(st.integers(0, len(pairs)))
-    with closing(Store(Database(tmp_path_factory.mktemp("grown") / "a.db"))) as store:
+    with closing(SqlStore(Database(tmp_path_factory.mktemp("grown") / "a.db"))) as store:
         counts = [store.import_rows([part]).rows for part in (rows[:cut], rows, rows)]
     assert counts == [cut, len(rows) - cut, 0]
 

@@ -17,7 +17,7 @@ from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
 from tilewright_db.engine.database import Database
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 from tilewright_server.coordinator import Coordinator
 
 SIZE = {"problem_size_0": 64, "problem_size_1": 1, "problem_size_2": 1}
@@ -115,7 +115,7 @@ def test_t4_takes_its_kernel_and_size_from_the_t1_beside_it(tmp_path):
 def test_a_space_is_shown_and_kept_and_is_no_answer(cli, tmp_path):
     said = cli("import", saved(tmp_path, T1, "problem.json")).stderr
     assert "x: 1, 2, 4" in said and "where x != 3" in said
-    with closing(Store(Database(cli.db))) as store:
+    with closing(SqlStore(Database(cli.db))) as store:
         assert not store.find(Query("add")).answers
         store.import_rows([[r._replace(details="") for r in rows_of(saved(tmp_path, T4))[0]]])
         [sweep] = store.sweeps(Query("add")).sweeps

@@ -19,7 +19,7 @@ from tilewright._workflows.results import gather
 from tilewright_core.answer import Query
 from tilewright_core.imported import Origin, Row, to_json
 from tilewright_db.engine.database import Database
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 
 MARKUP = '<script>document.title="ran"</script><img src=x>$\\frac{$ {{7*7}} 行列'
 PROBE = """<iframe src="page.html" style="width: 900px"></iframe><script>
@@ -60,7 +60,7 @@ def setups(db):
 
 
 def imported(db, rows):
-    with closing(Store(Database(db))) as store:
+    with closing(SqlStore(Database(db))) as store:
         store.import_rows([rows])
     return setups(db)
 

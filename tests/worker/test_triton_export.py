@@ -20,7 +20,7 @@ from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.record import Records
 from tilewright_core.sweep import Sweeps
 from tilewright_db.engine.database import Database
-from tilewright_db.store import Store
+from tilewright_db.store import SqlStore
 
 triton = pytest.importorskip("triton")
 
@@ -99,7 +99,7 @@ def blocks(configs):
 
 def imported(tmp_path, text):
     rows, _ = rows_of(saved(tmp_path, f"n,BLOCK,t,status\n{text}", "tail.csv"), **COLUMNS)
-    with closing(Store(Database(tmp_path / "a.db"))) as store:
+    with closing(SqlStore(Database(tmp_path / "a.db"))) as store:
         store.import_rows([rows])
         write(tmp_path / "tuned.py", render(store.find(Query("tail")).answers, store=store))
     return runpy.run_path(str(tmp_path / "tuned.py"))
@@ -186,7 +186,7 @@ def test_an_existing_module_keeps_its_other_entries_unless_they_now_fail(tmp_pat
     out, shapes = tmp_path / "tuned.py", [{"m": m} for m in range(3)]
     write(out, render([replace(ANSWER, shape=shape) for shape in shapes]))
     wrong = Row(Origin("k", "H100", "table"), to_json(shapes[1]), to_json({"BLOCK": 16}))
-    with closing(Store(Database(tmp_path / "a.db"))) as store:
+    with closing(SqlStore(Database(tmp_path / "a.db"))) as store:
         store.import_rows([[wrong._replace(status="wrong_result")]])
         write(out, render([replace(ANSWER, shape=shapes[2], config={"BLOCK": 64})], out, store))
     kept, failed, replaced = map(runpy.run_path(str(out))["lookup"], shapes)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,11 +16,8 @@ from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
+from tilewright_core.store import Store
 from tilewright_core.values import Value
-
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
 _FILING = "How rows are filed"
 _TABLE = "A table of your own"
@@ -149,7 +146,7 @@ def _renames(texts: list[str]) -> dict[str, str]:
     return {old.strip(): new.strip() for old, new in pairs}
 
 
-def _stored_name(store: "Store | Remote", source: KernelSource) -> str:
+def _stored_name(store: Store, source: KernelSource) -> str:
     """A declaration may give its kernel another name than its function's."""
     found = store.find(replace(source.query((), ""), limit=1)).answers
     return found[0].kernel if found else source.entry

@@ -1,15 +1,10 @@
 """Reaches a store, directly or through a server, loading only what that way needs."""
 
 import os
-from typing import TYPE_CHECKING
 
 from tilewright_core.errors import InputError
+from tilewright_core.store import Store
 from tilewright_db.engine.location import DB_VARIABLE
-
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
-
 
 SERVER_VARIABLE = "TILEWRIGHT_SERVER"
 
@@ -29,14 +24,12 @@ def chosen_server(db: str | os.PathLike[str] | None, server: str | None) -> str 
     return server or None
 
 
-def connect(
-    db: str | os.PathLike[str] | None, server: str | None, create: bool = False
-) -> "Store | Remote":
+def connect(db: str | os.PathLike[str] | None, server: str | None, create: bool = False) -> Store:
     if server := chosen_server(db, server):
         from tilewright_proto.remote import Remote
 
         return Remote(server)
     from tilewright_db.engine.database import Database
-    from tilewright_db.store import Store
+    from tilewright_db.store import SqlStore
 
-    return Store(Database(db, create=create))
+    return SqlStore(Database(db, create=create))

@@ -1,25 +1,21 @@
 """Answers for shapes that were never tuned."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.history import FAR, Precedent, distance, gaps
 from tilewright_core.space import Space
+from tilewright_core.store import Store
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Value, canonical, format_values
 from tilewright_model.predict import forest
 from tilewright_worker.agent.runner import describe_here
 from tilewright_worker.kernels import BUILT_IN, installed
 
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
-
-def find_or_predict(store: "Store | Remote", source: KernelSource, query: Query) -> Found:
+def find_or_predict(store: Store, source: KernelSource, query: Query) -> Found:
     """For each shape and device, the stored answer where there is one, and else a prediction."""
     if not query.shapes:
         raise InputError("--predict needs a shape to predict for: add --shape.")

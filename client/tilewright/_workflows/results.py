@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilewright._io.shape_text import ShapeLike, shapes_from
 from tilewright._workflows.connect import connect
@@ -15,11 +15,8 @@ from tilewright_core.answer import Query, timestamp
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.kernel import Kernel
 from tilewright_core.record import Record, RecordQuery, Records, Result
+from tilewright_core.store import Store
 from tilewright_core.values import check_value
-
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
 _IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing")
 
@@ -78,7 +75,7 @@ def gather(
         return Records(notes=(str(error),))
 
 
-def records_of(store: "Store | Remote", query: Query, samples: bool = False) -> Records:
+def records_of(store: Store, query: Query, samples: bool = False) -> Records:
     """All the pages, with each record whole."""
     records: dict[int, tuple[Record, list[Result]]] = {}
     page = ""

@@ -3,22 +3,18 @@
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilewright._exporting import NothingToExport
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
+from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
 
-if TYPE_CHECKING:
-    from tilewright_db.store import Store
-    from tilewright_proto.remote import Remote
 
-
-def stored(store: "Store | Remote", kernel: str, device: str) -> list[Sweep]:
+def stored(store: Store, kernel: str, device: str) -> list[Sweep]:
     """A kernel's sweeps on one device."""
     found = store.sweeps(KernelSource.of(kernel).query((), device))
     if not found.sweeps:
@@ -32,7 +28,7 @@ def stored(store: "Store | Remote", kernel: str, device: str) -> list[Sweep]:
     return [s for s in found.sweeps if len(devices) == 1 or s.answer.device == device]
 
 
-def named(store: "Store | Remote", name: str, like: Answer) -> list[Sweep]:
+def named(store: Store, name: str, like: Answer) -> list[Sweep]:
     """Files, which are read without being added to the store, or else another stored kernel."""
     path = Path(name).expanduser()
     if _exists(path):

@@ -4,14 +4,11 @@ Declare a kernel with `kernel`, search with `tune`, look winners up with `best`,
 measurement with `results`.
 """
 
-from tilewright._workflows.results import results
-from tilewright._workflows.tune import best, tune
-from tilewright_core.answer import Answer
-from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
-from tilewright_core.kernel import kernel
-from tilewright_core.target import Target
-from tilewright_worker.frontends.c import compile_c, load_c
+import importlib
+from typing import TYPE_CHECKING
 
+# Each name loads on first use, so that a program pays only for what it calls. A new one goes in
+# three places: `__all__`, `_HOMES`, and the imports that type checkers and editors read.
 __all__ = [
     "Answer",
     "InputError",
@@ -26,3 +23,38 @@ __all__ = [
     "results",
     "tune",
 ]
+
+_HOMES = {
+    "Answer": "tilewright_core.answer",
+    "InputError": "tilewright_core.errors",
+    "InvalidConfig": "tilewright_core.errors",
+    "Target": "tilewright_core.target",
+    "TilewrightError": "tilewright_core.errors",
+    "UnreachableError": "tilewright_core.errors",
+    "best": "tilewright._workflows.tune",
+    "compile_c": "tilewright_worker.frontends.c",
+    "kernel": "tilewright_core.kernel",
+    "load_c": "tilewright_worker.frontends.c",
+    "results": "tilewright._workflows.results",
+    "tune": "tilewright._workflows.tune",
+}
+
+if TYPE_CHECKING:
+    from tilewright._workflows.results import results
+    from tilewright._workflows.tune import best, tune
+    from tilewright_core.answer import Answer
+    from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
+    from tilewright_core.kernel import kernel
+    from tilewright_core.target import Target
+    from tilewright_worker.frontends.c import compile_c, load_c
+else:
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

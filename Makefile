@@ -7,7 +7,8 @@ SERVICES := tilewright_proto/coordinator.proto
 MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto tilewright_proto/xplane.proto
 STUBS_OUT ?= proto
 
-.PHONY: demo test test-device lint stubs check-stubs check-pins check-floors install install-dev install-tpu
+.PHONY: demo test test-fast test-device save-store lint stubs check-stubs check-pins check-floors
+.PHONY: install install-dev install-tpu
 
 # No one config suits these. In the first, a row fills at most half of any x86-64 CPU's vector.
 demo: install
@@ -18,6 +19,12 @@ demo: install
 
 test: install-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-fast: install-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not system'
+
+save-store: install-dev
+	PYTHONPATH=tests $(BIN)/python -m support.save_store
 
 test-device: install-dev
 	$(BIN)/python benchmarks/device.py

@@ -11,7 +11,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from checked_kernels import verdicts
+from support.checked_kernels import verdicts
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from faults.run import Plan, run
+from system.faults.run import Plan, run
 
 EACH = {
     "child killed": 12,

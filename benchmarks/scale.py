@@ -21,7 +21,7 @@ from tilewright_core.answer import Query
 from tilewright_core.job import JobRequest, JobState
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from postgres import Postgres
+from support.postgres import Postgres
 
 WARM_UP_S, WINDOW_S = 5.0, 20.0
 

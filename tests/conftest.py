@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import tilewright as tw
-from support import Cli, need, query
+from support import ROOT, Cli, need, query
 from tilewright._workflows.session import LocalFleet
 from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
@@ -21,6 +21,21 @@ settings.load_profile("seeded")
 # No test may reach the server that a developer's shell names.
 os.environ.pop("TILEWRIGHT_SERVER", None)
 
+SYSTEM_FIXTURES = {"api_server", "cli", "cluster", "postgres"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as `system` each test whose folder, fixtures or parameters show that it is one."""
+    for item in items:
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if (
+            item.path.is_relative_to(ROOT / "tests" / "system")
+            or SYSTEM_FIXTURES.intersection(item.fixturenames)
+            or "postgresql" in [value for value in values if isinstance(value, str)]
+        ):
+            item.add_marker("system")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def data_folder(tmp_path_factory):
@@ -32,7 +47,8 @@ def data_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from postgres import Postgres, programs  # A host that only runs the device tests has no driver.
+    # A host that only runs the device tests has no driver.
+    from support.postgres import Postgres, programs
 
     need(programs(), "PostgreSQL's server")
     with closing(Postgres(durable=False)) as server:

@@ -12,8 +12,8 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
-from save_store import SAVED
 from support import query
+from support.save_store import SAVED
 from tilewright._cli.db import app
 from tilewright_core.errors import InputError
 from tilewright_db.dump import dump

@@ -8,10 +8,10 @@ from dataclasses import replace
 import psycopg
 import pytest
 
-from postgres import free_port
-from save_store import SAVED
-from simulated import CPU, Simulated
 from support import query, wait_for
+from support.postgres import free_port
+from support.save_store import SAVED
+from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest

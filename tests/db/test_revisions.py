@@ -1,4 +1,4 @@
-"""Stores and dumps that earlier releases wrote. `tests/save_store.py` adds a revision's."""
+"""Stores and dumps that earlier releases wrote. `tests/support/save_store.py` adds a revision's."""
 
 import json
 import sqlite3
@@ -11,8 +11,8 @@ import psycopg
 import pytest
 from typer.testing import CliRunner
 
-from save_store import BUNDLE, SAVED, request, worker
 from support import query
+from support.save_store import BUNDLE, SAVED, request, worker
 from tilewright._cli.db import app
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
@@ -27,7 +27,7 @@ from tilewright_server.coordinator import Coordinator
 def restore(store, revision):
     kind = "postgresql" if "://" in str(store) else "sqlite"
     path = SAVED / f"{revision}.{kind}.sql"
-    assert path.exists(), f"Revision {revision} has no saved store. Run tests/save_store.py."
+    assert path.exists(), f"Revision {revision} has no saved store. Run `make save-store`."
     if kind == "sqlite":
         with closing(sqlite3.connect(store)) as connection:
             connection.executescript(path.read_text(encoding="utf-8"))

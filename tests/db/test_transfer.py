@@ -12,9 +12,9 @@ from unittest import mock
 import pytest
 import sqlalchemy as sa
 
-from save_store import BUNDLE, fill, request, worker
-from simulated import Simulated
 from support import query
+from support.save_store import BUNDLE, fill, request, worker
+from support.simulated import Simulated
 from tilewright_core.answer import Query
 from tilewright_core.errors import UnreachableError
 from tilewright_core.space import Space

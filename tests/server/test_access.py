@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from simulated import CPU, Simulated
 from support import kernel, need, wait_for
+from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.bundle import Bundle, SourceFile
 from tilewright_core.errors import InputError, UnreachableError

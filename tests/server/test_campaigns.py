@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from simulated import CPU, Simulated
 from support import query
+from support.simulated import CPU, Simulated
 from tilewright_core.job import JobRequest
 from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from simulated import CPU, Simulated
 from support import query, wait_for
+from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest, JobState

@@ -15,9 +15,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from prometheus_client.parser import text_string_to_metric_families
 
 import tilewright as tw
-from postgres import Postgres, programs
-from simulated import CPU, Simulated
 from support import need, wait_for
+from support.postgres import Postgres, programs
+from support.simulated import CPU, Simulated
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, WorkerInfo
 from tilewright_db.engine.database import Database

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from simulated import CPU, Simulated
 from support import wait_for
+from support.simulated import CPU, Simulated
 from tilewright_core import clock
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import Receipt, WorkerInfo

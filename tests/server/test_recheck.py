@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from simulated import CPU, Simulated
+from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import TrialKind

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simulated import CPU, Simulated
 from support import query, wait_for
+from support.simulated import CPU, Simulated
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.job import JobRequest
 from tilewright_core.trial import Receipt, TrialKind, WorkerInfo

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from simulated import CPU, Simulated
 from support import query
+from support.simulated import CPU, Simulated
 from tilewright_core import incumbent, stats
 from tilewright_core.answer import Query
 from tilewright_core.bundle import Bundle, SourceFile

@@ -4,9 +4,8 @@ from unittest import mock
 
 import sqlalchemy as sa
 
-from faults import triggers
-from simulated import CPU, Simulated
-from support import wait_for
+from support import triggers, wait_for
+from support.simulated import CPU, Simulated
 from tilewright_core.errors import UnreachableError
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import WorkerInfo

@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 import tilewright as tw
-from serving import serving
 from support import kernel, query, wait_for
+from support.serving import serving
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, TrialKind
 from tilewright_worker.agent import loop

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tilewright as tw
-from checked_kernels import BF16, E4M3, F16, refusal, tf32, verdicts, workload
+from support.checked_kernels import BF16, E4M3, F16, refusal, tf32, verdicts, workload
 from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child.checking import aliases
 

@@ -7,11 +7,11 @@ import time
 import pytest
 
 from support import wait_for
+from support.fleet import TOKEN, Workers, ended, given_back, serving, submit
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_worker.agent.loop import Worker
 from tilewright_worker.devices import discovery
-from worker.fleet_support import TOKEN, Workers, ended, given_back, serving, submit
 
 RETURNED = [{"state": "queued", "attempt": 1, "returns": 1}]
 

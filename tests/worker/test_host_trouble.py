@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import tilewright as tw
-from serving import serving
 from support import kernel, query, wait_for
+from support.serving import serving
 from tilewright_core.errors import CompileError
 from tilewright_core.trial import Status, Trouble
 from tilewright_worker.agent import loop

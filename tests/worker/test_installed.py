@@ -9,11 +9,11 @@ from dataclasses import replace
 import pytest
 
 from support import kernel
+from support.fleet import TOKEN, Workers, ended, serving, submit
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_server.coordinator import Coordinator
 from tilewright_worker.child.loading import load_built_in
-from worker.fleet_support import TOKEN, Workers, ended, serving, submit
 
 # It records its own environment, and those of the fleet's processes above it.
 NOSY = """

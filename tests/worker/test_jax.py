@@ -18,7 +18,7 @@ from tilewright_worker.sandbox.faults import Fault
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
 
-from kernels import jax_cases, jax_pallas  # noqa: E402
+from support.kernels import jax_cases, jax_pallas  # noqa: E402
 
 CPU = tw.Target("cpu")
 

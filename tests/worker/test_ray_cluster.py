@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from support import Cli, wait_for
+from support.fleet import Workers, ended, given_back, serving, submit
 from tilewright_worker.fleet.ray_settings import embedded_environment
-from worker.fleet_support import Workers, ended, given_back, serving, submit
 
 # It evaluates a line at a time. The GPU that one node claims to have is not there.
 CLUSTER = """

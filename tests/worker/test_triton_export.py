@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import tilewright as tw
-from readers import rows_of, saved
+from support.readers import rows_of, saved
 from tilewright import triton as twt
 from tilewright._exporting import Export, write
 from tilewright._formats import triton_table

@@ -1,1 +1,0 @@
-"""A seeded run of real processes under faults. docs/faults.md describes it."""

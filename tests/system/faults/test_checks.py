@@ -1,0 +1,100 @@
+"""The checks of a fault run pass on a sound store, and each fails on the damage that it is for."""
+
+from contextlib import closing
+from dataclasses import asdict, replace
+
+import pytest
+import sqlalchemy as sa
+
+from support.simulated import Simulated
+from system.faults.checks import Audit
+from system.faults.kernel import CONFIGS, WRONG, winner
+from system.faults.ledger import Ledger
+from system.faults.system import Client
+from tilewright_core.job import JobRequest
+from tilewright_core.trial import Receipt, Status
+from tilewright_db.engine.database import Database
+from tilewright_server.coordinator import Coordinator
+
+KEPT, ONCE = "no acknowledged result is lost", "none is counted twice"
+WON, BLAMELESS = "every job ends on its confirmed winner", "no config is blamed for a fault"
+A_ROW = "id = (SELECT max(id) FROM measurements WHERE phase = 'reference')"
+NO_TIME = "median_ns = NULL"
+COLUMNS = (
+    "problem_id, job_id, trial_id, config, phase, status, message, samples_ns, build_s, check_s, "
+    "timing_s, median_ns, measured_at"
+)
+
+
+def time_ns(shape, config):
+    return None if config["x"] == WRONG else 100 if config["x"] == winner(shape) else 800
+
+
+class Run:
+    """One job on a real store, with a simulated worker whose reports go into the ledger."""
+
+    def __init__(self, store, coordinator):
+        self.store, self.database, self.ledger = store, coordinator.database, Ledger()
+        self._worker = Simulated(time_ns, {"x": range(CONFIGS)})
+        request = JobRequest("fake", ({"id": 3},), strategy="exhaustive")
+        answers = self._worker.run(coordinator, request, self._answer)
+        self.client = Client(self._worker.status.id, [3], 0, list(map(asdict, answers)))
+
+    def _answer(self, lease):
+        report = self._worker(lease)
+        taken = (
+            m if m.samples_ns else replace(m, status=Status.WRONG_RESULT)
+            for m in report.measurements
+        )
+        report = replace(report, measurements=tuple(taken))
+        self.ledger.leases.append(lease)
+        self.ledger.sent.append(report)
+        self.ledger.answered.append((report, Receipt.ACCEPTED))
+        return report
+
+    def failed(self):
+        verdicts = Audit(self.store, self.ledger, [self.client]).verdicts()
+        return {check for check, found in verdicts.items() if found}
+
+
+@pytest.fixture
+def run(store):
+    with closing(Coordinator(Database(store))) as coordinator:
+        sound = Run(store, coordinator)
+        assert not sound.failed()
+        yield sound
+
+
+DAMAGE = {
+    "deleted": (f"DELETE FROM measurements WHERE {A_ROW}", KEPT),
+    "other samples": (f"UPDATE measurements SET samples_ns = '[1.0]' WHERE {A_ROW}", KEPT),
+    "doubled": (
+        f"INSERT INTO measurements ({COLUMNS}) SELECT {COLUMNS} FROM measurements WHERE {A_ROW}",
+        ONCE,
+    ),
+    "miscounted": ("UPDATE tasks SET tried = tried + 1", ONCE),
+    "charged twice": ("UPDATE tasks SET spent_s = spent_s + 0.1", ONCE),
+    "blamed": (f"UPDATE measurements SET status = 'crash', {NO_TIME} WHERE {A_ROW}", BLAMELESS),
+    "lost early": (f"UPDATE measurements SET status = 'lost', {NO_TIME} WHERE {A_ROW}", BLAMELESS),
+    "failed": ("UPDATE jobs SET state = 'failed'", WON),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_to_the_store_is_found(run, damage):
+    statement, check = DAMAGE[damage]
+    with run.database.write() as connection:
+        connection.execute(sa.text(statement))
+    assert check in run.failed()
+
+
+def test_a_bad_answer_a_bad_exit_and_a_second_acceptance_are_found(run):
+    sound = run.client
+    for change in ({"config": {"x": 0}}, {"confirmed": False}):
+        run.client = replace(sound, answers=[sound.answers[0] | change])
+        assert run.failed() == {WON}
+    run.client = replace(sound, status=3)
+    assert run.failed() == {"clients exit 0"}
+    run.client = sound
+    run.ledger.answered.append(run.ledger.answered[-1])
+    assert run.failed() == {ONCE}

@@ -1,0 +1,148 @@
+"""The manual against the product: links lead somewhere, commands parse, and examples run."""
+
+import ast
+import importlib
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+import textwrap
+import types
+
+import pytest
+import typer
+
+from support import ROOT, query
+from support.simulated import Simulated
+from tilewright._cli.main import app
+from tilewright._importing import run as importing
+from tilewright_core.job import JobRequest
+from tilewright_db.engine.database import Database
+from tilewright_server.coordinator import Coordinator
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, *languages):
+    found = FENCE.findall((ROOT / page).read_text())
+    return [textwrap.dedent(code) for language, code in found if language in languages]
+
+
+def commands(page):
+    """The words after each `tilewright`, without the shell's own."""
+    text = "".join(blocks(page, "sh", "")).replace("\\\n", " ")
+    lines = re.findall(r"(?:^|\| |&& )tilewright ([^|&>\n]*)", text, re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_and_paths_lead_somewhere(page):
+    text = FENCE.sub("", page.read_text())
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), link
+    folders = "benchmarks|client|core|db|examples|model|proto|server|tests|worker"
+    for path in re.findall(rf"[` ]((?:{folders})/[\w/]+\.py)", page.read_text()):
+        assert (ROOT / path).exists(), path
+    if page.parent.name == "docs":
+        assert f"(docs/{page.name})" in PAGES[0].read_text(), "the README does not list it"
+
+
+def test_every_command_is_one_that_the_cli_takes():
+    found = [(page, words) for page in PAGES for words in commands(page)]
+    assert len(found) > 50
+    top = typer.main.get_command(app)
+    for page, words in found:
+        command, rest = top, list(words)
+        while rest and rest[0] in getattr(command, "commands", ()):
+            command = command.commands[rest.pop(0)]
+        assert command is not top, (page.name, words)
+        command.make_context(f"{page.name}: {shlex.join(words)}", rest)
+
+
+def test_python_examples_import_only_public_names_that_exist():
+    trees = [
+        ast.parse(code) for page in PAGES if page != PAGES[1] for code in blocks(page, "python")
+    ]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    used = {
+        (node.module, name.name)
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("tilewright")
+        for name in node.names
+    }
+    used |= {
+        ("tilewright", node.attr)
+        for node in nodes
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "tw"
+    }
+    assert ("tilewright", "kernel") in used
+    for module, name in used:
+        assert "_" not in module, module
+        exported = importlib.import_module(module).__all__
+        assert name in exported or importlib.import_module(f"{module}.{name}")
+
+
+def follow(cli, page, *wanted):
+    """Runs a page's commands that begin with the given words. Searches are cut short."""
+    found = [words for words in commands(page) if shlex.join(words).startswith(wanted)]
+    assert len(found) >= len(wanted)
+    short = {"tune": ["--trials", 3, "--no-ray", "--workers", 1], "recheck": ["--no-ray"]}
+    return [cli(*words, *short.get(words[0], ())) for words in found]
+
+
+def run_python(cli, code):
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=cli.folder, env=cli.env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_readmes_own_kernel_tunes(cli):
+    [code] = blocks("README.md", "python")
+    (cli.folder / "blocked.py").write_text(code)
+    *_, best, _ = follow(cli, "README.md", "tune blocked", "best blocked", "report blocked")
+    assert '"confirmed": true' in best.stdout and (cli.folder / "blocked.html").exists()
+
+
+def test_the_examples_on_smm_run(cli):
+    follow(cli, "docs/report.md", "tune")
+    assert "tile_m" in run_python(cli, *blocks("docs/report.md", "python"))
+    [predicted] = follow(cli, "docs/many-shapes.md", "best")
+    assert "predicted" in predicted.stdout
+    follow(cli, "docs/exporting.md", "export smm --format c")
+    assert "smm_f64" in (cli.folder / "smm_tuned.c").read_text()
+    follow(cli, "docs/store.md", "db dump laptop")
+    cli.db.unlink()
+    assert "tile_m" in run_python(cli, *blocks("docs/commands.md", "python"))
+
+
+def test_the_sql_examples_find_their_row(store):
+    worker = Simulated(lambda _, config: 9 - config["x"], {"x": range(2)})
+    coordinator = Coordinator(Database(store))
+    worker.run(coordinator, JobRequest("smm", ({"m": 8}, {"m": 9}), strategy="exhaustive"))
+    coordinator.close()
+    [code] = blocks("docs/store.md", "sql")
+    sql = code.split(";")["://" in str(store)].replace("'smm'", "'fake'")
+    assert [row["config"] for row in query(store, sql)] == ['{"x": 1}']
+
+
+def test_the_example_of_a_reader_imports_its_format(tmp_path, monkeypatch, capsys):
+    (tmp_path / "acme.py").write_text(blocks("CONTRIBUTING.md", "python")[0])
+    reader = types.SimpleNamespace(**runpy.run_path(str(tmp_path / "acme.py")))
+    monkeypatch.setitem(sys.modules, "tilewright._formats.acme", reader)
+    monkeypatch.setitem(importing.FORMATS, "acme", "acme")
+    (tmp_path / "log").write_text("#acme H100\n4096 128 17.5\n4096 64 21\n4096 32 nan\n")
+    app(["import", str(tmp_path / "log"), "--db", str(tmp_path / "a.db")], standalone_mode=False)
+    [row] = query(tmp_path / "a.db", "SELECT device, config, median_ns FROM best_configs")
+    assert row == {"device": "H100", "config": '{"block": 128}', "median_ns": 17500}

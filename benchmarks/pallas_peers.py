@@ -27,6 +27,7 @@ def compare(answer, backend):
     import jax
 
     from tilewright_worker.kernels.pallas_matmul.gemm import precision
+    from tilewright_worker.timers.wall_awaited import AwaitedWallTimer
 
     shape = answer.shape
     a, b = map(backend.place, pallas_matmul.inputs(shape, np.random.default_rng(0)))
@@ -34,7 +35,8 @@ def compare(answer, backend):
     calls = [partial(function, a, b) for function in (pallas_matmul(shape, answer.config), theirs)]
     for call in calls:
         backend.finish(call())
-    turns = [[backend.time_ns(call, 5, None) for call in calls] for _ in range(21)]
+    timer = AwaitedWallTimer()
+    turns = [[timer.time_ns(call, 5, None) for call in calls] for _ in range(21)]
     return {
         "shape": shape,
         "config": answer.config,

@@ -16,6 +16,7 @@ from tilewright_core.kernel import default_for, space_for
 from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.devices import accelerators
 from tilewright_worker.kernels.smm import smm
+from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
 SHAPES = [f"{size}x{size}x{size}" for size in (4, 8, 13, 16, 23, 32)]
 TUNING_SHARE = 0.6
@@ -46,8 +47,9 @@ def compare(answer, target, backend):
         call()
         np.testing.assert_allclose(c.cpu().numpy(), want, rtol=0, atol=error, err_msg=name)
         reset()
+    timer = ColdEventTimer()
     turns = [
-        {name: backend.time_ns(call, 10, reset) for name, call in calls.items()} for _ in range(15)
+        {name: timer.time_ns(call, 10, reset) for name, call in calls.items()} for _ in range(15)
     ]
     return {
         "shape": shape,

@@ -100,6 +100,7 @@ def compare(text, trials, seconds, target, folder):
 
     from tilewright_worker.backends.torch_gpu import Gpu
     from tilewright_worker.kernels.triton_matmul import triton_matmul
+    from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
     started = time.monotonic()
     deadline = started + 0.9 * seconds
@@ -138,7 +139,8 @@ def compare(text, trials, seconds, target, folder):
     calls.append(partial(torch.matmul, a, b, out=c))
     for call in calls:
         call()
-    turns = [[backend.time_ns(call, 10, None) for call in calls] for _ in range(21)]
+    timer = ColdEventTimer()
+    turns = [[timer.time_ns(call, 10, None) for call in calls] for _ in range(21)]
     return {
         "shape": text,
         "config": answer.config,

@@ -13,7 +13,7 @@ from tilewright._failures import KnownFailures
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config, canonical
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.triton.options import config_arguments
 
 _SHOWN = 3

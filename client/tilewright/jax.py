@@ -5,7 +5,7 @@ Call `compile_for` in a kernel's `compile=`, and `load` in the kernel function.
 
 from typing import Any
 
-from tilewright_worker.backends import require as _require
+from tilewright_worker.extras import require as _require
 
 _require("jax", "jax")
 

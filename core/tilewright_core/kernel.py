@@ -88,9 +88,7 @@ def kernel(
     devices = _GROUPS.get(device, (device,)) if isinstance(device, str) else tuple(device)
     if not devices or set(devices) - set(DEVICE_KINDS):
         raise InputError(f"device={device!r} is not one of {', '.join([*DEVICE_KINDS, *_GROUPS])}.")
-    if backend not in ("", "jax"):
-        raise InputError(f"backend={backend!r} is not known; give 'jax', or leave it out.")
-    if "tpu" in devices and backend != "jax":
+    if "tpu" in devices and not backend:
         raise InputError("A kernel for a TPU needs backend='jax'.")
     if not _is_tolerance(tolerance):
         raise InputError(

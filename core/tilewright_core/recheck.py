@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright_core import stats
+from tilewright_core.timing_modes import MODES
 from tilewright_core.trial import Measurement, Status
 from tilewright_core.values import Value, canonical, format_values
 
@@ -12,7 +13,7 @@ RUNNERS_UP = 3
 
 _BEATEN = 1.03
 """A runner-up was within a percent or two from the start, so it must lead by more than that."""
-_SLOWER = {"wall": 1.5, "wall-awaited": 1.5}
+_SLOWER_ON_THE_HOST = 1.5
 """A shared CPU's times drift by 20% from day to day; a device's own timer is far steadier."""
 _SLOWER_ON_A_DEVICE = 1.1
 _SLIPPED = 1.15
@@ -63,7 +64,8 @@ def _judge(
         rival = "The default" if timed[race.winner].config == default else "A runner-up"
         return Standing.REGRESSED, f"{rival} is now {race.speedup:.2f}x as fast as the winner."
     slowdown = winner.median_ns / baseline.median_ns
-    limit = _SLOWER.get(timing, _SLOWER_ON_A_DEVICE)
+    mode = MODES.get(timing)
+    limit = _SLOWER_ON_THE_HOST if mode and mode.host_clock else _SLOWER_ON_A_DEVICE
     beside = by_config.get(canonical(default))
     if baseline.speedup and beside and beside.samples_ns:
         speedup = stats.paired_ratio(beside.samples_ns, winner.samples_ns)

@@ -23,10 +23,10 @@ from tilewright_worker.sandbox.faults import Abandoned
 # Stands in for a device that has stopped working, for as long as a file exists.
 BROKEN_DEVICE = """
 import os
-from tilewright_worker.backends.cpu import Host
+from tilewright_worker.backends.cpu import Cpu
 def self_test(self):
     assert not os.path.exists(os.environ["BROKEN"]), "uncorrectable ECC error"
-Host.self_test = self_test
+Cpu.self_test = self_test
 """
 
 

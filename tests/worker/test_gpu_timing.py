@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tilewright_core.target import Target
-from tilewright_worker.backends.torch_gpu import Gpu
+from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
 FLUSH_US = 90
 
@@ -39,14 +38,13 @@ class Stream:
 def timer(monkeypatch):
     stream = Stream()
     torch = SimpleNamespace(
-        version=SimpleNamespace(cuda="13.0"),
         int32=None,
         empty=lambda *args, **kwargs: SimpleNamespace(zero_=stream.flush),
         cuda=SimpleNamespace(Event=stream.event, synchronize=stream.synchronize),
     )
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "torch", torch)
-        return Gpu(Target("cuda")), stream
+        return ColdEventTimer(), stream
 
 
 @pytest.mark.parametrize("launch_us", [20, 200, 400])

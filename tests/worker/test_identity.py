@@ -14,8 +14,8 @@ from tilewright_worker.kernels import VERSIONS
 
 FILES = {
     "smm": ("0c8d1d35c73229ec", "5be716f9458a793b"),
-    "triton-matmul": ("8799e3d76365e8ab", "809cf210550c398a"),
-    "pallas-matmul": ("878687e3ccd46e1d", "3578b77cc864fca8"),
+    "triton-matmul": ("8799e3d76365e8ab", "e36b97165221aa2e"),
+    "pallas-matmul": ("878687e3ccd46e1d", "d2ba4c09b49019bc"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 

@@ -14,6 +14,7 @@ from tilewright_worker.backends import open_backend
 from tilewright_worker.child.candidate import Candidate
 from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.timers import open_timer, timing_mode
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax = pytest.importorskip("jax")
@@ -31,9 +32,9 @@ def check(declared, mode, **shape):
 
 def sample(declared, config, **shape):
     """Checks and times a config as a worker's child does."""
-    backend = open_backend(declared, CPU)
-    workload = Workload(declared, shape, backend)
-    candidate = Candidate(lambda: declared(shape, config), workload, backend)
+    workload = Workload(declared, shape, open_backend(declared, CPU))
+    timer = open_timer(timing_mode(declared, CPU))
+    candidate = Candidate(lambda: declared(shape, config), workload, timer)
     candidate.qualify()
     time_ns = candidate.sample()
     candidate.check(0)
@@ -140,7 +141,7 @@ def test_output_arguments_are_refused():
 )
 def test_a_missing_plugin_names_the_install_command(kind, command, monkeypatch):
     monkeypatch.delitem(sys.modules, "libtpu", raising=False)
-    monkeypatch.setattr("tilewright_worker.backends.find_spec", lambda name: None)
+    monkeypatch.setattr("tilewright_worker.extras.find_spec", lambda name: None)
     with pytest.raises(tw.InputError) as raised:
         open_backend(jax_cases.rounding, tw.Target(kind))
     assert f"pip install {command}" in str(raised.value)

@@ -103,7 +103,7 @@ def test_a_kernel_that_starts_threads_needs_to_be_told_its_cores(how, cores, ref
     assert [one.status for one in report.measurements] == ([] if refused else [Status.OK])
 
 
-class Scripted(Cpu):
+class Scripted:
     """Its clock reads the given times, and it loses its core during any above 100."""
 
     def __init__(self, times):
@@ -116,11 +116,11 @@ class Scripted(Cpu):
 
 
 def sample(monkeypatch, times, count, on_cpu=True):
-    backend = Scripted(times)
-    monkeypatch.setattr(Usage, "preempted", property(lambda _: backend.preempted))
-    workload = Workload(declared(), {"n": 4}, backend)
-    candidate = Candidate(lambda: abs, workload, backend, on_cpu)
-    return [candidate.sample() for _ in range(count)], backend.calls
+    timer = Scripted(times)
+    monkeypatch.setattr(Usage, "preempted", property(lambda _: timer.preempted))
+    workload = Workload(declared(), {"n": 4}, Cpu(tw.Target("cpu")))
+    candidate = Candidate(lambda: abs, workload, timer, on_cpu)
+    return [candidate.sample() for _ in range(count)], timer.calls
 
 
 def test_preempted_samples_are_taken_again(monkeypatch):

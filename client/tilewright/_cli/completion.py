@@ -13,7 +13,7 @@ import typer
 from tilewright._workflows.connect import chosen_server, connect
 from tilewright._workflows.kernel_source import HLO_SUFFIXES, declared_in
 from tilewright_db.engine.location import path_or_url
-from tilewright_worker.kernels import BUILT_IN
+from tilewright_worker.kernels import KERNELS
 
 _PATIENCE_S = 2.0
 _RECENT_JOBS = 200
@@ -33,11 +33,11 @@ def import_formats() -> list[str]:
 
 
 def runnable_kernels(incomplete: str) -> list[str]:
-    return _with_files(BUILT_IN, incomplete, HLO_SUFFIXES)
+    return _with_files(KERNELS.built_in, incomplete, HLO_SUFFIXES)
 
 
 def stored_kernels(context: typer.Context, incomplete: str) -> list[str]:
-    return _with_files(stored_names(context) or BUILT_IN, incomplete)
+    return _with_files(stored_names(context) or KERNELS.built_in, incomplete)
 
 
 def finish_in_bash() -> bool:

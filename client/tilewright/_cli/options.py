@@ -8,7 +8,7 @@ import typer
 from tilewright._cli import completion
 from tilewright_core import logs
 from tilewright_core.job import STRATEGIES
-from tilewright_worker.kernels import BUILT_IN
+from tilewright_worker.kernels import KERNELS
 
 DEFAULT_ADDRESS = "127.0.0.1:7421"
 _KINDS = ("cpu", "cuda", "hip", "tpu")
@@ -19,7 +19,7 @@ RunnableKernel = Annotated[
     str,
     typer.Argument(
         metavar="KERNEL",
-        help=f"{', '.join(BUILT_IN)}, file.py:function, or an HLO file.",
+        help=f"{', '.join(KERNELS.built_in)}, file.py:function, or an HLO file.",
         autocompletion=completion.runnable_kernels,
     ),
 ]

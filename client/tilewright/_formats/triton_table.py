@@ -10,6 +10,7 @@ from tilewright._failures import KnownFailures
 from tilewright._io.files import File
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
+from tilewright_core.timing_modes import MODES
 from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.frontends.triton.options import config_arguments
 
@@ -90,9 +91,10 @@ class _Entry(NamedTuple):
 
 def _why_not_triton(answer: Answer) -> str:
     """The store does not name a kernel's language, so this goes by how and where it was timed."""
-    if answer.timing == "wall":
+    backend = mode.backend if (mode := MODES.get(answer.timing)) else ""
+    if backend == "cpu":
         return "it ran on a CPU"
-    if answer.timing == "wall-awaited":
+    if backend == "jax":
         return "it is a JAX program"
     if answer.toolchain.startswith("driver ") and ", triton " not in answer.toolchain:
         return "its worker had no Triton"

@@ -16,7 +16,7 @@ from tilewright_core.errors import InputError, suggestion
 from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
 from tilewright_core.values import Value, check_value, digest, storable
-from tilewright_worker.kernels import BUILT_IN, installed
+from tilewright_worker.kernels import KERNELS
 
 HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
 _DECLARES = re.compile(r"(\w+\.)*(kernel|from_hlo|from_function)")
@@ -85,9 +85,9 @@ class KernelSource:
         return cls(name, Bundle(files), ({},), _place(path))
 
     def runnable_entry(self) -> str:
-        if self.bundle or self.entry in BUILT_IN:
+        if self.bundle or self.entry in KERNELS.built_in:
             return self.entry
-        if self.entry not in (known := [*BUILT_IN, *installed()]):
+        if self.entry not in (known := list(KERNELS)):
             raise InputError(
                 f"There is no built-in kernel {self.entry!r}.{suggestion(self.entry, known)} "
                 f"Give one of {', '.join(known)}, or your own as file.py:function."

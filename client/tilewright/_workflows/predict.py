@@ -12,7 +12,7 @@ from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Value, canonical, format_values
 from tilewright_model.predict import forest
 from tilewright_worker.agent.runner import describe_here
-from tilewright_worker.kernels import BUILT_IN, installed
+from tilewright_worker.kernels import KERNELS
 
 
 def find_or_predict(store: Store, source: KernelSource, query: Query) -> Found:
@@ -74,7 +74,7 @@ def _describe(source: KernelSource, precedent: Precedent) -> ShapeDescription:
         listed: dict[str, tuple[Value, ...]] = {p.name: p.values for p in like.parameters}
         space = Space.of(listed, like.constraints, precedent.shape)
         return ShapeDescription(space, precedent.default)
-    if not source.bundle and source.entry not in [*BUILT_IN, *installed()]:
+    if not source.bundle and source.entry not in KERNELS:
         raise InputError(
             f"The space of {precedent.kernel} is a function of the shape. To predict, "
             "name the kernel as file.py:function, so that the function can be run."

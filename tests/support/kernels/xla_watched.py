@@ -8,7 +8,7 @@ import numpy as np
 from jax._src import compiler
 
 from tilewright import xla
-from tilewright_worker.backends.jax import Jax
+from tilewright_worker.timers.wall_awaited import AwaitedWallTimer
 
 
 def note_calls(owner, name, describe):
@@ -22,7 +22,7 @@ def note_calls(owner, name, describe):
     setattr(owner, name, noting)
 
 
-note_calls(Jax, "time_ns", lambda *_: "times")
+note_calls(AwaitedWallTimer, "time_ns", lambda *_: "times")
 note_calls(
     compiler,
     "backend_compile_and_load",

@@ -1,13 +1,10 @@
-"""Kernels that run on the calling core, timed by the monotonic clock."""
+"""Kernels that run on the calling core."""
 
-import gc
-import time
 from typing import Any
 
 import numpy as np
 
 from tilewright_core.target import Target
-from tilewright_worker.backends import Call
 
 
 class Cpu:
@@ -23,21 +20,3 @@ class Cpu:
 
     def finish(self, result: Any) -> None:
         pass
-
-    def time_ns(self, call: Call, repeats: int, reset: Call | None) -> float:
-        clock, total = time.perf_counter_ns, 0
-        gc.disable()
-        try:
-            if reset is None:
-                start = clock()
-                for _ in range(repeats):
-                    call()
-                return (clock() - start) / repeats
-            for _ in range(repeats):
-                start = clock()
-                call()
-                total += clock() - start
-                reset()
-            return total / repeats
-        finally:
-            gc.enable()

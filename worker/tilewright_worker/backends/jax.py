@@ -1,23 +1,18 @@
-"""JAX callables, timed by the host's clock from the call until every output is ready."""
+"""Kernels that take and return JAX arrays, on any device that JAX has."""
 
 import pkgutil
-import sys
-from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
-from weakref import WeakSet
 
 import jax
 import numpy as np
 
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
-from tilewright_worker.backends import Call, require
-from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child.checking import arrays
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.jax import PLATFORMS
-from tilewright_worker.frontends.jax.interpreter import refuse_interpreted
 
 _GPU_PLUGINS = {
     "cuda": "pip install 'jax[cuda13]' (or 'jax[cuda12]', for a driver older than 580)",
@@ -36,8 +31,6 @@ class Jax:
                 f"Run: {_GPU_PLUGINS[platform]}"
             )
         self._device = jax.local_devices(backend=platform)[0]
-        self._clock = Cpu(target)
-        self._vetted: WeakSet[Call] = WeakSet()
 
     def self_test(self) -> None:
         ones = self.place(np.ones((128, 128), np.float32))
@@ -56,25 +49,6 @@ class Jax:
     def finish(self, result: Any) -> None:
         jax.block_until_ready(result)
         jax.effects_barrier()
-
-    def time_ns(self, call: Call, repeats: int, reset: Call | None) -> float:
-        if "jax.experimental.pallas" in sys.modules:
-            self._vet(call, reset)
-        # Each call is awaited by itself: calls in flight together may overlap on the device.
-        wait = jax.block_until_ready
-        return self._clock.time_ns(lambda: wait(call()), repeats, reset)
-
-    def _vet(self, call: Call, reset: Call | None) -> None:
-        program = ""
-        # A callable that cannot be traced is given the benefit of the doubt.
-        with suppress(Exception):
-            if call in self._vetted:
-                return
-            self._vetted.add(call)
-            program = str(jax.make_jaxpr(lambda: call())())
-        if reset:
-            reset()
-        refuse_interpreted(program)
 
 
 def _plugins() -> list[str]:

@@ -12,11 +12,11 @@ import psutil
 
 from tilewright_core.errors import InputError
 from tilewright_core.trial import Status
-from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_config
 from tilewright_worker.child.checking.workload import TIMED, Workload
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.timers import Timer
 
 SAMPLE_S = 0.0005
 """Calls are batched to last this long: well above the clock's grain, and below a time slice."""
@@ -41,9 +41,9 @@ class Candidate:
     _built_last: ClassVar[object] = None
 
     def __init__(
-        self, make: Callable[[], Any], workload: Workload, backend: Backend, on_cpu: bool = True
+        self, make: Callable[[], Any], workload: Workload, timer: Timer, on_cpu: bool = True
     ) -> None:
-        self._make, self._workload, self._backend = make, workload, backend
+        self._make, self._workload, self._timer = make, workload, timer
         self._changes: set[int] = set()
         self._growth: list[int] = []
         self._repeats = 1
@@ -162,7 +162,7 @@ class Candidate:
     def _time(self, repeats: int) -> float:
         reset = self._workload.for_timing(self._changes)
         with on_the_config(Status.CRASH):
-            return self._backend.time_ns(self._calls[TIMED], repeats, reset)
+            return self._timer.time_ns(self._calls[TIMED], repeats, reset)
 
     def leak(self) -> str | None:
         """Says how much is leaking, when nearly every recent sample has grown the process."""

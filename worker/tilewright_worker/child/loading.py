@@ -25,7 +25,7 @@ from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Shape, canonical, digest
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.shape_keys import respelt
-from tilewright_worker.kernels import BUILT_IN, GROUP, VERSIONS, installed
+from tilewright_worker.kernels import KERNELS, VERSIONS
 
 _MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
 """Whatever is stored beside it, a program then fits a blob."""
@@ -54,7 +54,13 @@ def load_file(path: Path, function: str) -> Kernel:
 
 def load_built_in(name: str) -> tuple[Kernel, str]:
     """A built-in or installed kernel, and its version: for the latter, a hash of its files."""
-    place = BUILT_IN.get(name) or _installed_place(name)
+    if name not in KERNELS:
+        known = list(KERNELS)
+        raise InputError(
+            f"This worker has no built-in or installed kernel {name!r}."
+            f"{suggestion(name, known)} It has {', '.join(known)}."
+        )
+    place = KERNELS.place(name)
     module_name, _, attribute = place.partition(":")
     with on_the_kernel(f"Importing {name}"):
         module = importlib.import_module(module_name)
@@ -63,27 +69,14 @@ def load_built_in(name: str) -> tuple[Kernel, str]:
         kernel = getattr(kernel, key, None)
     if not isinstance(kernel, Kernel):
         raise InputError(
-            f"The entry point {name} in {GROUP} names {place}, which is not a kernel. "
+            f"The entry point {name} in {KERNELS.group} names {place}, which is not a kernel. "
             "Point it to a function decorated with @tw.kernel, as module:function."
         )
-    if name in BUILT_IN:
+    if name in KERNELS.built_in:
         return kernel, VERSIONS[name]
     hashes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in _source_files(module)]
     # Results are stored under the name that was asked for, so that `best` finds them by it.
     return replace(kernel, name=name), digest(hashes)
-
-
-def _installed_place(name: str) -> str:
-    offered = installed()
-    if name not in offered:
-        known = [*BUILT_IN, *offered]
-        raise InputError(
-            f"This worker has no built-in or installed kernel {name!r}."
-            f"{suggestion(name, known)} It has {', '.join(known)}."
-        )
-    if len(places := offered[name]) > 1:
-        raise InputError(f"Two packages offer a kernel called {name}: {' and '.join(places)}.")
-    return places[0]
 
 
 def _source_files(module: ModuleType) -> list[Path]:

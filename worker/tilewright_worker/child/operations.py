@@ -20,7 +20,7 @@ from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape, canonical
-from tilewright_worker.backends import Backend, open_backend, refuse_interpreter, timing_mode
+from tilewright_worker.backends import Backend, open_backend
 from tilewright_worker.child import loading, stopping, usage
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
 from tilewright_worker.child.candidate import Candidate
@@ -29,7 +29,9 @@ from tilewright_worker.child.imports import ImportLog
 from tilewright_worker.child.listed import ListedValues
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
+from tilewright_worker.frontends.triton.interpreter import refuse_interpreter
 from tilewright_worker.sandbox.faults import Fault, NeedsCores
+from tilewright_worker.timers import open_timer, timing_mode
 
 _MAX_BINARY_BYTES = 64 * 2**20
 _RECHECK_S = 0.1
@@ -57,6 +59,7 @@ class Operations:
         else:
             self._kernel, self._version = loading.load_built_in(entry)
         self._exported = dict(set(os.environ.items()) - before)
+        self._timing = timing_mode(self._kernel, self._target)
         self._listed = ListedValues(self._kernel, self._target)
         return self._version
 
@@ -76,7 +79,7 @@ class Operations:
                 device_kinds=kernel.devices,
                 compiles=kernel.compile is not None,
                 target=self._target,
-                timing=timing_mode(kernel, self._target),
+                timing=self._timing,
                 shape_defaults=dict(kernel.shape_defaults),
                 shapes=described,
                 installed=self._imports.look_up(libraries),
@@ -91,17 +94,21 @@ class Operations:
 
     def self_test(self) -> None:
         with on_the_config(Status.CRASH):
-            self._backend = open_backend(self._kernel, self._target)
-            self._backend.self_test()
+            self._open_device().self_test()
+
+    def _open_device(self) -> Backend:
+        backend = open_backend(self._kernel, self._target)
+        self._backend, self._timer = backend, open_timer(self._timing)
+        return backend
 
     def prepare(self, shape: Shape) -> int:
         """Returns the size of the arguments."""
         self._candidates.clear()
         vars(self).pop("_workload", None)
-        self._backend = self._backend or open_backend(self._kernel, self._target)
+        backend = self._backend or self._open_device()
         self._shape = shape
         with on_the_kernel("Preparing the inputs"):
-            self._workload = MovableWorkload(self._kernel, CheckedShape(shape), self._backend)
+            self._workload = MovableWorkload(self._kernel, CheckedShape(shape), backend)
         self._best = 0.0
         return self._workload.nbytes
 
@@ -117,14 +124,13 @@ class Operations:
         return base64.b64encode(binary).decode()
 
     def build(self, config: Config, binary: str | None) -> dict[str, float]:
-        assert self._backend
         key, config = canonical(config), self._listed.of(self._shape, config)
         started, on_cpu = time.perf_counter(), self._target.kind == "cpu"
         self._threads = threading.active_count()
         self._reads: set[str] = set()
         content = [] if binary is None else [base64.b64decode(binary)]
         make = partial(self._make, self._shape, config, self._reads, *content)
-        self._candidates[key] = Candidate(make, self._workload, self._backend, on_cpu)
+        self._candidates[key] = Candidate(make, self._workload, self._timer, on_cpu)
         return {"build_s": time.perf_counter() - started}
 
     def _make(self, shape: Shape, config: Config, reads: set[str], *binary: bytes) -> Any:

@@ -14,11 +14,12 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.trial import Status
 from tilewright_core.values import Shape
-from tilewright_worker.backends import Backend, Call
+from tilewright_worker.backends import Backend
 from tilewright_worker.child.checking import arrays, cases, compare, rules, trees
 from tilewright_worker.child.checking.arguments import Arguments
 from tilewright_worker.child.checking.cases import InputCase
 from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.timers import Call
 
 TIMED = 1
 """The case that is timed."""

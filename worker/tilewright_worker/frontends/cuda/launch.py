@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tilewright_core.errors import InputError, InvalidConfig
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.cuda.binary import CudaBinary, Extent, dimensions
 from tilewright_worker.frontends.cuda.signature import LaunchArguments
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from tilewright_core.errors import CompileError, InputError
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.sandbox.faults import HostError
 
 

@@ -8,7 +8,7 @@ import jax
 from jax.experimental import topologies
 
 from tilewright_core.errors import InputError
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 
 OFFLINE = {
     # Without these, libtpu asks the cloud's metadata service where it is, and reports its uptime.

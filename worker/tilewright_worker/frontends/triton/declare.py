@@ -8,7 +8,7 @@ from tilewright_core import kernel as core
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.triton import listed
 
 _Parameters = Mapping[str, Iterable[Any]]

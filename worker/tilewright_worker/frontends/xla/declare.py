@@ -11,7 +11,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel, Tolerance, kernel, with_program
 from tilewright_core.space import Space
 from tilewright_core.values import Config, Shape, Value
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.xla.sites import DEFAULT
 
 if TYPE_CHECKING:

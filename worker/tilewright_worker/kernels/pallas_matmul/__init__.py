@@ -9,7 +9,7 @@ import numpy as np
 from tilewright_core.kernel import kernel
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.kernels.pallas_matmul import blocks
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tilewright_core.values import Shape
-from tilewright_worker.backends import require
+from tilewright_worker.extras import require
 from tilewright_worker.frontends.triton.declare import kernel
 from tilewright_worker.kernels.triton_matmul import space
 

@@ -21,23 +21,25 @@ from scipy.stats import kendalltau
 
 from tilewright_core.layouts import LayoutProgram, Placement
 from tilewright_core.space import Space
-from tilewright_model import policy, replay
+from tilewright_model import policy, priors, replay
 from tilewright_model.graph import model_file, reading
 from tilewright_model.graph.ranking import training
 from tilewright_model.graph.ranking.ranker import Ranker
 from tilewright_model.graph.recorded import recorded
-from tilewright_model.graph.steering import Layouts, layout_prior, recorded_prior
-from tilewright_model.problem import Observation, Prior, Problem
+from tilewright_model.graph.steering import Layouts, recorded_prior
+from tilewright_model.priors import table
+from tilewright_model.problem import Observation, PriorSpec, Problem
 from tilewright_model.search import candidates
 
 BUDGETS = (10, 25)
 
 
-def trained(graphs, kind, seed, steps):
+def trained(graphs, seed, steps):
+    """The bytes of a model file."""
     settings = training.Settings(steps=steps, seed=seed)
     with tempfile.TemporaryDirectory() as name:
         examples = training.gather(graphs, Path(name), settings)
-        return Ranker.load(model_file.Model(training.train(examples, Path(name), settings)), kind)
+        return model_file.to_bytes(training.train(examples, Path(name), settings))
 
 
 def searched(recording, seed, prior=None, strategy="model"):
@@ -52,11 +54,11 @@ def searched(recording, seed, prior=None, strategy="model"):
 def methods(recording, prior):
     """Each takes a seed and gives the results in the order tried."""
     rows, results = candidates.stack(recording.space, recording.rows), recording.results
-    told = prior.score(rows)
+    told = priors.load(prior, recording.space).score(rows)
     ordered = [results[recording.rows[line]] for line in np.argsort(told[:, 0], kind="stable")]
 
-    def steered(opinions, seed):
-        return searched(recording, seed, Prior(lambda some: opinions[candidates.find(some, rows)]))
+    def steered(scores, seed):
+        return searched(recording, seed, table.spec(rows, scores))
 
     return {
         "random": lambda seed: searched(recording, seed, strategy="random"),
@@ -87,7 +89,7 @@ def thinking_s(dots=120, trials=56):
     space = Space.of({place.parameter: ["default", "0-1", "1-0"] for place in places})
     graph = Layouts(program, space).graph(rng.integers(3, size=(32, len(places)), dtype=np.int16))
     graph = replace(graph, configs=replace(graph.configs, times_ns=1 + rng.random(32)))
-    prior = layout_prior(trained([graph], "layout", 0, 5), program, space)
+    prior = PriorSpec("layout", (trained([graph], 0, 5), program.to_blob().content))
     problem = Problem(space, default=dict.fromkeys(space.names, "default"), prior=prior)
     while len(problem.observations) < trials:
         started = time.process_time()
@@ -117,7 +119,7 @@ def main():
     recording, timed = space.recording, graph.configs.timed
     runs, taus, spent_s = {}, [], {}
     for number in range(options.models):
-        ranker = trained(others, graph.configs.kind, number, options.steps)
+        ranker = Ranker.load(trained(others, number, options.steps), graph.configs.kind)
         if ranker.seen.has(graph):
             raise SystemExit(f"The file holds {graph.name} twice.")
         taus.append(kendalltau(ranker.scores(graph)[timed], graph.configs.times_ns[timed])[0])

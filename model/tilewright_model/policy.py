@@ -10,6 +10,7 @@ from tilewright_core.errors import check_choice
 from tilewright_core.history import Observation
 from tilewright_core.job import STRATEGIES
 from tilewright_core.sampling import Rows
+from tilewright_model import priors
 from tilewright_model.problem import Pick, Problem, Proposal
 from tilewright_model.search import candidates, encoding, initial_design
 from tilewright_model.search.candidates import Untried
@@ -54,6 +55,8 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
     rng = np.random.default_rng([problem.seed % 2**64, len(left.taken)])
     note = ""
     if strategy == "model":
+        if problem.prior:
+            priors.load(problem.prior, problem.space)  # One that cannot be loaded is an error.
         try:
             return _by_model(problem, left, count, rng)
         except Exception as error:  # A search of hours must outlive whatever breaks one fit.

@@ -1,27 +1,21 @@
-"""What a search policy is given, and what it gives back."""
+"""What a search policy is given, and what it gives back: plain data, which can be pickled."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
 
 from tilewright_core.history import Observation as Observation
 from tilewright_core.history import Source
-from tilewright_core.sampling import SAMPLE_SIZE, Rows
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Value
 
 
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """An opinion of configs that needs no trial, such as a trained model's."""
+@dataclass(frozen=True)
+class PriorSpec:
+    """All that any process needs to load a prior, with no store at hand."""
 
-    score: Callable[[Rows], NDArray[np.float64]]
-    """A line for each row, whatever rows are beside it: its score, lower for faster, and then any
-    number of traits, such as a network's last hidden layer."""
-    capacity: int = SAMPLE_SIZE
-    """How many candidates it can score for one round."""
+    kind: str
+    """One of `priors.KINDS`."""
+    blobs: tuple[bytes, ...] = field(repr=False)
+    """What that kind is made of, such as a model file."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ class Problem:
     """The kernel's default config for this shape, where it has one."""
     suggested: tuple[dict[str, Value], ...] = ()
     """Configs to try before any other, such as another tool's winners. They may be off the grid."""
-    prior: Prior | None = None
+    prior: PriorSpec | None = None
 
 
 @dataclass(frozen=True)

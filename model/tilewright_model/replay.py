@@ -13,7 +13,7 @@ from tilewright_core.history import Observation, Source, distance
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Config, Shape, Value, check_value, digest
 from tilewright_model import policy
-from tilewright_model.problem import Prior, Problem
+from tilewright_model.problem import PriorSpec, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ def rounds(
     round_size: int = 8,
     history: Sequence[Source] = (),
     strategy: str = "model",
-    prior: Prior | None = None,
+    prior: PriorSpec | None = None,
 ) -> Iterator[Round]:
     """One search, until it has had `trials` or the recording has no config left."""
     space = recording.space

@@ -130,7 +130,7 @@ class Coordinator(SqlStore):
         )
         request.validate()
         if model:
-            priors.layout_ranker(model)
+            priors.check_model(model)
         with self.database.write() as connection:
             self.maintenance.keep_jobs(connection)
             if bundle:

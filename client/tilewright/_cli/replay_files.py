@@ -8,7 +8,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.history import Source
 from tilewright_model.graph import reading
 from tilewright_model.graph.recorded import MAX_CONFIGS, Recorded, recorded
-from tilewright_model.problem import Prior
+from tilewright_model.problem import PriorSpec
 from tilewright_model.replay import Recording
 
 
@@ -36,7 +36,7 @@ def history(path: Path, replayed: Recording) -> list[Source]:
     return [source for source in sources if source != own] or sources
 
 
-def prior(model: Path, path: Path, replayed: Recorded | None) -> Prior:
+def prior(model: Path, path: Path, replayed: Recorded | None) -> PriorSpec:
     if replayed is None or replayed.graph.configs is None:
         raise InputError(f"--model is for a TpuGraphs file, which {path} is not.")
     from tilewright_model.graph.ranking.ranker import Ranker

@@ -1,10 +1,12 @@
 """A trained ranker as a search's prior: rows of a space become configs of a graph."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.sampling import Rows
@@ -13,7 +15,8 @@ from tilewright_model.graph import reading
 from tilewright_model.graph.program import LAYOUT_FEATURES, Configs, Graph
 from tilewright_model.graph.ranking.ranker import Ranker
 from tilewright_model.graph.recorded import Recorded
-from tilewright_model.problem import Prior
+from tilewright_model.priors import table
+from tilewright_model.problem import PriorSpec
 from tilewright_model.search import candidates
 
 _SLOTS = 3
@@ -21,6 +24,7 @@ _RANK = LAYOUT_FEATURES // _SLOTS
 # The network's work goes by configs times the nodes that they set. This much takes under a second.
 _STATES_PER_ROUND = 100_000
 _MIN_CAPACITY = 64
+_KEPT_MODELS = 4
 
 
 class Layouts:
@@ -67,30 +71,41 @@ class Layouts:
 
 def _table(parameter: Parameter) -> NDArray[np.int8]:
     """Each value's dimensions from minor to major. -1 pads them, and is all of `default`."""
-    table = np.full((len(parameter.values), _RANK), -1, np.int8)
-    for line, value in zip(table, parameter.values, strict=True):
+    orders = np.full((len(parameter.values), _RANK), -1, np.int8)
+    for line, value in zip(orders, parameter.values, strict=True):
         if value != "default":
             parts = str(value).split("-")
             if sorted(parts) != sorted(map(str, range(len(parts)))):
                 raise InputError(f"{parameter.name}={value!r:.60} is not a layout.")
             minor_to_major = [int(part) for part in reversed(parts)][:_RANK]
             line[: len(minor_to_major)] = minor_to_major
-    return table
+    return orders
 
 
-def _opinions(ranker: Ranker, graph: Graph) -> NDArray[np.float64]:
+def _scores_and_traits(ranker: Ranker, graph: Graph) -> NDArray[np.float64]:
     scores, embeddings = ranker.embed(graph)
     return np.column_stack([scores, embeddings.astype(np.float64)])
 
 
-def layout_prior(ranker: Ranker, program: LayoutProgram, space: Space) -> Prior:
-    layouts = Layouts(program, space)
-    capacity = max(_MIN_CAPACITY, _STATES_PER_ROUND // len(layouts.nodes))
-    return Prior(lambda rows: _opinions(ranker, layouts.graph(rows)), capacity)
+@lru_cache(_KEPT_MODELS)
+def _ranker(model: bytes) -> Ranker:
+    return Ranker.load(model, "layout")
 
 
-def recorded_prior(ranker: Ranker, recorded: Recorded) -> Prior:
+class LayoutPrior:
+    """From a model file and the blob of a `LayoutProgram`."""
+
+    def __init__(self, space: Space, model: bytes, program: bytes) -> None:
+        self._layouts = Layouts(LayoutProgram.from_blob(Blob(program)), space)
+        self._ranker = _ranker(model)
+        self.capacity = max(_MIN_CAPACITY, _STATES_PER_ROUND // len(self._layouts.nodes))
+
+    def score(self, rows: Rows) -> NDArray[np.float64]:
+        return _scores_and_traits(self._ranker, self._layouts.graph(rows))
+
+
+def recorded_prior(ranker: Ranker, recorded: Recorded) -> PriorSpec:
     """For replay. The configs are few enough to score all at once."""
     rows = candidates.stack(recorded.recording.space, list(recorded.lines))
-    opinions = _opinions(ranker, recorded.graph)[list(recorded.lines.values())]
-    return Prior(lambda asked: opinions[candidates.find(asked, rows)])
+    scores = _scores_and_traits(ranker, recorded.graph)[list(recorded.lines.values())]
+    return table.spec(rows, scores)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from tilewright_core.sampling import Rows
-from tilewright_model.problem import Prior
+from tilewright_model.priors import Prior
 from tilewright_model.search import candidates
 from tilewright_model.search.encoding import Encoder, Floats
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tilewright_core.sampling import SAMPLE_SIZE, Rows
+from tilewright_model import priors
 from tilewright_model.priors.prior_features import PriorFeatures, PriorRanks
 from tilewright_model.problem import Pick, Problem, Proposal
 from tilewright_model.search import bayesian, candidates, encoding, initial_design, surrogate
@@ -45,8 +46,9 @@ def propose(
     """`audits` is None in the opening. Gives None when the prior holds all candidates equal."""
     assert problem.prior
     torch.set_num_threads(1)
-    opinions = PriorFeatures(problem.prior)
-    capacity = min(problem.prior.capacity, SAMPLE_SIZE)
+    prior = priors.load(problem.prior, problem.space)
+    opinions = PriorFeatures(prior)
+    capacity = min(prior.capacity, SAMPLE_SIZE)
     rows = _survey(problem, results, left, opinions, max(capacity, 2 * count), rng)
     if not np.ptp(opinions.scores(rows)):
         return None

@@ -28,8 +28,8 @@ from tilewright_db.results import answers, history, measurements, winners
 from tilewright_db.results.history import History
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
-from tilewright_model import policy
-from tilewright_model.problem import Prior, Problem
+from tilewright_model import policy, priors
+from tilewright_model.problem import PriorSpec, Problem
 from tilewright_server.planning.budget import SMALL_GAIN
 from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
 from tilewright_server.planning.priors import Priors
@@ -94,7 +94,9 @@ class Search:
         if not round_size and not self.known:
             self._save(state=TaskState.DONE, message=NOT_REACHED)
             return True
-        self._prior()  # A program that the model cannot read fails the shape before any trial.
+        if prior := self._prior():
+            # A program that the model cannot read fails the shape before any trial.
+            priors.load(prior, self.space)
         pool = sampling.pool(self.space)
         planned = task.planned
         if self.request.recheck:
@@ -152,9 +154,9 @@ class Search:
         with self.database.read() as connection:
             return self.memory.around(connection, self.task.problem_id, self.present)
 
-    def _prior(self) -> Prior | None:
+    def _prior(self) -> PriorSpec | None:
         model = self.request.model
-        return self.priors.of(model, self.task.problem_id, self.space) if model else None
+        return self.priors.of(model, self.task.problem_id) if model else None
 
     def _suggested(self) -> tuple[dict[str, Value], ...]:
         if self.request.cold or self.request.strategy != "model" or self.task.rounds:

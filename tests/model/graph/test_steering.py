@@ -1,15 +1,20 @@
 """A prior orders and prunes a search, and the search's own results correct it."""
 
 import math
+import pickle
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tilewright_core import sampling
 from tilewright_core.history import Source
 from tilewright_core.space import Space
-from tilewright_model import policy
-from tilewright_model.problem import Observation, Prior, Problem
+from tilewright_model import policy, priors
+from tilewright_model.priors import table
+from tilewright_model.problem import Observation, PriorSpec, Problem
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]
 TILES = Space.of({"x": SIZES, "y": SIZES, "depth": range(1, 9)})
@@ -27,11 +32,27 @@ def scattered(config):
     return np.random.default_rng(list(config.values())).random()
 
 
-def prior_of(*columns, space=TILES, **options):
-    def score(rows):
-        return np.array([[of(space.config(row)) for of in columns] for row in rows.tolist()], float)
+def scores_of(space, columns, rows):
+    return np.array([[of(space.config(row)) for of in columns] for row in rows.tolist()], float)
 
-    return Prior(score, **options)
+
+def prior_of(*columns):
+    rows = sampling.pool(TILES).rows
+    return table.spec(rows, scores_of(TILES, columns, rows))
+
+
+@pytest.fixture
+def formula(monkeypatch):
+    """Makes a prior that scores rows only when asked, as a space too large to list needs."""
+
+    def make(score, capacity=sampling.SAMPLE_SIZE):
+        def load(spec, space):
+            return SimpleNamespace(score=partial(scores_of, space, [score]), capacity=capacity)
+
+        monkeypatch.setattr(priors, "load", load)
+        return PriorSpec("formula", ())
+
+    return make
 
 
 def search(prior, trials, seed=0, timer=ridge, space=TILES, **options):
@@ -89,9 +110,9 @@ def test_the_opening_is_the_prior_s_and_its_pruning_is_audited_then_and_later():
 
 
 @pytest.mark.parametrize("size", [1, 3, 200, 600])
-def test_a_round_of_any_size_is_full(size):
+def test_a_round_of_any_size_is_full(size, formula):
     problem = Problem(
-        TILES, prior=prior_of(ridge, capacity=64), pending=({"x": 1, "y": 1, "depth": 1},)
+        TILES, prior=formula(ridge, capacity=64), pending=({"x": 1, "y": 1, "depth": 1},)
     )
     rows = {TILES.row(pick.config) for pick in policy.propose(problem, size).picks}
     assert len(rows - {(0, 0, 0)}) == min(size, 511)
@@ -106,28 +127,35 @@ def test_a_prior_with_no_opinion_or_one_that_fails_leaves_the_search_as_it_is():
     assert "The trained model failed (its scores are not finite)" in proposal.note
 
 
-def test_in_a_vast_space_the_prior_is_climbed_within_its_capacity():
+def test_in_a_vast_space_the_prior_is_climbed_within_its_capacity(formula):
     space, asked = Space.of({f"p{i}": range(10) for i in range(8)}), []
 
     def total(config):
         asked.append(config)
         return sum(config.values())
 
-    [first, *_] = policy.propose(
-        Problem(space, prior=prior_of(total, space=space, capacity=600)), 8
-    ).picks
+    [first, *_] = policy.propose(Problem(space, prior=formula(total, capacity=600)), 8).picks
     assert len(asked) <= 600
     # One random config in 8,000 has a sum this low.
     assert sum(first.config.values()) <= 8
 
 
-def test_in_a_wide_space_it_picks_near_the_default_and_changes_nothing_idly():
+def test_in_a_wide_space_it_picks_near_the_default_and_changes_nothing_idly(formula):
     space = Space.of({f"p{i}": ["default", "a", "b"] for i in range(30)})
     default = dict.fromkeys(space.names, "default")
-    prior = prior_of(lambda config: -float(config["p7"] == "b"), space=space)
+    prior = formula(lambda config: -float(config["p7"] == "b"))
     picks = policy.propose(Problem(space, default=default, prior=prior), 8).picks
     assert picks[0].config == default | {"p7": "b"}
     assert all(sum(value != "default" for value in pick.config.values()) <= 3 for pick in picks)
+
+
+def test_a_pickled_problem_gives_the_same_round():
+    problem = search(prior_of(ridge), 8)[0]
+    problem = replace(problem, history=(Source("old", problem.observations, {}),))
+    proposal, pickled = policy.propose(problem, 8), pickle.dumps(problem)
+    priors.load.cache_clear()
+    assert policy.propose(pickle.loads(pickled), 8) == pickle.loads(pickle.dumps(proposal))
+    assert "prior" in {pick.origin for pick in proposal.picks}
 
 
 def test_history_leaves_the_prior_half_of_the_opening():

@@ -26,6 +26,7 @@ from tilewright_db.dump import dump
 from tilewright_db.dump.lines import DumpReader
 from tilewright_db.dump.load import load
 from tilewright_db.engine.database import Database
+from tilewright_model import priors
 from tilewright_model.graph import model_file
 from tilewright_model.graph.ranking import training
 from tilewright_model.graph.steering import Layouts
@@ -159,7 +160,7 @@ def test_a_steered_job_outlives_its_coordinator_and_a_dump_keeps_its_model(model
     with closing(Database(tmp_path / "new.db")) as new:
         load(new, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"), None)
         rows = sampling.pool(SPACE).rows
-        scores = Priors(new).of(Blob.read(model).key, 1, SPACE).score(rows)[:, 0]
+        scores = priors.load(Priors(new).of(Blob.read(model).key, 1), SPACE).score(rows)[:, 0]
     assert time_ns({}, SPACE.config(rows[scores.argmin()].tolist())) == 1000
 
 

@@ -10,6 +10,9 @@ logFormat: json
 # How long a coordinator or the driver waits for running trials when it is told to stop.
 # A worker pod that is taken away waits 25 s at most, whatever this says.
 drainSeconds: 20
+# Cores for each CPU worker, as `tilewright workers --cores`. With null a worker has one, and on a
+# pod with several it refuses a kernel that starts threads.
+coresPerWorker: null
 
 coordinator:
   # Refuse kernel files: run only what is installed in the workers' image.

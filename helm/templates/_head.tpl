@@ -65,6 +65,9 @@ spec:
         - --ray-address=127.0.0.1:6379
         - --drain={{ .Values.drainSeconds }}s
         - --log-format={{ .Values.logFormat }}
+        {{- with .Values.coresPerWorker }}
+        - --cores={{ . }}
+        {{- end }}
         {{- if $kuberay }}
         - --autoscale
         {{- end }}

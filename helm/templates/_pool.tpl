@@ -63,6 +63,9 @@ labelSelector:
 {{- define "tilewright.poolPod" -}}
 {{- $root := .root -}}
 {{- $pool := deepCopy .pool -}}
+{{- if and (eq $pool.kind "cpu") (lt (int $pool.cpu) (int $root.Values.coresPerWorker)) -}}
+{{- fail (printf "pools.%s.cpu is less than coresPerWorker, so its pods would have no worker." .name) -}}
+{{- end -}}
 {{- $hardware := include "tilewright.hardware" . | fromYaml -}}
 {{- $_ := set $pool "nodeSelector" (merge ($pool.nodeSelector | default dict) ($hardware.nodeSelector | default dict)) -}}
 {{- $_ = set $pool "tolerations" (concat ($hardware.tolerations | default list) ($pool.tolerations | default list)) -}}

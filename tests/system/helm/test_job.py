@@ -49,7 +49,7 @@ def first_commands(notes, pods):
 def test_the_first_command_of_the_notes_tunes_a_kernel(namespace, database, tmp_path):
     program("kubectl")
     notes = namespace.helm("install", "tilewright", CHART)
-    namespace.helm("upgrade", "tilewright", CHART, pools={"cpu": {"cpu": 1}})
+    namespace.helm("upgrade", "tilewright", CHART, pools={"cpu": {"cpu": 1}}, coresPerWorker=1)
     with closing(LocalPods(namespace, "tilewright", database.port)) as pods:
         store = set_up_like_the_image(database, pods.environment("postgresql", "postgresql"))
         database.stop()

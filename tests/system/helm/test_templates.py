@@ -72,6 +72,16 @@ def test_a_cpu_pod_keeps_other_workers_off_its_machine():
     assert containers(pods["arm"])["ray"]["resources"] == {"requests": whole, "limits": whole}
 
 
+def test_workers_are_told_their_cores_only_when_the_value_is_set():
+    def options(**values):
+        args = containers(render(**values).pods()["head"])["driver"]["args"]
+        return [arg for arg in args if arg.startswith("--cores")]
+
+    assert options() == []
+    assert options(coresPerWorker=1) == ["--cores=1"]
+    assert options(coresPerWorker=2, kuberay={"enabled": True}) == ["--cores=2"]
+
+
 def test_a_gpu_pool_asks_for_its_devices_and_offers_ray_no_core():
     spot = {"key": "spot", "operator": "Exists"}
     pool = {"devices": 8, "model": "A100", "tolerations": [spot], "image": {"tag": "gpu"}}
@@ -138,6 +148,8 @@ def test_long_release_names_give_names_that_fit_and_differ():
     [
         ("coordinator.replicas=2", "replicas"),
         ("kubray.enabled=true", "kubray"),
+        ("coresPerWorker=0", "/coresPerWorker"),
+        ("coresPerWorker=3", "pools.cpu.cpu is less than coresPerWorker"),
         ("pools.cpu.cpu=500m", "/pools/cpu/cpu"),
         ("pools.cpu.devices=1", "/pools/cpu/devices"),
         ("pools.cpu.memory=4", "/pools/cpu/memory"),

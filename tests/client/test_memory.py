@@ -4,7 +4,7 @@ import pytest
 
 import tilewright as tw
 from support import kernel, query
-from tilewright._io.shape_text import weighted_shapes
+from tilewright._io.shapes import weighted_shapes
 
 QUICK = ("--no-ray", "--strategy", "exhaustive")
 

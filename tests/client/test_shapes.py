@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tilewright._io.durations import seconds
-from tilewright._io.shape_text import shapes_from
+from tilewright._io.shapes import shapes_from
 from tilewright_core.errors import InputError
 from tilewright_core.values import format_values
 

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from support import ROOT
-from tilewright._importing import run
-from tilewright._importing.reading import Options, Reading
+from tilewright._formats.base import detection
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._io import files
+from tilewright._workflows import filing
 
 DATA = ROOT.parent / "shared" / "data"
 real = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
@@ -26,8 +27,8 @@ def opened(path):
 def rows_of(*paths, **options):
     """The rows as the store would get them, and the `Reading`."""
     reading, meter = Reading(Options(**options)), files.Meter()
-    assigned = run.assign(files.find(paths, meter), reading)
-    parts = run.rows_by_file(assigned, reading, meter, lambda _, shape: shape)
+    assigned = detection.assign(files.find(paths, meter), reading)
+    parts = filing.rows_by_file(assigned, reading, meter, lambda _, shape: shape)
     return [row for part in parts for row in part], reading
 
 

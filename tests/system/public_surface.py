@@ -16,7 +16,7 @@ import typer
 
 import tilewright
 from tilewright._cli import export, main
-from tilewright._importing import run as importing
+from tilewright._formats.base import detection as importing
 from tilewright_core.kernel import Kernel
 from tilewright_db.engine.database import Database
 from tilewright_model.graph.program import Array, Configs, Instruction

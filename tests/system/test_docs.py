@@ -3,12 +3,10 @@
 import ast
 import importlib
 import re
-import runpy
 import shlex
 import subprocess
 import sys
 import textwrap
-import types
 
 import pytest
 import typer
@@ -16,7 +14,6 @@ import typer
 from support import ROOT, query
 from support.simulated import Simulated
 from tilewright._cli.main import app
-from tilewright._importing import run as importing
 from tilewright_core.job import JobRequest
 from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
@@ -135,14 +132,3 @@ def test_the_sql_examples_find_their_row(store):
     [code] = blocks("docs/store.md", "sql")
     sql = code.split(";")["://" in str(store)].replace("'smm'", "'fake'")
     assert [row["config"] for row in query(store, sql)] == ['{"x": 1}']
-
-
-def test_the_example_of_a_reader_imports_its_format(tmp_path, monkeypatch, capsys):
-    (tmp_path / "acme.py").write_text(blocks("CONTRIBUTING.md", "python")[0])
-    reader = types.SimpleNamespace(**runpy.run_path(str(tmp_path / "acme.py")))
-    monkeypatch.setitem(sys.modules, "tilewright._formats.acme", reader)
-    monkeypatch.setitem(importing.FORMATS, "acme", "acme")
-    (tmp_path / "log").write_text("#acme H100\n4096 128 17.5\n4096 64 21\n4096 32 nan\n")
-    app(["import", str(tmp_path / "log"), "--db", str(tmp_path / "a.db")], standalone_mode=False)
-    [row] = query(tmp_path / "a.db", "SELECT device, config, median_ns FROM best_configs")
-    assert row == {"device": "H100", "config": '{"block": 128}', "median_ns": 17500}

@@ -13,8 +13,9 @@ import pytest
 import tilewright as tw
 from support.readers import rows_of, saved
 from tilewright import triton as twt
-from tilewright._exporting import Export, write
-from tilewright._formats import triton_table
+from tilewright._formats.base.writing import Export
+from tilewright._formats.triton import writer
+from tilewright._workflows.writing import write
 from tilewright_core.answer import Found, Query
 from tilewright_core.imported import Origin, Row, to_json
 from tilewright_core.record import Records
@@ -90,7 +91,7 @@ def no_default_store(tmp_path, monkeypatch):
 
 
 def render(answers, out=None, store=EMPTY):
-    return triton_table.export(Export(store, Query(), Found(tuple(answers)), out=out))
+    return writer.export(Export(store, Query(), Found(tuple(answers)), out=out))
 
 
 def blocks(configs):

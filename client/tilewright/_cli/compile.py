@@ -9,7 +9,7 @@ from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._io.durations import seconds
 from tilewright._io.figures import config_text
-from tilewright._io.shape_text import shapes_from
+from tilewright._io.shapes import shapes_from
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.job import JobRequest
 from tilewright_core.target import Target

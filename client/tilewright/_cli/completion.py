@@ -27,7 +27,7 @@ def one_of(choices: Iterable[str]) -> Callable[[], list[str]]:
 
 
 def import_formats() -> list[str]:
-    from tilewright._importing.run import FORMATS
+    from tilewright._formats.base.detection import FORMATS
 
     return list(FORMATS)
 

@@ -14,7 +14,7 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.output import print_json, wrote
 from tilewright._cli.progress import progress
-from tilewright._io import overwriting
+from tilewright._workflows import overwriting
 from tilewright_core.errors import InputError
 
 app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True)

@@ -9,10 +9,12 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import print_json, say, wrote
-from tilewright._exporting import Export, NothingToExport, write
-from tilewright._io.shape_text import shapes_from
+from tilewright._formats.base.writing import Export, NothingToExport
+from tilewright._io.shapes import shapes_from
+from tilewright._workflows import overwriting
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.writing import write
 from tilewright_core.errors import check_choice
 from tilewright_core.job import MAX_SHAPES
 
@@ -20,16 +22,16 @@ FORMATS = {
     "csv": "listings:as_csv",
     "json": "listings:as_json",
     "markdown": "listings:as_markdown",
-    "t4": "t4_writer:export",
-    "c": "smm_source:export",
-    "cuda": "smm_cuda_source:export",
+    "t4": "t4.writer:export",
+    "c": "smm.c_source:export",
+    "cuda": "smm.cuda_source:export",
     "dbcsr": "dbcsr.parameters:export",
     "dbcsr-raw": "dbcsr.training:raw",
     "dbcsr-derived": "dbcsr.training:derived",
     "dbcsr-performance": "dbcsr.training:performance",
     "vllm": "moe.writer:vllm",
     "sglang": "moe.writer:sglang",
-    "triton": "triton_table:export",
+    "triton": "triton.writer:export",
     "jax": "jax_layouts:export",
 }
 """Functions in `tilewright._formats`, from an `Export` to what is `Rendered`."""
@@ -82,7 +84,7 @@ def export(
         found = store.find(query)
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
-        job = Export(store, query, found, wanted, gpu, partial, out)
+        job = Export(store, query, found, wanted, gpu, partial, out, overwriting.check)
         try:
             written = write(out, render(job))
             job.notes += job.changes

@@ -67,7 +67,7 @@ def graphs(
 
 def check_out(out: Path, option: str, inputs: Sequence[Path]) -> None:
     """Before any long work, so that none is lost to a slip, and no data either."""
-    from tilewright._io import overwriting
+    from tilewright._workflows import overwriting
     from tilewright_model.graph import model_file, reading
 
     if os.path.isdir(out) or not os.path.isdir(out.parent):

@@ -83,8 +83,8 @@ def rank(
             for _ in orders:
                 pass
         else:
-            from tilewright._exporting import write
             from tilewright._formats.kaggle import submission
+            from tilewright._workflows.writing import write
 
             write(csv, submission(orders, collection))
     written = wrote([csv], f"{len(found):,} graph{'s' * (len(found) != 1)}") if csv else {}

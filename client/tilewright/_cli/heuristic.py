@@ -62,14 +62,14 @@ def heuristic(
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
         raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
-    from tilewright._exporting import write
-    from tilewright._formats.heuristic import building, data_sets
-    from tilewright._io import overwriting
+    from tilewright._formats.heuristic import building
+    from tilewright._workflows import heuristic_data, overwriting
+    from tilewright._workflows.writing import write
 
     overwriting.check(out.expanduser())
     with closing(connect(db, server)) as store:
-        sweeps = data_sets.stored(store, kernel, device)
-        further = {name: data_sets.named(store, name, sweeps[0].answer) for name in also or ()}
+        sweeps = heuristic_data.stored(store, kernel, device)
+        further = {name: heuristic_data.named(store, name, sweeps[0].answer) for name in also or ()}
     with errors.status("Learning"):
         built = building.build(sweeps, further, model, format_name == "inductor", seed)
     write(out, built.text)

@@ -11,7 +11,7 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show
 from tilewright._cli.progress import progress
-from tilewright._io.shape_text import shapes_from
+from tilewright._io.shapes import shapes_from
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
@@ -80,9 +80,10 @@ def import_files(
     server: options.Server = None,
 ) -> None:
     """Read other tools' measurements into the store. Importing twice adds nothing."""
-    from tilewright._importing import filing, run
-    from tilewright._importing.reading import Options, Reading
+    from tilewright._formats.base import detection
+    from tilewright._formats.base.reading import Options, Reading
     from tilewright._io import files
+    from tilewright._workflows import filing
 
     given = Options(
         format=format_name,
@@ -98,14 +99,14 @@ def import_files(
     source, meter, reading = KernelSource.of(kernel), files.Meter(), Reading(given)
     if source.bundle:
         filing.check_binds(source.bundle.files[0], source.entry)
-    assigned = run.assign(files.find(paths, meter), reading)
+    assigned = detection.assign(files.find(paths, meter), reading)
     with closing(connect(db, server, create=True)) as store:
         name = kernel and _stored_name(store, source)
         reading.options = replace(given, kernel=name)
         answers = store.find(Query(name, limit=100)).answers if name else ()
         tuned = [answer for answer in answers if answer.source == "measured"]
         with _progress(sum(file.size for file, _ in assigned)) as meter.show:
-            rows = run.rows_by_file(assigned, reading, meter, _speller(tuned))
+            rows = filing.rows_by_file(assigned, reading, meter, _speller(tuned))
             done = store.import_rows(rows, replacing)
     parameters = {key for answer in tuned for key in answer.config or {}}
     reading.notes += filing.parameter_notes(name, reading.parameters, parameters)

@@ -9,7 +9,7 @@ from tilewright._cli.output import literal, print_json, say, show, show_with_con
 from tilewright._cli.tune import run_job
 from tilewright._io.durations import seconds
 from tilewright._io.figures import nanoseconds
-from tilewright._io.shape_text import shapes_from
+from tilewright._io.shapes import shapes_from
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError

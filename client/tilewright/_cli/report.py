@@ -8,9 +8,10 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
-from tilewright._exporting import NothingToExport, write
-from tilewright._io import overwriting
+from tilewright._formats.base.writing import NothingToExport
+from tilewright._workflows import overwriting
 from tilewright._workflows.results import gather, query_for
+from tilewright._workflows.writing import write
 
 
 def report(

@@ -8,7 +8,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io.files import File
 from tilewright._io.headers import folded, header_in
 from tilewright._io.shape_text import scalar

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright._importing.reading import Options, Reading
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._io import files, json_stream, numbers, units
 from tilewright._io.headers import header_in, likely_header, listed
 from tilewright._io.rows import Skip

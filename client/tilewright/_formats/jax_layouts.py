@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
-from tilewright._exporting import Export
+from tilewright._formats.base.writing import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tilewright._importing import recorded
-from tilewright._importing.reading import Options, Reading
+from tilewright._formats.base import recorded
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._io import files, json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from tilewright._exporting import Export
+from tilewright._formats.base.writing import Export
 from tilewright._io.figures import config_text, nanoseconds
 from tilewright_core.answer import Answer
 from tilewright_core.values import format_values

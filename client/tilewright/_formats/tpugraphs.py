@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, to_json

@@ -2,68 +2,18 @@
 
 import itertools
 import math
-import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright_core.errors import InputError
 from tilewright_core.job import MAX_SHAPES
-from tilewright_core.values import Value, canonical, check_value, format_values
-
-ShapeLike = str | os.PathLike[str] | Mapping[str, Any]
+from tilewright_core.values import Value, check_value
 
 KEY = re.compile(r"[^\W\d]\w*")
 TIMES = re.compile(r"\s*[xX\N{MULTIPLICATION SIGN}*]\s*")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _RANGE = re.compile(r"([+-]?\d{1,18})\.\.([+-]?\d{1,18})(?::([+-]?\d{1,18}))?")
-_FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt")
-
-
-def shapes_from(
-    given: ShapeLike | Iterable[ShapeLike], limit: int = MAX_SHAPES
-) -> list[dict[str, Value]]:
-    """Every distinct shape that the dicts, texts and files name, in order."""
-    return list(weighted_shapes(given, limit)[0])
-
-
-def weighted_shapes(
-    given: ShapeLike | Iterable[ShapeLike], limit: int = MAX_SHAPES
-) -> tuple[tuple[dict[str, Value], ...], tuple[float, ...]]:
-    """The shapes, and their weights if any has one. A repeated shape's weights add up."""
-    single = isinstance(given, str | os.PathLike | Mapping)
-    shapes: dict[str, dict[str, Value]] = {}
-    weights: dict[str, float] = {}
-    weighted = False
-    for item in [given] if single else given:  # type: ignore[union-attr]
-        for shape in _expand(item, limit):
-            named = [shape.pop(key) for key in list(shape) if key.lower() == "weight"]
-            weight, key = named[0] if named else 1.0, canonical(shape)
-            if isinstance(weight, str | bool) or weight < 0:
-                raise InputError(
-                    f"weight={weight} in the shape {format_values(shape)}: "
-                    "a weight says how often a shape "
-                    "occurs, as a number of zero or more."
-                )
-            shapes[key], weights[key] = shape, weights.get(key, 0.0) + weight
-            weighted = weighted or bool(named)
-        check_count(len(shapes), limit)
-    return tuple(shapes.values()), tuple(weights.values()) if weighted else ()
-
-
-def _expand(item: object, limit: int) -> list[dict[str, Value]]:
-    if isinstance(item, Mapping):
-        return from_mapping(item)
-    if not isinstance(item, str | os.PathLike):
-        raise InputError(f"A shape is a dict, a text or a file's path, not {item!r:.60}.")
-    if isinstance(item, str) and not os.path.isfile(item):
-        named_like_a_file = "=" not in item and item.lower().endswith(_FILE_SUFFIXES)
-        if not named_like_a_file:
-            return parse(item, limit)
-    from tilewright._io.shape_files import read
-
-    return read(Path(item))
 
 
 def parse(text: str, limit: int = MAX_SHAPES) -> list[dict[str, Value]]:

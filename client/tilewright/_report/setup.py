@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright._formats.dbcsr import kernels as dbcsr
-from tilewright._importing.reading import UNKNOWN_DEVICE
 from tilewright._io.figures import config_text, shared_keys
 from tilewright_core import imported
 from tilewright_core.answer import Answer

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._io.durations import seconds
-from tilewright._io.shape_text import ShapeLike, weighted_shapes
+from tilewright._io.shapes import ShapeLike, weighted_shapes
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.blob import Blob
 from tilewright_core.job import JobRequest

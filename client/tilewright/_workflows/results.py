@@ -8,14 +8,14 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from tilewright._io.shape_text import ShapeLike, shapes_from
+from tilewright._io.records import records_of
+from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Query, timestamp
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.kernel import Kernel
-from tilewright_core.record import Record, RecordQuery, Records, Result
-from tilewright_core.store import Store
+from tilewright_core.record import Record, Records, Result
 from tilewright_core.values import check_value
 
 _IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing")
@@ -73,20 +73,6 @@ def gather(
             return records_of(store, query, samples)
     except NoStoreError as error:
         return Records(notes=(str(error),))
-
-
-def records_of(store: Store, query: Query, samples: bool = False) -> Records:
-    """All the pages, with each record whole."""
-    records: dict[int, tuple[Record, list[Result]]] = {}
-    page = ""
-    while True:
-        found = store.records(RecordQuery(query, samples, page))
-        for record in found.records:
-            records.setdefault(record.number, (record, []))[1].extend(record.results)
-        if not (page := found.next_page):
-            break
-    whole = (replace(record, results=tuple(rows)) for record, rows in records.values())
-    return Records(tuple(whole), found.notes)
 
 
 def _row(record: Record, result: Result) -> dict[str, Any]:

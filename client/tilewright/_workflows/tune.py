@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterable
 from contextlib import closing
 
-from tilewright._failures import located
-from tilewright._io.shape_text import ShapeLike, shapes_from
+from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._workflows.answer_stores import located
 from tilewright._workflows.connect import chosen_server, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.request import layout_model, tuning_request

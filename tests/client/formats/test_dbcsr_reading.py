@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.dbcsr import kernels, logs, parameters, raw
-from tilewright._importing.reading import Options, Reading
 from tilewright._io import files
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Role, check

@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 
 from support.simulated import Simulated
-from tilewright._exporting import Export, write
+from tilewright._formats.base import detection
+from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.writing import Export
 from tilewright._formats.dbcsr import fill, gpus, launch, parameters, training
-from tilewright._importing import run
-from tilewright._importing.reading import Options, Reading
 from tilewright._io import files
-from tilewright._io.shape_text import shapes_from
+from tilewright._io.shapes import shapes_from
+from tilewright._workflows import filing
+from tilewright._workflows.writing import write
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, to_json
@@ -57,8 +59,8 @@ class Bench:
     def load(self, name, text, **options):
         (path := self.folder / name).write_text(text)
         meter, reading = files.Meter(), Reading(Options(**options))
-        assigned = run.assign(files.find([path], meter), reading)
-        return self.store.import_rows(run.rows_by_file(assigned, reading, meter, lambda _, s: s))
+        assigned = detection.assign(files.find([path], meter), reading)
+        return self.store.import_rows(filing.rows_by_file(assigned, reading, meter, lambda _, s: s))
 
     def export(self, render=parameters.export, kernel="dbcsr", fill=(), **options):
         query, shapes = Query(kernel), tuple(shapes_from(fill))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.readers import brief, rows_of, saved
-from tilewright._importing import filing
+from tilewright._workflows import filing
 from tilewright_core.bundle import SourceFile
 from tilewright_core.errors import InputError
 

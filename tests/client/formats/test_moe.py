@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 
 from support import ROOT
 from support.simulated import Simulated
-from tilewright._exporting import Export, write
+from tilewright._formats.base import detection
+from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.writing import Export
 from tilewright._formats.moe import coverage, writer
-from tilewright._importing import run
-from tilewright._importing.reading import Options, Reading
 from tilewright._io import files
+from tilewright._workflows import filing
+from tilewright._workflows.writing import write
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
@@ -42,8 +44,8 @@ def db(tmp_path):
 
 def read(path, **options):
     reading, meter = Reading(Options(**options)), files.Meter()
-    assigned = run.assign(files.find([path], meter), reading)
-    return [list(rows) for rows in run.rows_by_file(assigned, reading, meter, lambda _, s: s)]
+    assigned = detection.assign(files.find([path], meter), reading)
+    return [list(rows) for rows in filing.rows_by_file(assigned, reading, meter, lambda _, s: s)]
 
 
 def saved(path, table=TABLE):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from support import need
-from tilewright._exporting import Export
-from tilewright._formats import smm_cuda_source, smm_source
+from tilewright._formats.base.writing import Export
+from tilewright._formats.smm import c_source, cuda_source
 from tilewright_core import sampling
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
@@ -44,7 +44,7 @@ def winner(size, arch):
 def source_of(sweeps):
     store = SimpleNamespace(sweeps=lambda _: Sweeps(tuple(sweeps)))
     job = Export(store, Query("smm"), Found(tuple(sweep.answer for sweep in sweeps)))
-    return "".join(smm_source.export(job))
+    return "".join(c_source.export(job))
 
 
 def built(path, compiler="cc", *flags):
@@ -143,7 +143,7 @@ def test_cuda_winners_compile_and_say_how_they_were_launched():
         config = default_for(SMM, shape, target, space_for(SMM, shape, target))
         sweeps.append(Sweep(Answer("smm", VERSION, "H100", "", "", shape, config, confirmed=True)))
     answers = tuple(sweep.answer for sweep in sweeps)
-    files = smm_cuda_source.export(Export(None, Query("smm"), Found(answers)))
+    files = cuda_source.export(Export(None, Query("smm"), Found(answers)))
     for (name, source), answer in zip(files.items(), answers, strict=True):
         p, config = SmmShape.of(answer.shape), answer.config
         x, y = plan.grid(p, config, 1001)

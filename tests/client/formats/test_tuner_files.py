@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from support.readers import DATA, brief, opened, real, rows_of, saved
 from support.simulated import Simulated
-from tilewright._formats import t1_values
+from tilewright._formats.t1 import expressions
 from tilewright._io import json_stream
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError
@@ -148,7 +148,7 @@ def test_bad_results_are_refused(tmp_path, document, words):
     ],
 )
 def test_t1_expressions(text, values):
-    assert t1_values.values(text) == values
+    assert expressions.values(text) == values
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_t1_expressions(text, values):
 )
 def test_a_t1_expression_can_neither_run_code_nor_fill_memory(text):
     with pytest.raises(InputError, match="cannot be read"):
-        t1_values.values(text)
+        expressions.values(text)
 
 
 DOCUMENTS = st.recursive(

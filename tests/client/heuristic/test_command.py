@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tilewright._formats.heuristic import building, data_sets
+from tilewright._formats.heuristic import building
+from tilewright._workflows import heuristic_data
 from tilewright._workflows.connect import connect
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweeps
@@ -63,8 +64,8 @@ def test_several_devices_need_a_choice(toy):
     )
     store = SimpleNamespace(sweeps=lambda query: Sweeps((one, other)))
     with pytest.raises(InputError, match="--device: A; B"):
-        data_sets.stored(store, "toy_mm", "")
-    assert data_sets.stored(store, "toy_mm", "B") == [other]
+        heuristic_data.stored(store, "toy_mm", "")
+    assert heuristic_data.stored(store, "toy_mm", "B") == [other]
 
 
 def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
@@ -72,7 +73,7 @@ def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
         closing(connect(toy.cli.db, None)) as store,
         pytest.raises(InputError, match=r"(?i)no such file"),
     ):
-        data_sets.named(store, "absent.txt", toy.sweeps[0].answer)
+        heuristic_data.named(store, "absent.txt", toy.sweeps[0].answer)
     other = [replace(s, answer=replace(s.answer, shape={"rows": 1})) for s in toy.sweeps[:2]]
     with pytest.raises(InputError, match="lacks 'm'"):
         building.build(toy.sweeps[:40], {"other": other}, "tree", False, 0)

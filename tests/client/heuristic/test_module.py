@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tilewright._formats.autoheuristic import config_of
-from tilewright._formats.heuristic import building, expressions, runtime
+from tilewright._formats.heuristic import building, expressions
+from tilewright._runtime.heuristic import chooser as runtime
 from tilewright_model.heuristic import features
 
 SHAPE = {"m": 40, "n": 1000, "dtype": "torch.float16", "contiguous": True}

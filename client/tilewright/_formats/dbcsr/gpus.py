@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
 from tilewright._formats.dbcsr.kernels import KERNEL, TOOL
-from tilewright._importing.reading import UNKNOWN_DEVICE, Reading
 from tilewright._io.files import File
 from tilewright_core.imported import Origin
 

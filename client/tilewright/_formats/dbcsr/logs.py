@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import Unreadable
-from tilewright._importing.reading import Options, Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, to_json

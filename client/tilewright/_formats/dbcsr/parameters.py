@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tilewright._exporting import Export, FreelyNamed
+from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.writing import Export, FreelyNamed
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, Sizes, Unreadable
 from tilewright._formats.dbcsr.results import DbcsrResults
-from tilewright._importing.reading import Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from operator import itemgetter
 
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, Unreadable
-from tilewright._importing.reading import Options, Reading
 from tilewright._io.files import File
 from tilewright._io.headers import header_in
 from tilewright._io.table import CsvTable, records

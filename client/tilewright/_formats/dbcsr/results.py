@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from tilewright._exporting import Export, NothingToExport
+from tilewright._formats.base.writing import Export, NothingToExport
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import TOOL, Sizes, Unreadable
 from tilewright_core.errors import InputError

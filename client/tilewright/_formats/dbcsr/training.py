@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tilewright._exporting import Export, NothingToExport, Text
+from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.writing import Export, NothingToExport, Text
 from tilewright._formats.dbcsr import derived as derived_columns
 from tilewright._formats.dbcsr import launch
 from tilewright._formats.dbcsr import raw as raw_tables
 from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, gflops_of, sizes_of
 from tilewright._formats.dbcsr.results import DbcsrResults, Timings
-from tilewright._importing.reading import Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright._io.headers import header_in

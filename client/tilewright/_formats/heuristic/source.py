@@ -8,14 +8,8 @@ from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
-from tilewright._formats.heuristic import (
-    boosted_runtime,
-    expressions,
-    inductor,
-    moving_runtime,
-    runtime,
-    tree_runtime,
-)
+from tilewright._formats.heuristic import expressions, inductor
+from tilewright._runtime.heuristic import boosted, chooser, mover, tree
 from tilewright_core.answer import Answer
 from tilewright_model.heuristic.boosted import Boosted, Node
 from tilewright_model.heuristic.features import parameters_in
@@ -50,10 +44,10 @@ _LINE = 2000
 
 def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | None) -> str:
     model = heuristic.model
-    imports, shared = _copy(runtime)
-    more, own = _copy(tree_runtime if isinstance(model, Tree) else boosted_runtime)
-    further, moving = _copy(moving_runtime) if heuristic.precedents else ([], "")
-    mover = f"_Mover({_as_json(asdict(heuristic.precedents))})" if heuristic.precedents else "None"
+    imports, shared = _copy(chooser)
+    more, own = _copy(tree if isinstance(model, Tree) else boosted)
+    further, moving = _copy(mover) if heuristic.precedents else ([], "")
+    moves = f"_Mover({_as_json(asdict(heuristic.precedents))})" if heuristic.precedents else "None"
     lines = sorted({"import json", *imports, *more, *further}, key=lambda x: (x[0] == "f", x))
     keys = [*heuristic.sizes, *heuristic.labels]
     constraints = []
@@ -73,7 +67,7 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
         "_MODEL = _Tree(_predict)" if isinstance(model, Tree) else _boosted(model),
         f"_CONSTRAINTS = [\n{''.join(constraints)}]",
         f"_DATA = {_as_json(_data(heuristic))}",
-        f"_MOVER = {mover}",
+        f"_MOVER = {moves}",
         "_CHOOSER = _Chooser(_DATA, _CONSTRAINTS, _MODEL, _MOVER)",
     ]
     return "\n\n\n".join(part.strip() for part in parts if part) + "\n"
@@ -155,8 +149,8 @@ def _boosted(model: Boosted) -> str:
     def packed(node: Node, least: float) -> Node:
         if not isinstance(node, list):
             # No leaf is negative, and none so large that the sum could spill out of its lane.
-            most = (1 << boosted_runtime._LANE) // len(every) - 1
-            return min(most, round((node - least) * boosted_runtime._UNIT))
+            most = (1 << boosted._LANE) // len(every) - 1
+            return min(most, round((node - least) * boosted._UNIT))
         cut = int(node[1]) if node[1] == int(node[1]) and abs(node[1]) < 1e9 else node[1]
         return [place[node[0]], cut, packed(node[2], least), packed(node[3], least)]
 

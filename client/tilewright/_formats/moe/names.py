@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from tilewright._importing.reading import UNKNOWN_DEVICE
+from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright_core.values import Value
 
 KERNEL = "fused_moe"

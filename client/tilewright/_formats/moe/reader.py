@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._formats.moe import names
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError

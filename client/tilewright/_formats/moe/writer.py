@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tilewright._exporting import Export
+from tilewright._formats.base.reading import UNKNOWN_DEVICE
+from tilewright._formats.base.writing import Export
 from tilewright._formats.moe import coverage, names, reader
 from tilewright._formats.moe.names import SGLANG, VLLM, Loader
-from tilewright._importing.reading import UNKNOWN_DEVICE
 from tilewright._io import json_stream
 from tilewright._io.files import File
-from tilewright._workflows.results import records_of
+from tilewright._io.records import records_of
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value, canonical, format_values

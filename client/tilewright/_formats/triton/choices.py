@@ -4,17 +4,12 @@ It times every config of its list on every shape, checks no result, and keeps th
 list can hold no config that fails on any shape.
 """
 
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tilewright._failures import KnownFailures
+from tilewright._formats.triton.failures import KnownFailures
 from tilewright_core.answer import Answer
-from tilewright_core.errors import InputError
 from tilewright_core.values import Config, canonical
-from tilewright_worker.extras import require
-from tilewright_worker.frontends.triton.options import config_arguments
 
 _SHOWN = 3
 
@@ -53,35 +48,3 @@ def choices(answers: Sequence[Answer], failures: KnownFailures) -> Choices:
         )
     safe = {text: one.config or {} for text, one, _ in verdicts if text not in failing}
     return Choices(list(safe.values()), notes)
-
-
-def configs(
-    answers: Answer | Iterable[Answer],
-    *,
-    pre_hook: Callable[[dict[str, Any]], object] | None = None,
-) -> list[Any]:
-    """The distinct confirmed winners as `triton.Config` objects, for `@triton.autotune`.
-
-    One that is known to fail on any shape of the kernel is left out, with a warning; the answers'
-    store is read for that. Answers hold no hooks: give the kernel's as `pre_hook`.
-    """
-    require("triton", "triton")
-    import triton
-
-    given = list(answers) if isinstance(answers, Iterable) else [answers]
-    if not all(isinstance(answer, Answer) for answer in given):
-        raise InputError("configs() takes the answers that tune() or best() returns.")
-    # Given an empty list, Triton would quietly use a config of its own.
-    if not any(answer.config for answer in given):
-        raise InputError("There is no winner among these answers. Tune the kernel first.")
-    failures = KnownFailures.behind(given)
-    if not (found := choices(given, failures)).configs:
-        raise InputError(found.why_none)
-    if not failures.versions >= {answer.kernel_version for answer in given}:
-        found.notes.append(
-            "The store does not hold these answers, so where their configs fail is not known. "
-            "Pass the answers just as tune() or best() returns them."
-        )
-    for note in found.notes:
-        warnings.warn(note, stacklevel=2)
-    return [triton.Config(**config_arguments(one), pre_hook=pre_hook) for one in found.configs]

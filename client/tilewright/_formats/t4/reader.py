@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tilewright._formats import t1
-from tilewright._importing import recorded
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base import recorded
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.t1 import reader as t1
 from tilewright._io import json_stream, units
 from tilewright._io.files import File
 from tilewright_core.errors import InputError

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tilewright._importing.reading import Reading
+from tilewright._formats.base.reading import Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import to_json

@@ -1,13 +1,15 @@
 """Winners as a Python module of `triton.Config` objects, which needs no Tilewright."""
 
 import ast
+import inspect
 from functools import partial
 from typing import Any, NamedTuple
 
-from tilewright._autotune import Choices, choices
-from tilewright._exporting import Export, NothingToExport
-from tilewright._failures import KnownFailures
+from tilewright._formats.base.writing import Export, NothingToExport
+from tilewright._formats.triton.choices import Choices, choices
+from tilewright._formats.triton.failures import KnownFailures
 from tilewright._io.files import File
+from tilewright._runtime import triton_lookup
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.timing_modes import MODES
@@ -34,53 +36,6 @@ def __getattr__(name):
     # Given an empty list, the autotuner would quietly use a config of its own.
     raise AttributeError({} if name == "CONFIGS" else name)
 """
-
-_LOOKUP = '''
-def _key(shape):
-    # str() lets a torch or NumPy dtype stand for its name.
-    return frozenset(
-        (key, str(value).removeprefix("torch.") if key == "dtype" else value)
-        for key, value in shape.items()
-    )
-
-
-_TABLE = {(device, _key(shape)): _TUNED[i] for device, shape, i in WINNERS}
-_DEVICES = sorted({device for device, _, _ in WINNERS})
-_KEYS = {frozenset(shape) for _, shape, _ in WINNERS}
-
-
-@functools.cache
-def _name(index):
-    import torch
-
-    return torch.cuda.get_device_name(index)
-
-
-def _current_device():
-    try:
-        import torch
-
-        if torch.cuda.is_available():
-            return _name(torch.cuda.current_device())
-    except ImportError:
-        pass
-    return _DEVICES[0] if len(_DEVICES) == 1 else None
-
-
-def lookup(shape, device=None, default=None):
-    """The triton.Config tuned for exactly this shape on this device, or else `default`.
-
-    A winner says little about other shapes, so the nearest is never taken. `device` is a model's
-    name: by default the current GPU's, or with no GPU the only one in the table.
-    """
-    device = device or _current_device()
-    if device not in _DEVICES:
-        warnings.warn(f"{KERNEL} was tuned on {_DEVICES}, not on {device!r}.", stacklevel=2)
-    elif frozenset(shape) not in _KEYS:
-        keys = sorted(map(sorted, _KEYS))
-        warnings.warn(f"Shapes of {KERNEL} have the keys {keys}.", stacklevel=2)
-    return _TABLE.get((device, _key(shape)), default)
-'''
 
 
 class _Entry(NamedTuple):
@@ -164,9 +119,14 @@ def _module(kernel: str, toolchains: list[str], entries: list[_Entry], safe: Cho
         "]",
         "",
         _CONFIGS.format(listed) if listed else _NO_CONFIGS.format(ascii(safe.why_none)),
-        _LOOKUP,
+        _lookup(),
     ]
     return "\n".join(lines)
+
+
+def _lookup() -> str:
+    source = inspect.getsource(triton_lookup)
+    return source[source.index("\ndef ") :]
 
 
 def _entries(kernel: str, file: File) -> dict[tuple[str, str], _Entry]:

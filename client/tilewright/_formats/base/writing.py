@@ -1,8 +1,7 @@
-"""What every export format is given, and how its files reach the disk."""
+"""What every export format is given, and what it gives back."""
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,10 +9,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from tilewright._io import files, overwriting
+from tilewright._io import files
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
-from tilewright_core.files import drafting
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
@@ -46,6 +44,8 @@ class Export:
     """Write a table though its reader will stretch it over shapes that were never tuned."""
     out: Path | None = None
     """Where the files will go. A format that is a table adds to the one that is there."""
+    guard: Callable[[Path], None] = lambda path: None
+    """Raises for a file that must not be replaced."""
     notes: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """What becomes of existing tables, to be said once the files are written."""
@@ -78,14 +78,14 @@ class Export:
         """Where each of a format's files will go."""
         if self.out is None:
             return {}
-        with _writing(self.out):
-            return _places(self.out, names, freely_named)[1]
+        with writing_to(self.out):
+            return places(self.out, names, freely_named)[1]
 
     def existing(self, path: Path | None, read: Callable[[files.File], T]) -> T | None:
         """What is in the table that an export will replace. One that cannot be read stops it."""
         if path is None:
             return None
-        overwriting.check(path := Path(os.path.expanduser(path)))
+        self.guard(path := Path(os.path.expanduser(path)))
         if not (path.exists() and path.stat().st_size):
             return None
         try:
@@ -114,34 +114,15 @@ class NothingToExport(InputError):
     exit_status = 1
 
 
-def write(out: Path, rendered: Rendered) -> list[Path]:
-    """A reader sees each old file or the new one, never a part. All are drafted first."""
-    named = rendered if isinstance(rendered, Mapping) else FreelyNamed({"": rendered})
-    with _writing(out):
-        folder, paths = _places(out, named, isinstance(named, FreelyNamed))
-        for path in paths.values():
-            overwriting.check(path)
-        # Drafts lie on the files' own file system. No folder is made until all are ready.
-        near = next(above for above in (folder, *folder.parents) if above.exists())
-        with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:
-            for number, (name, path) in enumerate(paths.items()):
-                _draft(Path(drafts, str(number)), named[name], path)
-            for path in paths.values():
-                path.parent.mkdir(parents=True, exist_ok=True)
-            for number, path in enumerate(paths.values()):
-                os.replace(Path(drafts, str(number)), path)
-    return list(paths.values())
-
-
 @contextmanager
-def _writing(out: Path) -> Iterator[None]:
+def writing_to(out: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
 
 
-def _places(out: Path, names: Collection[str], freely_named: bool) -> tuple[Path, dict[str, Path]]:
+def places(out: Path, names: Collection[str], freely_named: bool) -> tuple[Path, dict[str, Path]]:
     """The folder that holds them all, and each file's path. A lone file may have no name."""
     out = Path(os.path.expanduser(out))
     if freely_named and len(names) == 1 and ("" in names or not out.is_dir()):
@@ -172,11 +153,3 @@ def _below(out: Path, name: PurePosixPath) -> PurePosixPath:
     given = re.sub(r"\d+", "0", Path(os.path.abspath(out)).name)
     folders = [re.sub(r"\d+", "0", part) for part in name.parts[:-1]]
     return PurePosixPath(*name.parts[folders.index(given) + 1 :]) if given in folders else name
-
-
-def _draft(draft: Path, text: Text, final: Path) -> None:
-    with drafting(draft, final) as file:
-        if isinstance(text, bytes):
-            file.write(text)
-        else:
-            file.writelines(piece.encode() for piece in ([text] if isinstance(text, str) else text))

@@ -1,7 +1,7 @@
 """The tuned CUDA forms of `smm`: a source file for each shape, which says how to launch it."""
 
-from tilewright._exporting import Export, FreelyNamed
-from tilewright._formats.smm_source import current_winners
+from tilewright._formats.base.writing import Export, FreelyNamed
+from tilewright._formats.smm.c_source import current_winners
 from tilewright_core.errors import InputError
 from tilewright_core.values import Config
 from tilewright_worker.kernels.smm.cuda import SOURCE, plan

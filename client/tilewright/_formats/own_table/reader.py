@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
-from tilewright._importing.verdicts import Verdicts, status_of
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.own_table.verdicts import Verdicts, status_of
 from tilewright._io import units
 from tilewright._io.files import File
 from tilewright._io.headers import IsHeader, folded, header_in, likely_header, listed

@@ -4,7 +4,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tilewright._exporting import NothingToExport
+from tilewright._formats.base.writing import NothingToExport
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
@@ -54,13 +54,14 @@ def _exists(path: Path) -> bool:
 
 
 def _read(path: Path, kernel: str) -> list[Sweep]:
-    from tilewright._importing import run
-    from tilewright._importing.reading import Options, Reading
+    from tilewright._formats.base import detection
+    from tilewright._formats.base.reading import Options, Reading
     from tilewright._io import files
+    from tilewright._workflows import filing
 
     meter, reading = files.Meter(), Reading(Options())
     try:
-        assigned = run.assign(files.find([path], meter), reading)
+        assigned = detection.assign(files.find([path], meter), reading)
     except InputError as error:
         raise InputError(
             f"--evaluate: {error} Files that need options go through `tilewright import` first; "
@@ -70,7 +71,9 @@ def _read(path: Path, kernel: str) -> list[Sweep]:
         tempfile.TemporaryDirectory(prefix="tilewright-") as folder,
         closing(connect(Path(folder, "scratch.db"), None, create=True)) as scratch,
     ):
-        names = scratch.import_rows(run.rows_by_file(assigned, reading, meter, _as_given)).kernels
+        names = scratch.import_rows(
+            filing.rows_by_file(assigned, reading, meter, _as_given)
+        ).kernels
         if kernel not in names and len(names) != 1:
             raise InputError(
                 f"--evaluate {path}: it holds no results of {kernel}"

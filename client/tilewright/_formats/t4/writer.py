@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from tilewright._exporting import Export, FreelyNamed, NothingToExport
-from tilewright._formats import t4
+from tilewright._formats.base.writing import Export, FreelyNamed, NothingToExport
+from tilewright._formats.t4 import reader
 from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright_core.answer import Answer
@@ -61,7 +61,9 @@ def _existing(job: Export, metadata: dict[str, Any], file: File) -> dict[str, di
     if differ:
         job.changes.append(f"{file.name}: replaced all its results, of another {differ[0]}.")
         return {}
-    return {json.dumps(one["configuration"], sort_keys=True): one for _, one in t4.results(file)}
+    return {
+        json.dumps(one["configuration"], sort_keys=True): one for _, one in reader.results(file)
+    }
 
 
 def _name(answer: Answer) -> str:

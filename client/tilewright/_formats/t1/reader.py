@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tilewright._formats import t1_values
-from tilewright._importing import recorded
-from tilewright._importing.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base import recorded
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.t1 import expressions
 from tilewright._io import files, json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
@@ -112,7 +112,7 @@ def _problem(document: Any, stem: str) -> T1Problem:
             raise InputError(f"a parameter's `Name`, {name!r}, is missing or used twice.")
         listed, where = parameter.get("Values"), f"A value of {name}"
         try:
-            listed = t1_values.values(listed) if isinstance(listed, str) else listed
+            listed = expressions.values(listed) if isinstance(listed, str) else listed
         except InputError as error:
             raise InputError(f"for {name}, {error}") from None
         if not (isinstance(listed, list) and listed):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from string import Template
 
-from tilewright._exporting import Export
+from tilewright._formats.base.writing import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import canonical, format_values

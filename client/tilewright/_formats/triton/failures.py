@@ -1,37 +1,17 @@
 """Where the configs of some answers are known to fail, on any shape of their kernel."""
 
 import json
-import os
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 
-from tilewright._workflows.connect import chosen_server, connect
-from tilewright._workflows.results import records_of
+from tilewright._io.records import records_of
 from tilewright_core.answer import Answer, Query
-from tilewright_core.errors import NoStoreError
 from tilewright_core.imported import Origin
 from tilewright_core.record import Record
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.trial import Status
 from tilewright_core.values import Config, Shape, canonical, format_values
-from tilewright_db.engine.location import path_or_url
-
-_LOCATION = "_store_location"
-
-
-def located(
-    answers: Iterable[Answer], db: str | os.PathLike[str] | None, server: str | None
-) -> list[Answer]:
-    """Notes on each answer which store it is from. That is no field, so it is never written out."""
-    if not (server := chosen_server(db, server)):
-        db = path_or_url(db)
-        db = db if "://" in db else os.path.abspath(os.path.expanduser(db))
-    listed = list(answers)
-    for answer in listed:
-        vars(answer)[_LOCATION] = (None, server) if server else (db, None)
-    return listed
 
 
 @dataclass(frozen=True)
@@ -47,19 +27,6 @@ class KnownFailures:
         self._sweeps: list[Sweep] = []
         self.versions: set[str] = set()
         """The kernel versions of which anything was found."""
-
-    @classmethod
-    def behind(cls, answers: Sequence[Answer]) -> "KnownFailures":
-        """From the stores that gave these answers, or else the default one."""
-        failures = cls()
-        for db, server in {vars(answer).get(_LOCATION, (None, None)) for answer in answers}:
-            try:
-                with closing(connect(db, server)) as store:
-                    failures.read(store, answers)
-            except NoStoreError:
-                if db:
-                    raise
-        return failures
 
     def read(self, store: Store, answers: Sequence[Answer]) -> "KnownFailures":
         """Takes in every shape of the answers' sources and of their kernel's imports."""

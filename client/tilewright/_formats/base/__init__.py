@@ -1,0 +1,1 @@
+"""What all formats share: the `Format` record, and what its reader and its writer are given."""

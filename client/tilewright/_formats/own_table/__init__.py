@@ -1,0 +1,1 @@
+"""Any table of timings whose columns the user names."""

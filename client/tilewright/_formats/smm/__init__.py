@@ -1,0 +1,1 @@
+"""The tuned `smm` kernels as C and CUDA source."""

@@ -1,0 +1,1 @@
+"""T1, the format in which several autotuners describe a tuning problem."""

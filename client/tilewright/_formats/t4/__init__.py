@@ -1,0 +1,1 @@
+"""T4, the format in which several autotuners share results."""

@@ -1,0 +1,1 @@
+"""Winners as `triton.Config` objects."""

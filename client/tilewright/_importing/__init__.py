@@ -1,1 +1,0 @@
-"""Reads other tools' files into rows for the store."""

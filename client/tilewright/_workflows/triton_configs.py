@@ -1,0 +1,59 @@
+"""Hands winners back to `@triton.autotune`."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from typing import Any
+
+from tilewright._formats.triton.choices import choices
+from tilewright._formats.triton.failures import KnownFailures
+from tilewright._workflows.answer_stores import stores_of
+from tilewright._workflows.connect import connect
+from tilewright_core.answer import Answer
+from tilewright_core.errors import InputError, NoStoreError
+from tilewright_worker.extras import require
+from tilewright_worker.frontends.triton.options import config_arguments
+
+
+def configs(
+    answers: Answer | Iterable[Answer],
+    *,
+    pre_hook: Callable[[dict[str, Any]], object] | None = None,
+) -> list[Any]:
+    """The distinct confirmed winners as `triton.Config` objects, for `@triton.autotune`.
+
+    One that is known to fail on any shape of the kernel is left out, with a warning; the answers'
+    store is read for that. Answers hold no hooks: give the kernel's as `pre_hook`.
+    """
+    require("triton", "triton")
+    import triton
+
+    given = list(answers) if isinstance(answers, Iterable) else [answers]
+    if not all(isinstance(answer, Answer) for answer in given):
+        raise InputError("configs() takes the answers that tune() or best() returns.")
+    # Given an empty list, Triton would quietly use a config of its own.
+    if not any(answer.config for answer in given):
+        raise InputError("There is no winner among these answers. Tune the kernel first.")
+    failures = _known_failures(given)
+    if not (found := choices(given, failures)).configs:
+        raise InputError(found.why_none)
+    if not failures.versions >= {answer.kernel_version for answer in given}:
+        found.notes.append(
+            "The store does not hold these answers, so where their configs fail is not known. "
+            "Pass the answers just as tune() or best() returns them."
+        )
+    for note in found.notes:
+        warnings.warn(note, stacklevel=2)
+    return [triton.Config(**config_arguments(one), pre_hook=pre_hook) for one in found.configs]
+
+
+def _known_failures(answers: Sequence[Answer]) -> KnownFailures:
+    failures = KnownFailures()
+    for db, server in stores_of(answers):
+        try:
+            with closing(connect(db, server)) as store:
+                failures.read(store, answers)
+        except NoStoreError:
+            if db:
+                raise
+    return failures

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tilewright_core.audit import Audit
-from tilewright_core.errors import InputError, check_choice
+from tilewright_core.errors import InputError
 from tilewright_core.values import Value, check_value
 
-STRATEGIES = ("model", "random", "exhaustive")
 EACH_DEVICE = "each"
 MAX_SHAPES = 10_000
 MAX_SHAPE_KEYS = 64
@@ -119,9 +118,6 @@ class JobRequest:
             raise InputError(
                 f"priority must be from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority}."
             )
-        if self.model and self.strategy in STRATEGIES[1:]:
-            raise InputError(f"A trained model cannot steer the strategy {self.strategy}.")
-        check_choice("strategy", self.strategy, STRATEGIES)
 
 
 @dataclass(frozen=True)

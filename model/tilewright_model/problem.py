@@ -6,6 +6,7 @@ from tilewright_core.history import Observation as Observation
 from tilewright_core.history import Source
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Value
+from tilewright_model.search.settings import SearchSettings
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Problem:
     suggested: tuple[dict[str, Value], ...] = ()
     """Configs to try before any other, such as another tool's winners. They may be off the grid."""
     prior: PriorSpec | None = None
+    settings: SearchSettings = field(default_factory=SearchSettings, repr=False)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tilewright_core.trial import Lease, Receipt, Report, Status, WorkerInfo
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import bundles, jobs, ownership, trials
 from tilewright_db.store import SqlStore
-from tilewright_model import policy
+from tilewright_model import policy, strategies
 from tilewright_server.planning import priors, rechecks
 from tilewright_server.planning.planner import Planner
 from tilewright_server.rpc.estimates import Estimates
@@ -129,6 +129,7 @@ class Coordinator(SqlStore):
             request, bundle=bundle.key if bundle else "", model=model.key if model else ""
         )
         request.validate()
+        strategies.check(request.strategy, has_prior=bool(request.model))
         if model:
             priors.check_model(model)
         with self.database.write() as connection:
@@ -152,7 +153,7 @@ class Coordinator(SqlStore):
             )
         else:
             self._dispatcher.offer()  # Its priority may have risen.
-        long = not request.recheck and policy.outlasts_opening(request.trial_limit)
+        long = not request.recheck and policy.outlasts_initial_design(request.trial_limit)
         if (long or request.retune) and request.strategy == "model" and len(self._threads) == 2:
             # Torch takes seconds to import; the first trials run meanwhile.
             self._threads.append(threading.Thread(target=self._preload, daemon=True))

@@ -13,6 +13,7 @@ from tilewright_core.history import Source
 from tilewright_core.space import Space
 from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
+from tilewright_model.search.settings import SearchSettings
 from tilewright_model.transfer import across_shapes, project, source_model
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]
@@ -95,8 +96,8 @@ def test_misleading_history_is_overruled_and_the_search_recovers(timer):
 
 def test_a_source_that_cannot_predict_itself_gives_only_its_winner():
     shuffled = noise()
-    assert source_model.of(TILES, (), shuffled).trust < 0.05
-    assert source_model.of(TILES, (), source(ridge, 100)).trust > 0.9
+    assert source_model.of(TILES, (), shuffled, SearchSettings()).trust < 0.05
+    assert source_model.of(TILES, (), source(ridge, 100), SearchSettings()).trust > 0.9
     winner = min(shuffled.observations, key=lambda seen: seen.time_ns).config
     assert recalled(*search([shuffled], 24)[1]) == [winner]
 

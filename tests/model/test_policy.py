@@ -13,6 +13,8 @@ from tilewright_core.space import Space
 from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
 from tilewright_model.search import gp
+from tilewright_model.search.settings import SearchSettings
+from tilewright_model.strategies import STRATEGIES
 
 GRID = Space.of({"a": range(1, 13), "b": [1, 2, 4, 8, 16], "c": ["x", "y", "z"]}, ["a * b <= 96"])
 SPACES = {
@@ -46,7 +48,7 @@ def rows_of(space, items):
     return [space.row(item.config) for item in items]
 
 
-@pytest.mark.parametrize("strategy", policy.STRATEGIES)
+@pytest.mark.parametrize("strategy", list(STRATEGIES))
 @pytest.mark.parametrize("name", SPACES)
 def test_picks_are_valid_and_new_until_the_space_runs_out(name, strategy):
     space = SPACES[name]
@@ -61,7 +63,7 @@ def test_picks_are_valid_and_new_until_the_space_runs_out(name, strategy):
     assert len(set(rows_of(space, problem.observations))) == len(problem.observations)
 
 
-@pytest.mark.parametrize("strategy", policy.STRATEGIES)
+@pytest.mark.parametrize("strategy", list(STRATEGIES))
 def test_only_allowed_rows_that_are_not_pending_are_proposed(strategy):
     problem = started()
     others = [tuple(row) for row in sampling.pool(GRID).rows.tolist()]
@@ -75,7 +77,7 @@ def test_only_allowed_rows_that_are_not_pending_are_proposed(strategy):
     assert sorted(rows_of(GRID, policy.propose(problem, 64, strategy).picks)) == others[3:]
 
 
-@pytest.mark.parametrize("strategy", policy.STRATEGIES)
+@pytest.mark.parametrize("strategy", list(STRATEGIES))
 def test_an_empty_space_gives_no_picks(strategy):
     assert policy.propose(Problem(Space.of({"a": [1, 2]}, ["a > 2"])), 8, strategy).picks == ()
 
@@ -137,6 +139,15 @@ def test_a_failed_fit_falls_back_to_random_picks_and_says_so(monkeypatch):
     assert "not positive definite" in proposal.note
 
 
+def test_a_problem_s_settings_steer_its_rounds():
+    problem = started()
+    patient = replace(
+        problem, settings=SearchSettings(initial_results=len(problem.observations) + 1)
+    )
+    assert "initial" not in {pick.origin for pick in policy.propose(problem, 8).picks}
+    assert {pick.origin for pick in policy.propose(patient, 8).picks} == {"initial"}
+
+
 def test_an_unknown_strategy_is_named():
     with pytest.raises(InputError, match="Did you mean 'random'"):
         policy.propose(Problem(GRID), 8, "randon")
@@ -145,9 +156,12 @@ def test_an_unknown_strategy_is_named():
 def test_torch_is_imported_only_for_a_fit_or_on_request():
     script = """
 import sys
+from tilewright_model.strategies import STRATEGIES, check
+check("model")
+assert "numpy" not in sys.modules
 from tilewright_core.space import Space
 from tilewright_model import policy, problem
-for strategy in policy.STRATEGIES:
+for strategy in STRATEGIES:
     policy.propose(problem.Problem(Space.of({"a": range(99)})), 8, strategy)
 assert "torch" not in sys.modules
 policy.preload()

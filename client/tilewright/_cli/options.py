@@ -7,7 +7,7 @@ import typer
 
 from tilewright._cli import completion
 from tilewright_core import logs
-from tilewright_core.job import STRATEGIES
+from tilewright_model.strategies import STRATEGIES
 from tilewright_worker.kernels import KERNELS
 
 DEFAULT_ADDRESS = "127.0.0.1:7421"

@@ -10,7 +10,7 @@ from tilewright._cli import options
 from tilewright._cli.output import errors, literal, print_json, say, show, table
 from tilewright._io.figures import nanoseconds
 from tilewright_core.errors import InputError
-from tilewright_core.job import STRATEGIES
+from tilewright_model import strategies
 
 if TYPE_CHECKING:
     from tilewright_core.history import Observation
@@ -54,8 +54,7 @@ def replay(
     for option, number in (("--trials", trials), ("--seeds", seeds), ("--round-size", round_size)):
         if number < 1:
             raise InputError(f"{option} must be at least 1, not {number}.")
-    if model and strategy in STRATEGIES[1:]:
-        raise InputError(f"A trained model cannot steer the strategy {strategy}.")
+    strategies.check(strategy, has_prior=bool(model))
     from tilewright._cli import replay_files
     from tilewright_model.replay import rounds
 

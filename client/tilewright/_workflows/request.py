@@ -10,6 +10,7 @@ from tilewright._io.shapes import ShapeLike, weighted_shapes
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.blob import Blob
 from tilewright_core.job import JobRequest
+from tilewright_model import strategies
 
 
 def tuning_request(
@@ -35,6 +36,7 @@ def tuning_request(
         **plain,
     )
     request.validate()
+    strategies.check(request.strategy, has_prior=bool(request.model))
     return request
 
 

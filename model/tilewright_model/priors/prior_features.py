@@ -9,11 +9,9 @@ from tilewright_core.sampling import Rows
 from tilewright_model.priors import Prior
 from tilewright_model.search import candidates
 from tilewright_model.search.encoding import Encoder, Floats
+from tilewright_model.search.settings import SearchSettings
 
-# The prior's traits enter as their first few principal axes, with this variance in all.
-_AXES = 6
-_TRAIT_VARIANCE = 1.0
-# The axes are found on at most this many candidates.
+# The traits' principal axes are found on at most this many candidates.
 _SAMPLE = 1000
 
 
@@ -41,42 +39,43 @@ class PriorFeatures:
 class PriorRanks:
     """How any row compares with a round's candidates."""
 
-    def __init__(self, opinions: PriorFeatures, rows: Rows) -> None:
-        self._opinions = opinions
-        self._ordered = np.sort(opinions.scores(rows))
-        traits = torch.from_numpy(opinions(rows[:: 1 + len(rows) // _SAMPLE])[:, 1:])
+    def __init__(self, features: PriorFeatures, rows: Rows, settings: SearchSettings) -> None:
+        self._features = features
+        self._ordered = np.sort(features.scores(rows))
+        traits = torch.from_numpy(features(rows[:: 1 + len(rows) // _SAMPLE])[:, 1:])
         self._centre = traits.mean(0)
         _, sizes, axes = torch.linalg.svd(traits - self._centre, full_matrices=False)
-        variance = float(sizes[:_AXES].square().sum()) / len(traits)
-        self._axes = axes[:_AXES].T * (_TRAIT_VARIANCE / variance if variance else 0.0) ** 0.5
+        variance = float(sizes[: settings.prior_axes].square().sum()) / len(traits)
+        scale = (settings.prior_trait_variance / variance if variance else 0.0) ** 0.5
+        self._axes = axes[: settings.prior_axes].T * scale
 
-    def merits(self, rows: Rows) -> Floats:
+    def normal_scores(self, rows: Rows) -> Floats:
         """Higher is faster, and they are standard normal over the candidates.
 
         Only the order of the scores counts, since a ranking loss gives them no scale of time.
         """
-        scores, ordered = self._opinions.scores(rows), self._ordered
+        scores, ordered = self._features.scores(rows), self._ordered
         place = (np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")) / 2
         ahead = torch.from_numpy((place + 0.5) / (len(ordered) + 1))
-        merits: Floats = -torch.special.ndtri(ahead).numpy()
-        return merits
+        normal_scores: Floats = -torch.special.ndtri(ahead).numpy()
+        return normal_scores
 
     def traits(self, rows: Rows) -> Floats:
-        told = torch.from_numpy(self._opinions(rows)[:, 1:])
+        told = torch.from_numpy(self._features(rows)[:, 1:])
         traits: Floats = ((told - self._centre) @ self._axes).numpy()
         return traits
 
     def encoder(self, plain: Encoder, tried: Rows) -> Encoder:
-        """Adds the traits, and last the merit above that of the `tried` rows."""
-        level = float(self.merits(tried).mean())
+        """Adds the traits, and last the normal score above that of the `tried` rows."""
+        level = float(self.normal_scores(tried).mean())
         return _Informed(plain.tables, plain.products, plain.awkward, self, level)
 
 
 @dataclass(frozen=True, eq=False)
 class _Informed(Encoder):
-    standing: PriorRanks
+    ranks: PriorRanks
     level: float
 
     def __call__(self, rows: Rows) -> Floats:
-        merits = self.standing.merits(rows) - self.level
-        return np.column_stack([super().__call__(rows), self.standing.traits(rows), merits])
+        normal_scores = self.ranks.normal_scores(rows) - self.level
+        return np.column_stack([super().__call__(rows), self.ranks.traits(rows), normal_scores])

@@ -1,1 +1,1 @@
-"""Search strategies, and the Gaussian process that guides the default one."""
+"""What strategies are made of: candidates, features, the Gaussian process and acquisition."""

@@ -1,4 +1,4 @@
-"""What trying a config is worth, alone and beside the rest of its round."""
+"""What trying a config promises, alone and beside the rest of its round."""
 
 import math
 
@@ -6,17 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tilewright_model.search.settings import SearchSettings
 from tilewright_model.search.surrogate import Surrogate, View, normal_cdf
 
-# A process at its most probable scales is surer than it should be, so its doubt is widened.
-_WIDEN = 1.25
 # Enough draws to show a gain that comes once in a few hundred rounds.
 _DRAWS = 2048
 
 
-def improvement(lead: Tensor, deviation: Tensor) -> Tensor:
+def expected_improvement(lead: Tensor, deviation: Tensor, settings: SearchSettings) -> Tensor:
     """The expected amount by which a config beats the best result."""
-    deviation = deviation * _WIDEN
+    deviation = deviation * settings.widening
     z = lead / deviation
     density = (z.square() / -2).exp() / math.sqrt(2 * math.pi)
     return (lead * normal_cdf(z) + deviation * density).clamp_min(0)
@@ -25,13 +24,15 @@ def improvement(lead: Tensor, deviation: Tensor) -> Tensor:
 class _Belief:
     """One view's belief about a shortlist, as members of it are put in flight."""
 
-    def __init__(self, view: View, x: Tensor) -> None:
+    def __init__(self, view: View, x: Tensor, settings: SearchSettings) -> None:
         mean, self._covariance = view.process.joint(x)
         self._lead = mean - view.best
         self._noise = view.process.kernel.noise
+        self._settings = settings
 
-    def worth(self) -> Tensor:
-        return improvement(self._lead, self._covariance.diagonal().clamp_min(1e-9).sqrt())
+    def expected_improvement(self) -> Tensor:
+        deviation = self._covariance.diagonal().clamp_min(1e-9).sqrt()
+        return expected_improvement(self._lead, deviation, self._settings)
 
     def assume(self, i: int) -> None:
         """Supposes that config `i` turns out as predicted, which leaves its like less to offer."""
@@ -41,18 +42,19 @@ class _Belief:
 
 
 def fill(model: Surrogate, x: Tensor, appeal: Tensor, pending: Tensor, count: int) -> list[int]:
-    """The `count` lines of `x` to try, best first. `appeal` multiplies the worth of each."""
-    beliefs = [_Belief(view, torch.cat([x, pending])) for view in model.views]
+    """The `count` lines of `x` to try, best first. `appeal` weights each one's improvement."""
+    beliefs = [_Belief(view, torch.cat([x, pending]), model.settings) for view in model.views]
     for belief in beliefs:
         for i in range(len(pending)):
             belief.assume(len(x) + i)
     chosen: list[int] = []
     while len(chosen) < count:
-        worth = torch.stack([belief.worth() for belief in beliefs]).sum(0)[: len(x)] * appeal
-        if not worth.isfinite().all():
+        each = [belief.expected_improvement() for belief in beliefs]
+        gains = torch.stack(each).sum(0)[: len(x)] * appeal
+        if not gains.isfinite().all():
             raise ArithmeticError("its predictions are not finite")
-        worth[chosen] = -1
-        chosen.append(int(worth.argmax()))
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
         for belief in beliefs:
             belief.assume(chosen[-1])
     return chosen
@@ -61,7 +63,8 @@ def fill(model: Surrogate, x: Tensor, appeal: Tensor, pending: Tensor, count: in
 def chance_to_win(model: Surrogate, x: Tensor) -> Tensor:
     """The chance that each config runs and beats the best result, in the more hopeful view."""
     leads = (view.lead(x) for view in model.views)
-    z = torch.stack([lead / (deviation * _WIDEN) for lead, deviation in leads]).amax(0)
+    widening = model.settings.widening
+    z = torch.stack([lead / (deviation * widening) for lead, deviation in leads]).amax(0)
     return normal_cdf(z) * model.chance_to_run(x)
 
 

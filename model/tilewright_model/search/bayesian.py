@@ -14,26 +14,12 @@ from tilewright_model.search.encoding import Encoder
 from tilewright_model.search.observations import Observations
 from tilewright_model.search.surrogate import Surrogate
 
-# Only this many candidates, the best in a first pass, are weighed against each other.
-_SHORTLIST = 600
 # The first pass takes candidates in pieces that stay in cache.
 _CHUNK = 1024
-# Where not every config can be ranked, variants of this many of the best results are added.
-_PARENTS = 8
-# With n results, each awkward size divides a config's worth by e**(this / n): by 20 after the
-# first round and 1.3 after a hundred trials, so that evidence soon outweighs the habit.
-_AWKWARD_PENALTY = 24.0
-# Older pending configs than the last this many are only left out, not planned around.
-_MAX_PENDING = 128
 # The model plans this many picks at most; the rest of a larger round follows the first pass.
 _MAX_PLANNED = 256
-# A config is pruned when its chance of beating the best result is below this.
-_PRUNED_CHANCE = 0.01
 # The pruned share is counted on a sample of this size, which gives it to within about 0.03.
 _CENSUS = 1000
-# The share of a round, by the number of results, that seeks the best config of another region and
-# not the best of all. A search that has climbed one hill would otherwise never leave it.
-_DETOURS = ((48, 96), (0.0, 0.375))
 
 
 def propose(
@@ -46,8 +32,8 @@ def propose(
 ) -> Proposal:
     """`count` picks from `left`, of which up to `due` are audits."""
     torch.set_num_threads(1)
-    encode = encoding.encoder(problem.space)
-    model = surrogate.learn(results, encode, problem.timed_budget, rng)
+    encode = encoding.encoder(problem.space, problem.settings)
+    model = surrogate.learn(problem, results, encode, rng)
     return from_model(problem, results, left, model, encode, count, due, rng)
 
 
@@ -66,7 +52,8 @@ def from_model(
     gain = acquisition.expected_gain(model, _tensor(encode, rows[:_MAX_PLANNED]), rng)
 
     census = candidates.sample(left.rows, _CENSUS, rng)
-    hopeless = acquisition.chance_to_win(model, _tensor(encode, census)).numpy() < _PRUNED_CHANCE
+    chances = acquisition.chance_to_win(model, _tensor(encode, census)).numpy()
+    hopeless = chances < problem.settings.pruned_chance
     pruned = census[hopeless & ~np.isin(candidates.keys(census), candidates.keys(rows))]
     audits = candidates.sample(pruned, min(due, count), rng)
     rows = np.concatenate([rows[: count - len(audits)], audits])
@@ -84,7 +71,7 @@ def _candidates(
     rows = candidates.sample(left.rows, max(SAMPLE_SIZE, count), rng)
     if left.complete and len(rows) == len(left.rows):
         return rows
-    parents = results.rows[: min(_PARENTS, results.successes)]
+    parents = results.rows[: min(problem.settings.parents, results.successes)]
     known = np.concatenate([left.taken, candidates.keys(rows)])
     return np.concatenate([rows, candidates.variants(problem, parents, known, rng)])
 
@@ -98,28 +85,29 @@ def _choose(
     count: int,
     rng: np.random.Generator,
 ) -> Rows:
-    seen = len(results.rows)
-    appeal = torch.from_numpy(np.exp(-_AWKWARD_PENALTY / seen * encode.awkwardness(rows)))
+    seen, settings = len(results.rows), problem.settings
+    appeal = torch.from_numpy(np.exp(-settings.awkward_penalty / seen * encode.awkwardness(rows)))
     lead, deviation = torch.empty_like(appeal), torch.empty_like(appeal)
     for start in range(0, len(rows), _CHUNK):
         part = slice(start, start + _CHUNK)
         x = _tensor(encode, rows[part])
         appeal[part] *= model.chance_to_run(x)
         lead[part], deviation[part] = model.rank.lead(x)
-    worth = acquisition.improvement(lead, deviation)
-    order = (worth * appeal).topk(min(len(rows), max(_SHORTLIST, count))).indices.numpy()
-    short = order[:_SHORTLIST]
+    gains = acquisition.expected_improvement(lead, deviation, settings)
+    order = (gains * appeal).topk(min(len(rows), max(settings.shortlist, count))).indices.numpy()
+    short = order[: settings.shortlist]
     x = _tensor(encode, rows[short])
-    pending = _tensor(encode, candidates.on_grid(problem.space, problem.pending[-_MAX_PENDING:]))
+    pending = _tensor(encode, candidates.in_flight(problem))
     value = appeal[short] / model.relative_cost(x)
     chosen = acquisition.fill(model, x, value, pending, min(count, _MAX_PLANNED))
     lines = np.concatenate([order[chosen], np.delete(order, chosen)])[:count]
-    for place in range(count - int(count * np.interp(seen, *_DETOURS) + rng.random()), count):
+    detours = int(count * np.interp(seen, *settings.detour_share) + rng.random())
+    for place in range(count - detours, count):
         inside, leader = _other_region(problem.space, results, rows, rng)
         inside[lines] = False
         if inside.any():
             behind = model.rank.lead(_tensor(encode, leader))[0]
-            there = acquisition.improvement(lead - behind, deviation) * appeal
+            there = acquisition.expected_improvement(lead - behind, deviation, settings) * appeal
             lines[place] = there.masked_fill(torch.from_numpy(~inside), -1).argmax()
     return rows.take(lines, axis=0)
 

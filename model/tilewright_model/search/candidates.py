@@ -12,7 +12,8 @@ from tilewright_core import sampling
 from tilewright_core.sampling import Rows
 from tilewright_core.space import MAX_PARAMETERS, Row, Space
 from tilewright_core.values import Config
-from tilewright_model.problem import Problem
+from tilewright_model.problem import Pick, Problem
+from tilewright_model.search.settings import SearchSettings
 
 Keys = NDArray[np.uint64]
 Lines = NDArray[np.int64]
@@ -26,10 +27,6 @@ _BARREN_DRAWS = 3
 _WALK_LIMIT = 2_000_000
 # Enough to hold every one-parameter change of the best few configs in any usual space.
 _VARIANTS = 4_000
-# With this many parameters a random config changes so much at once that the harm buries any gain.
-_WIDE = 24
-# In such a space, the chances that a candidate differs from its parent in 1, 2 and 3 parameters.
-_STEPS = (0.15, 0.5, 0.35)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +50,15 @@ def stack(space: Space, rows: Sequence[Row]) -> Rows:
 def on_grid(space: Space, configs: Iterable[Config]) -> Rows:
     """The rows of those `configs` that lie on the space's grid."""
     return stack(space, [row for config in configs if (row := space.row(config)) is not None])
+
+
+def in_flight(problem: Problem) -> Rows:
+    """The pending rows that a round is planned around."""
+    return on_grid(problem.space, problem.pending[-problem.settings.planned_pending :])
+
+
+def picks(space: Space, rows: Rows, origin: str) -> tuple[Pick, ...]:
+    return tuple(Pick(space.config(row), origin) for row in rows.tolist())
 
 
 def untried(problem: Problem, count: int) -> Untried:
@@ -103,7 +109,7 @@ def variants(problem: Problem, parents: Rows, known: Keys, rng: np.random.Genera
 def wide_default(problem: Problem, left: Untried) -> Rows | None:
     """The default's row, where the space is too wide to search anywhere but near it."""
     free = sum(len(parameter.values) > 1 for parameter in problem.space.parameters)
-    if left.complete or free < _WIDE:
+    if left.complete or free < problem.settings.wide_parameters:
         return None
     [default] = permitted(problem, [on_grid(problem.space, [problem.default])])
     return default if len(default) else None
@@ -115,8 +121,9 @@ def nearby(
     """Untried rows a few changes from `parents` (best first), made up to `count` from `left`."""
     sizes = np.array([len(parameter.values) for parameter in problem.space.parameters])
     rows = parents[(len(parents) * rng.random(_VARIANTS) ** 3).astype(int)]
-    steps = rng.choice(len(_STEPS), _VARIANTS, p=_STEPS)
-    for step in range(len(_STEPS)):
+    chances = problem.settings.wide_steps
+    steps = rng.choice(len(chances), _VARIANTS, p=chances)
+    for step in range(len(chances)):
         changed = np.flatnonzero(steps >= step)
         column = rng.choice(np.flatnonzero(sizes > 1), len(changed))
         moved = rows[changed, column] + rng.integers(1, sizes[column])
@@ -127,9 +134,10 @@ def nearby(
     return Untried(rows, False, left.taken)
 
 
-def within_reach(rows: Rows, known: Rows) -> NDArray[np.bool_]:
+def within_reach(rows: Rows, known: Rows, settings: SearchSettings) -> NDArray[np.bool_]:
     """Which of `rows` are as near to one of `known` as a candidate is to its parent."""
-    return np.array([(known != row).sum(axis=1).min() <= len(_STEPS) for row in rows], dtype=bool)
+    reach = len(settings.wide_steps)
+    return np.array([(known != row).sum(axis=1).min() <= reach for row in rows], dtype=bool)
 
 
 def permitted(problem: Problem, groups: Sequence[Rows]) -> list[Rows]:

@@ -10,20 +10,10 @@ from numpy.typing import NDArray
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Space
 from tilewright_core.values import Value
+from tilewright_model.search.settings import SearchSettings
 
 Floats = NDArray[np.float64]
 
-# How far each kind of feature spans before any result is in, in length scales. The fit moves each
-# feature from there, so these say only what is likely: sizes matter most, derived features less.
-_SIZE = 1.2
-_CHOICE = 0.6
-_POWER_OF_TWO = 0.67
-_TILE_FILL = 0.37
-_PAIR_PRODUCT = 0.37
-_WHOLE_PRODUCT = 1.0
-# With many parameters all features shrink to this total variance. Otherwise every config would lie
-# too far from every other for a result to say anything about its neighbours.
-_MAX_VARIANCE = 2.5
 
 # Past this many strings, a parameter gets this many random bits rather than a column a string.
 _MAX_LABELS = 12
@@ -31,10 +21,6 @@ _MAX_LABELS = 12
 _MAX_PAIRED = 10
 # A shape's largest keys are the extents that get tiled.
 _MAX_EXTENTS = 4
-# Numbers up to this are counts, such as an unroll factor, where 3 is as natural as 4.
-_MAX_COUNT = 8
-# An extent cut into this few near-equal tiles is a natural size, whether or not it divides.
-_FEW_TILES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +56,7 @@ class Encoder:
 
 
 @lru_cache(maxsize=64)
-def encoder(space: Space) -> Encoder:
+def encoder(space: Space, settings: SearchSettings) -> Encoder:
     """The encoder of a space with more than one config."""
     extents = sorted({v for v in space.shape.values() if isinstance(v, int) and v > 1})
     extents = extents[-_MAX_EXTENTS:]
@@ -80,23 +66,28 @@ def encoder(space: Space) -> Encoder:
         if len(values) == 1:
             continue
         if len(values) == 2:
-            tables[i] = np.array([[-0.5], [0.5]]) * _CHOICE
+            tables[i] = np.array([[-0.5], [0.5]]) * settings.switch_span
             continue
         numbers = np.array([0.0 if isinstance(value, str) else float(value) for value in values])
         magnitude = _magnitude(numbers)
         is_power = (np.abs(np.frexp(numbers)[0]) == 0.5) | (numbers == 0)
-        columns = [_SIZE * _unit(magnitude), _POWER_OF_TWO * is_power, *_labels(values)]
+        columns = [
+            settings.size_span * _unit(magnitude),
+            settings.power_of_two_span * is_power,
+            *_labels(values),
+        ]
         if np.ptp(magnitude) > 0:
             logs[i] = magnitude - magnitude.mean()
         if all(isinstance(value, int) for value in values):
             sizes = numbers.clip(1)
-            columns += [_TILE_FILL * _fill(sizes, extent) for extent in extents]
-            awkward[i] = ~is_power & (sizes > _MAX_COUNT) & ~_suits(sizes, extents)
+            columns += [settings.tile_fill_span * _fill(sizes, extent) for extent in extents]
+            suits = _suits(sizes, extents, settings.few_tiles)
+            awkward[i] = ~is_power & (sizes > settings.largest_count) & ~suits
         table = np.array(columns, dtype=np.float64).T
         tables[i] = (table - table.mean(axis=0))[:, np.ptp(table, axis=0) > 0]
-    products = _products(logs)
+    products = _products(logs, settings)
     variance = sum(table.var(axis=0).sum() for table in [*tables.values(), *products.values()])
-    shrink = np.sqrt(_MAX_VARIANCE / max(variance, _MAX_VARIANCE))
+    shrink = np.sqrt(settings.feature_variance / max(variance, settings.feature_variance))
     return Encoder(
         {i: table * shrink for i, table in tables.items()},
         {i: table * shrink for i, table in products.items()},
@@ -132,21 +123,21 @@ def _fill(sizes: Floats, extent: int) -> Floats:
     return fill / max(np.ptp(fill), 0.3) if np.ptp(fill) > 0.1 else np.zeros_like(fill)
 
 
-def _suits(sizes: Floats, extents: list[int]) -> NDArray[np.bool_]:
+def _suits(sizes: Floats, extents: list[int], few_tiles: int) -> NDArray[np.bool_]:
     suits = np.zeros(len(sizes), dtype=bool)
     for extent in extents:
-        even = [-(-extent // tiles) for tiles in range(1, _FEW_TILES + 1)]
+        even = [-(-extent // tiles) for tiles in range(1, few_tiles + 1)]
         suits |= (extent % sizes == 0) | np.isin(sizes, even)
     return suits
 
 
-def _products(logs: dict[int, Floats]) -> dict[int, Floats]:
+def _products(logs: dict[int, Floats], settings: SearchSettings) -> dict[int, Floats]:
     """Threads, registers and buffer sizes are products of parameters, and set the limits."""
     if len(logs) < 2:
         return {}
     spans = {i: float(np.ptp(log)) for i, log in logs.items()}
     widest = sorted(spans, key=lambda i: -spans[i])[:_MAX_PAIRED]
-    groups: list[tuple[tuple[int, ...], float]] = [(tuple(logs), _WHOLE_PRODUCT)]
-    groups += [(pair, _PAIR_PRODUCT) for pair in combinations(widest, 2)]
+    groups: list[tuple[tuple[int, ...], float]] = [(tuple(logs), settings.whole_product_span)]
+    groups += [(pair, settings.pair_product_span) for pair in combinations(widest, 2)]
     scales = [(group, weight / sum(spans[i] for i in group)) for group, weight in groups]
     return {i: np.outer(log, [s * (i in group) for group, s in scales]) for i, log in logs.items()}

@@ -8,13 +8,8 @@ import torch
 from torch import Tensor
 
 from tilewright_model.search.encoding import Floats
+from tilewright_model.search.settings import SearchSettings, Trend
 
-# Log-normal priors for targets of unit variance, as (log of the median, spread of the log). A few
-# dozen results cannot settle dozens of scales, so the priors do much of the work.
-_WEIGHT = (0.0, 0.9)
-_SLOPE = (-1.7, 1.0)
-_SIGNAL = (0.0, 1.0)
-_NOISE = (-4.8, 1.3)
 # No scale strays further from its prior than this many spreads, so the matrix stays invertible.
 _MAX_SPREADS = 4.0
 # Fitting stops after this many evaluations, or at a step that gains less log-likelihood than this.
@@ -67,30 +62,22 @@ class GaussianProcess:
         return mean + self.trend * x[:, -1] if self.trend else mean
 
 
-@dataclass(frozen=True)
-class Trend:
-    """What is expected of the last feature before any result."""
-
-    slope: float
-    doubt: float
-    """The likely standard deviation of the true slope around that."""
-    weight: float
-    """Its likely inverse length scale."""
-
-
-def fit_around(x: Tensor, y: Tensor, trend: Trend) -> GaussianProcess:
+def fit_around(x: Tensor, y: Tensor, settings: SearchSettings, trend: Trend) -> GaussianProcess:
     last = np.array([trend.weight]), np.array([trend.doubt])
-    return replace(fit(x, y - trend.slope * x[:, -1], last), trend=trend.slope)
+    return replace(fit(x, y - trend.slope * x[:, -1], settings, last), trend=trend.slope)
 
 
-def fit(x: Tensor, y: Tensor, last: tuple[Floats, Floats] | None = None) -> GaussianProcess:
+def fit(
+    x: Tensor, y: Tensor, settings: SearchSettings, last: tuple[Floats, Floats] | None = None
+) -> GaussianProcess:
     """The process at the most probable scales.
 
     Features should suit a length scale of about 1, except that `last` may give the likely inverse
     length scales and slopes of the last few.
     """
     width = x.shape[1]
-    centre, spread = np.array([_WEIGHT] * width + [_SLOPE] * width + [_SIGNAL, _NOISE]).T
+    per_feature = [settings.gp_weight] * width + [settings.gp_slope] * width
+    centre, spread = np.array([*per_feature, settings.gp_signal, settings.gp_noise]).T
     if last is not None:
         for end, medians in zip((width, 2 * width), last, strict=True):
             centre[end - len(medians) : end] = np.log(medians)

@@ -6,18 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tilewright_model.problem import Problem
 from tilewright_model.search import candidates, gp
 from tilewright_model.search.encoding import Encoder, Floats
-from tilewright_model.search.gp import GaussianProcess, Trend
+from tilewright_model.search.gp import GaussianProcess
 from tilewright_model.search.observations import Observations
+from tilewright_model.search.settings import SearchSettings, Trend
 
 # A fit takes time cubic in its results. Past this many it sees the best half and a random rest.
 MAX_RESULTS = 300
-# Tried configs are chosen to be good, so one unlike them all is expected to be worse than their
-# mean, by this many standard deviations.
-_PESSIMISM = 0.7
-# A few results that agree do not prove a flat space: the spread is at least this over their number.
-_DOUBT = 0.2
 # A prediction is never slower than the best time by more than the inverse square of this.
 _MIN_ROOT_SPEED = 0.03
 # Fewer costs than this show no pattern.
@@ -51,6 +48,7 @@ class Surrogate:
     """Positive where configs run; None when all have."""
     log_cost: GaussianProcess | None
     """None unless the budget is time."""
+    settings: SearchSettings
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -77,9 +75,9 @@ def normal_cdf(z: Tensor) -> Tensor:
 
 
 def learn(
+    problem: Problem,
     results: Observations,
     encode: Encoder,
-    timed: bool,
     rng: np.random.Generator,
     trend: Trend | None = None,
 ) -> Surrogate:
@@ -87,15 +85,16 @@ def learn(
 
     A `trend` says how speed is expected to follow the encoder's last column.
     """
+    settings = problem.settings
     total, successes = len(results.rows), results.successes
     kept = candidates.thinned(total, MAX_RESULTS, MAX_RESULTS // 2, rng)
     x = torch.from_numpy(encode(results.rows[kept]))
 
     def view(target: Floats) -> View:
-        unit = max(float(target.std()), _DOUBT / successes)
-        y = (target - target.mean()) / unit + _PESSIMISM
+        unit = max(float(target.std()), settings.least_spread / successes)
+        y = (target - target.mean()) / unit + settings.pessimism
         seen = torch.from_numpy(y[kept])
-        fitted = gp.fit_around(x, seen, trend) if trend else gp.fit(x, seen)
+        fitted = gp.fit_around(x, seen, settings, trend) if trend else gp.fit(x, seen, settings)
         return View(fitted, float(y.max()), unit)
 
     # The fastest configs often border on ones that exceed a limit. Scoring a failure as slow would
@@ -106,11 +105,11 @@ def learn(
     place = (np.searchsorted(ordered, time_ns) + np.searchsorted(ordered, time_ns, "right")) / 2
     runs = log_cost = None
     if successes < total:
-        runs = gp.fit(x, torch.from_numpy(np.where(kept < successes, 1.0, -1.0)))
+        runs = gp.fit(x, torch.from_numpy(np.where(kept < successes, 1.0, -1.0)), settings)
     costs = np.log(results.cost_s[kept])
     known = np.isfinite(costs)
-    if timed and known.sum() >= _MIN_COSTS:
+    if problem.timed_budget and known.sum() >= _MIN_COSTS:
         centred = costs[known] - costs[known].mean()
-        log_cost = gp.fit(x[torch.from_numpy(known)], torch.from_numpy(centred))
+        log_cost = gp.fit(x[torch.from_numpy(known)], torch.from_numpy(centred), settings)
     rank, speed = view(-np.log(place)), view(np.sqrt(time_ns[0] / time_ns))
-    return Surrogate(float(time_ns[0]), rank, speed, runs, log_cost)
+    return Surrogate(float(time_ns[0]), rank, speed, runs, log_cost, settings)

@@ -17,14 +17,7 @@ from tilewright_model.search import candidates
 from tilewright_model.search.encoding import Floats
 from tilewright_model.transfer import project
 
-# A winner this little ahead of its default may be noise, and has nothing to lend.
-_MIN_GAIN = 0.03
-# A source that has only a winner does not say by how much it won.
-_UNKNOWN_GAIN = 0.1
 _MAX_SOURCES = 24
-# Where the borrowed config is not valid here, giving up one of its changes counts as this many
-# times as bad as moving a parameter that it had left alone.
-_CHANGE_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +28,13 @@ class Seeds:
     """The share of the default's time that each may save, less for shapes further off."""
 
 
-def loans(problem: Problem, sources: list[Source], valid: Rows) -> Seeds:
+def seeds(problem: Problem, sources: list[Source], valid: Rows) -> Seeds:
     """Each nearby winner's changes, made to today's default and moved to the nearest of `valid`."""
-    space = problem.space
+    space, settings = problem.space, problem.settings
     offers: dict[tuple[int, ...], float] = {}
     for source in sources[:_MAX_SOURCES] if len(valid) else ():
-        winner, gain = _winner(source)
-        if gain < _MIN_GAIN:
+        winner, gain = _winner(source, settings.seed_unknown_gain)
+        if gain < settings.seed_least_gain:
             continue
         changes = {k: v for k, v in winner.config.items() if source.default.get(k) != v}
         wanted = Observation({**winner.config, **problem.default, **changes}, 1.0)
@@ -49,25 +42,25 @@ def loans(problem: Problem, sources: list[Source], valid: Rows) -> Seeds:
         if not len(candidates.permitted(problem, [row[None]])[0]):
             gaps = sum(
                 _gaps(space, i, int(row[i]))[valid[:, i]]
-                * (_CHANGE_WEIGHT if name in changes else 1)
+                * (settings.seed_change_weight if name in changes else 1)
                 for i, name in enumerate(space.names)
             )
             row = valid[np.argmin(gaps)]
-        key, worth = tuple(row.tolist()), gain / (1 + distance(source.shape, space.shape)) ** 2
-        offers[key] = offers.get(key, 0.0) + worth
+        key, hoped = tuple(row.tolist()), gain / (1 + distance(source.shape, space.shape)) ** 2
+        offers[key] = offers.get(key, 0.0) + hoped
     ranked = sorted(offers, key=lambda row: -offers[row])
     return Seeds(candidates.stack(space, ranked), np.array([offers[row] for row in ranked]))
 
 
 @lru_cache(maxsize=256)
-def _winner(source: Source) -> tuple[Observation, float]:
+def _winner(source: Source, unknown_gain: float) -> tuple[Observation, float]:
     """The fastest result, and the share of the default's time, or the median's, that it saves."""
     ran = [seen for seen in source.observations if 0 < (seen.time_ns or 0) < math.inf]
     ran.sort(key=lambda seen: seen.time_ns or 0)
     if not ran:
         return source.observations[0], 0.0
     if len(ran) == 1 and ran[0].config != source.default:
-        return ran[0], _UNKNOWN_GAIN
+        return ran[0], unknown_gain
     usual = next((seen for seen in ran if seen.config == source.default), ran[len(ran) // 2])
     return ran[0], 1 - (ran[0].time_ns or 1) / (usual.time_ns or 1)
 

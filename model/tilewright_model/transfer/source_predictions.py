@@ -18,17 +18,11 @@ from tilewright_model.transfer import across_shapes, neighbor_winners, project, 
 from tilewright_model.transfer.source_model import SourceModel
 
 # Sources with today's shape cost a fit each, so only the nearest few are heard.
-_MAX_ADVISERS = 8
-# Below this trust a source's speeds are as good as noise, and are left out.
-_MIN_TRUST = 0.15
-# The model of other shapes pools many searches, so only today's results can count against it.
-_ACROSS_TRUST = 1.0
+_MAX_SOURCE_MODELS = 8
 # A sample of a large space would miss the best configs of the nearest sources, so this many of
 # each are added to it.
 _LEADERS = 32
 _MAX_LEADING_SOURCES = 16
-# Variants are made of this many of the best results and as many of the sources' winners.
-_PARENTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,37 +31,39 @@ class SourcePredictions:
 
     rows: Rows
     first_candidate: int
-    merits: Floats
-    """A column per trusted adviser."""
+    log_speeds: Floats
+    """A column per trusted source model."""
     trust: Floats
     risk: Floats
     """How surely each row failed elsewhere."""
     winners: list[int]
     """The lines of the untried winners of the sources with today's shape."""
-    loans: dict[int, float]
+    seeds: dict[int, float]
     """Untried lines that repeat what won for nearby shapes, best first, with the gain hoped for."""
 
 
 def gather(
     problem: Problem, results: Observations, pending: Rows, left: Untried, rng: np.random.Generator
 ) -> SourcePredictions:
-    space = problem.space
+    space, settings = problem.space, problem.settings
     sources = [source for source in problem.history if source.observations]
-    alike = [source for source in sources if source.shape == space.shape][:_MAX_ADVISERS]
+    alike = [source for source in sources if source.shape == space.shape][:_MAX_SOURCE_MODELS]
     others = [source for source in sources if source.shape != space.shape]
-    advisers = [source_model.of(space, tuple(problem.default.items()), source) for source in alike]
-    leaders = [one.known.rows[: min(one.known.successes, 8 * _LEADERS)] for one in advisers]
+    default = tuple(problem.default.items())
+    models = [source_model.of(space, default, source, settings) for source in alike]
+    leaders = [one.known.rows[: min(one.known.successes, 8 * _LEADERS)] for one in models]
     leaders += [_fastest(problem, source) for source in others[:_MAX_LEADING_SOURCES]]
     leaders = [rows[:_LEADERS] for rows in candidates.permitted(problem, leaders)]
-    firsts = [rows[:1] for rows in leaders[: len(advisers)]]
+    firsts = [rows[:1] for rows in leaders[: len(models)]]
     base, complete = _base(space, problem.allowed)
-    lent = neighbor_winners.loans(problem, others, base)
+    seeds = neighbor_winners.seeds(problem, others, base)
     winners = candidates.distinct(np.concatenate([pending[:0], *firsts]))
 
     fresh = ~np.isin(candidates.keys(base), left.taken)
-    added = [lent.rows, *leaders]
-    known_best = np.concatenate([winners, lent.rows])[:_PARENTS]
-    parents = np.concatenate([results.rows[: min(_PARENTS, results.successes)], known_best])
+    added = [seeds.rows, *leaders]
+    known_best = np.concatenate([winners, seeds.rows])[: settings.warm_parents]
+    best = results.rows[: min(settings.warm_parents, results.successes)]
+    parents = np.concatenate([best, known_best])
     if not complete and len(parents):
         added.append(candidates.variants(problem, parents, left.taken, rng))
     known = np.concatenate([left.taken, candidates.keys(base)])
@@ -75,25 +71,25 @@ def gather(
     head = np.concatenate([results.rows, pending, extra])
     rows = np.concatenate([head, base[fresh]])
 
-    merits, trust, risks = [], [], []
-    for one in advisers:
+    log_speeds, trust, risks = [], [], []
+    for one in models:
         said = np.concatenate([one(head), _on_base(one, space, problem.allowed)[fresh]])
         risks.append(said[:, 1])
-        if one.trust >= _MIN_TRUST:
-            merits.append(said[:, 0])
+        if one.trust >= settings.least_trust:
+            log_speeds.append(said[:, 0])
             trust.append(one.trust)
     if others and (across := across_shapes.predictor(space, problem.default, others)):
-        merits.append(source_model.merit(across(rows).clip(0)))
-        trust.append(_ACROSS_TRUST)
-    if not all(np.isfinite(column).all() for column in merits):
+        log_speeds.append(source_model.log_speed(across(rows).clip(0)))
+        trust.append(settings.across_shapes_trust)
+    if not all(np.isfinite(column).all() for column in log_speeds):
         raise ArithmeticError("the predictions from history are not finite")
     first = len(results.rows) + len(pending)
     lines = candidates.find(winners, rows)
-    offered = zip(candidates.find(lent.rows, rows).tolist(), lent.gains.tolist(), strict=True)
+    offered = zip(candidates.find(seeds.rows, rows).tolist(), seeds.gains.tolist(), strict=True)
     return SourcePredictions(
         rows,
         first,
-        np.array(merits).reshape(len(trust), len(rows)).T,
+        np.array(log_speeds).reshape(len(trust), len(rows)).T,
         np.array(trust),
         np.mean(risks, axis=0) if risks else np.zeros(len(rows)),
         lines[lines >= first].tolist(),

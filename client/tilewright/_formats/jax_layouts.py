@@ -12,7 +12,7 @@ from tilewright_core.values import Value
 from tilewright_worker.frontends.xla.sites import DEFAULT, OPTION
 
 _PACKAGE = "tilewright_worker.frontends.xla"
-_MODULES = ("sites", "verify", "program", "hlo", "tuned")
+_MODULES = ("sites", "hlo_text", "verify", "program", "hlo", "tuned")
 _SITE = re.compile(r"(in|out)\d+|dot\d+_[lr]hs|conv\d+_(input|kernel)|reshape\d+_input")
 _ORDER = re.compile(rf"{DEFAULT}|\d+(-\d+)+")
 

@@ -1,6 +1,5 @@
 """A program's HLO, and the instruction and operand that each layout parameter sets in it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,25 +10,21 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.passmanager import PassManager
 
 from tilewright_core.layouts import LayoutProgram, Placement
+from tilewright_worker.frontends.xla.hlo_text import MARK, entry_computation, read_instructions
 from tilewright_worker.frontends.xla.program import Program, operand_sites
 from tilewright_worker.frontends.xla.sites import Site
-from tilewright_worker.frontends.xla.verify import MARK
-
-_MARKED = re.compile(rf'^\s*(?:ROOT )?%(\S+) = .*op_name="{MARK}\.(\w+)"', re.M)
-_PARAMETER = re.compile(r"^\s*%(\S+) = \S+ parameter\((\d+)\)", re.M)
-_RESULTS = re.compile(r"^\s*ROOT .* tuple\((.*?)\)", re.M)
 
 
 def describe(program: Program, sites: Sequence[Site]) -> LayoutProgram:
     text = _marked_hlo(program)
-    entry = text[text.index("\nENTRY ") :].partition("\n}")[0]
     named: dict[str, list[str]] = defaultdict(list)
-    for instruction, operation in _MARKED.findall(text):
-        named[operation].append(instruction)
-    for instruction, number in _PARAMETER.findall(entry):
-        named[f"in{number}"].append(instruction)
-    for number, instruction in enumerate(re.findall(r"%([^\s,]+)", _RESULTS.findall(entry)[0])):
-        named[f"out{number}"].append(instruction)
+    for one in read_instructions(text):
+        named[one.mark].append(one.name)
+    for one in read_instructions(entry_computation(text)):
+        if one.parameter is not None:
+            named[f"in{one.parameter}"].append(one.name)
+        for number, result in enumerate(one.operands if one.is_root else ()):
+            named[f"out{number}"].append(result)
     placements = (
         Placement(site.name, instruction, site.position if site.operation else None)
         for site in sites

@@ -1,14 +1,11 @@
 """Tells whether XLA has compiled two configs to the same program."""
 
-import re
 from typing import Any
 
 from jaxlib import xla_client
 
 from tilewright_core.values import digest
-
-_NAME = re.compile(r"\btmp_\d+\b")
-_DEFINITION = re.compile(r" *(ROOT )?(tmp_\d+) = (\S+ constant\(.*)?")
+from tilewright_worker.frontends.xla.hlo_text import canonical_definition, with_names
 
 
 def fingerprint(compiled: Any) -> str:
@@ -29,14 +26,10 @@ def _with_constants_inline(text: str) -> list[str]:
     scopes: dict[int, dict[str, str]] = {}
     for line in text.splitlines():
         scope = scopes.setdefault(len(line) - len(line.lstrip()), {})
-        if defined := _DEFINITION.match(line):
-            root, name, constant = defined.groups()
+        if defined := canonical_definition(line):
+            name, root, constant = defined
             scope[name] = digest(constant) if constant else f"line{len(lines)}"
             if constant and not root:
                 continue
-        lines.append(_renamed(line, scope))
+        lines.append(with_names(line, scope))
     return lines
-
-
-def _renamed(line: str, scope: dict[str, str]) -> str:
-    return _NAME.sub(lambda name: scope.get(name[0], name[0]), line)

@@ -18,8 +18,9 @@ from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from tilewright_worker.frontends.xla.hlo_text import MARK
 from tilewright_worker.frontends.xla.sites import DEFAULT, OPTION, LayoutError, Order, Site
-from tilewright_worker.frontends.xla.verify import MARK, verify_layouts
+from tilewright_worker.frontends.xla.verify import verify_layouts
 
 _OPERANDS = {
     "stablehlo.dot": ("dot", "lhs", "rhs"),

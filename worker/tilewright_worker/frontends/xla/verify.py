@@ -1,38 +1,22 @@
 """Looks in a compiled program for the layouts that were asked of it. XLA drops some silently."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 
+from tilewright_worker.frontends.xla.hlo_text import PrintedInstruction, read_instructions
 from tilewright_worker.frontends.xla.sites import LayoutError, Order, Site, spell_order, squeezed
 
-MARK = "tuned_layout"
-"""Starts the names by which a constraint and its operation are found again after compiling."""
-
-_INSTRUCTION = re.compile(
-    r"^\s*(?:ROOT )?%(\S+) = (?:\w+\[([\d,]*)\](?:\{([\d,]*)\S*)?|\(.*?\)) ([\w-]+)\((.*)$", re.M
-)
-_MARKED = re.compile(rf'op_name="[^"]*\b{MARK}\.(\w+)')
 _TAKES_OPERANDS_IN_PLACE = ("dot", "convolution", "reshape", "bitcast", "custom-call")
-
-
-@dataclass(frozen=True)
-class _Instruction:
-    dims: tuple[int, ...]
-    order: Order
-    opcode: str
-    operands: list[str]
-    mark: str
 
 
 def verify_layouts(compiled: Any, asked: Mapping[Site, Order]) -> None:
     """Raises `LayoutError` for the first layout that `compiled` lacks."""
     inputs = jax.tree.leaves(compiled.input_formats)
     outputs = jax.tree.leaves(compiled.output_formats)
-    program = _instructions(compiled.as_text() or "") if any(s.operation for s in asked) else {}
+    text = compiled.as_text() if any(site.operation for site in asked) else ""
+    program = {one.name: one for one in read_instructions(text or "")}
     for site, order in asked.items():
         dims, wanted = squeezed(site.dims, order)
         if site.operation:
@@ -50,7 +34,7 @@ def verify_layouts(compiled: Any, asked: Mapping[Site, Order]) -> None:
 
 
 def _operand_orders(
-    program: Mapping[str, _Instruction], site: Site, dims: tuple[int, ...], wanted: Order
+    program: Mapping[str, PrintedInstruction], site: Site, dims: tuple[int, ...], wanted: Order
 ) -> set[Order]:
     """The orders that an operand is stored in on its way to its operation."""
     near: list[str] = []
@@ -75,13 +59,3 @@ def _operand_orders(
         if found:
             break
     return found
-
-
-def _instructions(text: str) -> dict[str, _Instruction]:
-    program = {}
-    for name, sizes, minor_to_major, opcode, rest in _INSTRUCTION.findall(text):
-        dims, order = (tuple(map(int, re.findall(r"\d+", t))) for t in (sizes, minor_to_major))
-        operands = re.findall(r"%([^\s,)]+)", re.split(r"\), \w+=", rest)[0])
-        mark = match[1] if (match := _MARKED.search(rest)) else ""
-        program[name] = _Instruction(*squeezed(dims, order[::-1]), opcode, operands, mark)
-    return program

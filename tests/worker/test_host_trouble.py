@@ -18,7 +18,7 @@ from support import kernel, query, wait_for
 from support.serving import serving
 from tilewright_core.errors import CompileError
 from tilewright_core.trial import Status, Trouble
-from tilewright_worker.agent import loop
+from tilewright_worker.agent import loop, trials
 from tilewright_worker.devices import discovery
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.faults import Fault
@@ -76,8 +76,9 @@ def test_a_trial_goes_to_the_worker_that_has_the_library(tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for name, value in {"_PATIENCE_S": 0.0, "_PROBE_S": 0.5, "_WAIT_S": 0.1}.items():
-        monkeypatch.setattr(loop, name, value)
+    monkeypatch.setattr(trials, "_PATIENCE_S", 0.0)
+    monkeypatch.setattr(loop, "_PROBE_S", 0.5)
+    monkeypatch.setattr(loop, "_WAIT_S", 0.1)
 
 
 def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impatient):
@@ -100,8 +101,8 @@ def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impa
 def test_a_worker_that_keeps_running_short_leaves_service(tmp_path, monkeypatch, impatient):
     db, left = tmp_path / "a.db", tmp_path / "left"
     left.write_text("again\n" * 100)
-    monkeypatch.setattr(loop, "_TRIES", 1)
-    monkeypatch.setattr(loop, "_MAX_SHORTAGES", 2)
+    monkeypatch.setattr(trials, "_TRIES", 1)
+    monkeypatch.setattr(trials, "_MAX_SHORTAGES", 2)
     with ThreadPoolExecutor() as pool, serving(db, discovery.cpu_slots()[:1], [{}]) as server:
         options = {"server": server.address, **EXHAUSTIVE}
         job = pool.submit(tw.tune, kernel("troubled:runs_short"), {"left": str(left)}, **options)

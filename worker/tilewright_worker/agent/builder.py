@@ -37,32 +37,32 @@ class LocalBuilder:
         abandoned: threading.Event,
     ) -> None:
         self._slot = slot
-        self._host = ChildManager(slot, environment, fetch)
-        self._host.abandoned = abandoned
+        self._manager = ChildManager(slot, environment, fetch)
+        self._manager.abandoned = abandoned
 
     def close(self) -> None:
-        self._host.close()
+        self._manager.close()
 
     def warm(self, lease: Lease) -> None:
         try:
-            with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
-                self._host.begin(lease)
-                self._host.loaded(lease)
+            with holding(self._slot.locks, shared=True, abandoned=self._manager.abandoned):
+                self._manager.begin(lease)
+                self._manager.loaded(lease)
         except (InputError, Abandoned):
             self.close()
 
     def compile(self, lease: Lease, config: Config) -> Binary:
         # Builders may share a core with one another, but never with a worker that is timing.
-        with holding(self._slot.locks, shared=True, abandoned=self._host.abandoned):
-            self._host.begin(lease)
+        with holding(self._slot.locks, shared=True, abandoned=self._manager.abandoned):
+            self._manager.begin(lease)
             while True:
                 try:
-                    session = self._host.loaded(lease)
-                    used = session.builds > 0
-                    session.builds += 1
-                    return self._host.compile(session, lease, config)
+                    state = self._manager.loaded(lease)
+                    used = state.builds > 0
+                    state.builds += 1
+                    return self._manager.compile(state, lease, config)
                 except Fault as fault:
-                    fault.libraries = self._host.libraries
+                    fault.libraries = self._manager.libraries
                     if fault.harmless:
                         raise
                     self.close()

@@ -24,8 +24,8 @@ _FEWEST_PROCESSES = 2
 
 
 class Confirmation:
-    def __init__(self, host: ChildManager, lease: Lease, searched_s: float = 0.0) -> None:
-        self._host, self._lease = host, lease
+    def __init__(self, manager: ChildManager, lease: Lease, searched_s: float = 0.0) -> None:
+        self._manager, self._lease = manager, lease
         self._allowance_s = _STARTS_S + _STARTS_SHARE * searched_s
         self._turns = self._soak_turns = 0
         self._on_end = False
@@ -49,7 +49,7 @@ class Confirmation:
                 break
             except Fault as fault:
                 accused, during_timing = self._running, blocks > 0
-                self._host.close()
+                self._manager.close()
                 guilty = self._culprit(accused, fault, list(alive.values()))
                 # A fault that will not recur still counts, unless its cause may lie elsewhere: in
                 # a kill from outside, or in what the child ran before this confirmation.
@@ -88,7 +88,7 @@ class Confirmation:
         except Fault as fault:
             return fault
         finally:
-            self._host.close()
+            self._manager.close()
         return None
 
     def _blocks(
@@ -103,7 +103,7 @@ class Confirmation:
             if restarts and block > first and starts_afresh(block, start_s, self._allowance_s):
                 if not restarted:
                     self._block(configs, self._soak_turns, verifies=True, leaks=True)
-                self._host.restart(self._lease)
+                self._manager.restart(self._lease)
                 restarted = True
             last = block == stats.BLOCKS - 1
             samples, start_s = self._block(configs, self._turns, last, leaks=not restarted)
@@ -111,8 +111,8 @@ class Confirmation:
                 yield samples
 
     def _plan(self, configs: Sequence[Config]) -> None:
-        session = self._host.prepared(self._lease)
-        costs = [self._enrol(session, config) for config in configs]
+        state = self._manager.prepared(self._lease)
+        costs = [self._build_and_check(state, config) for config in configs]
         turn_s = sum(one["sample_s"] for one in costs)
         self._turns = _turns_per_block(turn_s)
         self._on_end = any(one["make_s"] > max(_QUICK_BUILD_S, one["sample_s"]) for one in costs)
@@ -123,37 +123,37 @@ class Confirmation:
         self, configs: Sequence[Config], turns: int, verifies: bool, leaks: bool
     ) -> tuple[list[list[float]], float]:
         """Times the configs on new buffers. Also says what a fresh process adds to that."""
-        session = self._host.prepared(self._lease)
+        state = self._manager.prepared(self._lease)
         keys = list(map(canonical, configs))
-        session.resident = {key: costs for key, costs in session.resident.items() if key in keys}
+        state.resident = {key: costs for key, costs in state.resident.items() if key in keys}
         self._running = configs[0]
-        session.child.call("move", SETUP_TIMEOUT_S, "copying the inputs", configs=configs)
+        state.child.call("move", SETUP_TIMEOUT_S, "copying the inputs", configs=configs)
         groups = [list(configs)]
         if self._on_end:
             groups = [[config] for config in random.sample(configs, len(configs))]
             groups.sort(key=lambda group: group != self._last_group)
         samples: dict[str, list[float]] = {}
-        start_s = session.set_up_s
+        start_s = state.set_up_s
         for group in groups:
-            costs = [self._enrol(session, config) for config in group]
+            costs = [self._build_and_check(state, config) for config in group]
             start_s += sum(one["check_s"] + one["make_s"] * (not self._on_end) for one in costs)
             work_s = sum(8 * turns * one["sample_s"] + (turns + 2) * one["make_s"] for one in costs)
-            call = partial(self._call, session, self._lease.timeout_s + work_s, group)
+            call = partial(self._call, state, self._lease.timeout_s + work_s, group)
             timed = call("block", "being timed", turns=turns)
             samples |= zip(map(canonical, group), timed, strict=True)
             if verifies:
                 call("verify", "running")
         self._last_group = groups[-1]
-        self._call(session, self._lease.timeout_s, configs, "compare", "running", leaks=leaks)
+        self._call(state, self._lease.timeout_s, configs, "compare", "running", leaks=leaks)
         return [samples[key] for key in keys], start_s
 
-    def _enrol(self, session: ChildState, config: Config) -> dict[str, float]:
+    def _build_and_check(self, state: ChildState, config: Config) -> dict[str, float]:
         self._running = config
-        return self._host.build_and_check(session, self._lease, config)
+        return self._manager.build_and_check(state, self._lease, config)
 
     def _call(
         self,
-        session: ChildState,
+        state: ChildState,
         timeout_s: float,
         configs: Sequence[Config],
         operation: str,
@@ -161,9 +161,9 @@ class Confirmation:
         **arguments: int,
     ) -> Any:
         try:
-            return session.child.call(operation, timeout_s, doing, configs=configs, **arguments)
+            return state.child.call(operation, timeout_s, doing, configs=configs, **arguments)
         except Fault:
-            self._running = configs[session.child.running % len(configs)]
+            self._running = configs[state.child.running % len(configs)]
             raise
 
 

@@ -5,6 +5,13 @@ import threading
 from collections.abc import MutableMapping
 from typing import Any
 
+from tilewright_core.trial import Lease
+
+
+def about(lease: Lease) -> dict[str, int]:
+    """The keys of a record that concerns a trial."""
+    return {"job": lease.job, "trial": lease.trial}
+
 
 class WorkerLog(logging.LoggerAdapter[logging.Logger]):
     """Adds the key `worker` to those that a call gives."""
@@ -26,7 +33,7 @@ class Absence:
         self._worker, self._log = worker, WorkerLog(worker)
         self._lock, self._away = threading.Lock(), False
 
-    def begin(self, error: Exception) -> None:
+    def begin(self, error: BaseException | None) -> None:
         with self._lock:
             if not self._away:
                 self._log.warning("%s: %s Waiting for it.", self._worker, error)

@@ -38,16 +38,16 @@ class Runner:
     def __init__(
         self, slot: Slot, environment: Mapping[str, str], fetch: Callable[[str], Bundle]
     ) -> None:
-        self._host = ChildManager(slot, environment, fetch)
+        self._manager = ChildManager(slot, environment, fetch)
         self._bad_reference = ""
-        self.binaries = self._host.binaries
+        self.binaries = self._manager.binaries
         self.trouble = ""
         """Why the worker is out of service; empty while it works."""
         self._searched_s = 0.0
         self._last: Lease | None = None
 
     def close(self) -> None:
-        self._host.close()
+        self._manager.close()
 
     def run(
         self,
@@ -57,12 +57,12 @@ class Runner:
         match: Callable[[str], bool] = lambda binary: False,
     ) -> Report | None:
         """Returns None when `match` has settled the trial from an identical binary's result."""
-        self._host.abandoned, self._host.built = abandoned or threading.Event(), built or {}
+        self._manager.abandoned, self._manager.built = abandoned or threading.Event(), built or {}
         report, self._last = Report(lease.trial, lease.attempt), lease
-        self._host.begin(lease)
+        self._manager.begin(lease)
         try:
             if lease.kind is TrialKind.DESCRIBE:
-                data = self._host.set_up(
+                data = self._manager.set_up(
                     lease,
                     "describe",
                     "reading the kernel",
@@ -71,14 +71,14 @@ class Runner:
                     libraries=list(lease.libraries),
                 )
                 description = from_data(Description, data)
-                return replace(report, description=description, libraries=self._host.libraries)
+                return replace(report, description=description, libraries=self._manager.libraries)
             if lease.kind is TrialKind.SEARCH:
                 started = clock.awake_s()
                 taken, trouble = self._search(lease, match)
                 self._searched_s += clock.awake_s() - started
             else:
                 taken, trouble = self._confirm(lease)
-            report = replace(report, trouble=trouble, libraries=self._host.libraries)
+            report = replace(report, trouble=trouble, libraries=self._manager.libraries)
             return replace(report, measurements=tuple(taken)) if taken else None
         except InputError as error:
             self.close()
@@ -94,48 +94,48 @@ class Runner:
         """Ends `trouble` if the host is well and the device passes the known-good kernel."""
         if health.probe():
             return
-        self._host.abandoned = threading.Event()
+        self._manager.abandoned = threading.Event()
         with suppress(DeviceFault):
             with suppress(InputError):
                 if self._last:
-                    self._host.begin(self._last)
-                    self._host.prepared(self._last)
+                    self._manager.begin(self._last)
+                    self._manager.prepared(self._last)
             self.trouble = ""
 
     def _with_reference(self, lease: Lease) -> tuple[ChildState, Config | None]:
         """Where the reference config fails on this worker, the candidate is timed alone."""
         name = canonical([lease.job, lease.shapes[0], lease.reference])
         while lease.reference and name != self._bad_reference:
-            session = self._host.prepared(lease)
-            used = session.builds > 0
+            state = self._manager.prepared(lease)
+            used = state.builds > 0
             try:
-                self._host.build_and_check(session, lease, lease.reference)
-                return session, lease.reference
+                self._manager.build_and_check(state, lease, lease.reference)
+                return state, lease.reference
             except Fault as fault:
                 self.close()
                 if fault.trouble is Trouble.SHORTAGE:
                     break  # The candidate may meet it too, and then has the trial repeated.
                 self._bad_reference = "" if used else name
-        return self._host.prepared(lease), None
+        return self._manager.prepared(lease), None
 
     def _search(self, lease: Lease, match: Callable[[str], bool]) -> _Outcome:
         config = lease.configs[0]
         failure: Measurement | None = None
         while True:
             try:
-                session, reference = self._with_reference(lease)
+                state, reference = self._with_reference(lease)
             except DeviceFault as trouble:
                 if not failure:
                     raise
                 # Sent round again, the config that took this device down would take another.
                 self.trouble = str(trouble)
                 return [failure], Trouble.NONE
-            used, started = session.builds > bool(reference), clock.awake_s()
+            used, started = state.builds > bool(reference), clock.awake_s()
             try:
-                binary = self._host.binary(session, lease, config) if lease.compiles else None
+                binary = self._manager.binary(state, lease, config) if lease.compiles else None
                 if binary and match(binary.hash):
                     return [], Trouble.NONE
-                return self._measure(session, lease, reference, binary), Trouble.NONE
+                return self._measure(state, lease, reference, binary), Trouble.NONE
             except NeedsCores:
                 raise
             except (Fault, InputError) as error:
@@ -157,24 +157,24 @@ class Runner:
                     return [failure], fault.trouble
 
     def _measure(
-        self, session: ChildState, lease: Lease, reference: Config | None, binary: Binary | None
+        self, state: ChildState, lease: Lease, reference: Config | None, binary: Binary | None
     ) -> list[Measurement]:
         config, deadline = lease.configs[0], clock.awake_s() + lease.timeout_s
-        costs = self._host.build_and_check(session, lease, config)
+        costs = self._manager.build_and_check(state, lease, config)
         left_s = deadline - clock.awake_s()
         configs = [config, reference] if reference else [config]
         # The reference's calls are not charged to the candidate, nor is switching between the two.
         slack_s = 0.0
-        if beside := session.resident.get(canonical(reference)):
+        if beside := state.resident.get(canonical(reference)):
             slack_s = 8 * beside["sample_s"] + 4 * (beside["make_s"] + costs["make_s"])
         started = clock.awake_s()
-        timed = session.child.call(
+        timed = state.child.call(
             "time_paired", left_s + slack_s, "being timed", configs=configs, budget_s=left_s / 2
         )
-        session.untidy = timed["untidy"]
-        for key in list(session.resident):
+        state.untidy = timed["untidy"]
+        for key in list(state.resident):
             if key != canonical(reference):
-                del session.resident[key]
+                del state.resident[key]
         phases = (Phase.SEARCH, Phase.REFERENCE)
         taken = [
             Measurement(dict(one), phase, Status.OK, timed["note"], tuple(samples))
@@ -191,7 +191,7 @@ class Runner:
         return taken
 
     def _confirm(self, lease: Lease) -> _Outcome:
-        confirmation = Confirmation(self._host, lease, self._searched_s)
+        confirmation = Confirmation(self._manager, lease, self._searched_s)
         self._bad_reference, self._searched_s = "", 0.0
         return confirmation.run(), confirmation.trouble
 

@@ -33,7 +33,7 @@ def main() -> None:
             reply: dict[str, Any]
             try:
                 if operation != "fork":
-                    reply = {"result": getattr(operations, operation)(**arguments)}
+                    reply = {"result": operations.named(operation)(**arguments)}
                 elif again is None:
                     again = fork_in_turn(**arguments)
                     reply = {"result": os.getpid()}

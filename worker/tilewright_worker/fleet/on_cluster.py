@@ -77,18 +77,18 @@ def run(spec: FleetSpec, order: Shutdown) -> None:
 
 
 def _serve(spec: FleetSpec, order: Shutdown, watchdog: _Watchdog) -> None:
-    staffing, autoscaler = WorkerPlacement(spec), Autoscaler(spec) if spec.autoscale else None
+    placement, autoscaler = WorkerPlacement(spec), Autoscaler(spec) if spec.autoscale else None
     try:
         while not order.given.wait(_TICK_S):
             watchdog.feed()
-            staffing.follow_nodes()
-            staffing.keep(autoscaler.step(staffing.room()) if autoscaler else RESOURCES)
-        while workers := staffing.workers():
+            placement.follow_nodes()
+            placement.keep(autoscaler.step(placement.room()) if autoscaler else RESOURCES)
+        while workers := placement.workers():
             watchdog.feed()
             for worker in workers:
                 worker.drain(order.left_s)
             time.sleep(0.05)
-            staffing.keep(())
+            placement.keep(())
     finally:
         if autoscaler:
             autoscaler.withdraw()

@@ -5,11 +5,11 @@ and be harder to find.
 """
 
 import json
-import os
 import tempfile
 from pathlib import Path
 
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
+from tilewright_core.files import replacing
 
 _FILE = "outcome.json"
 
@@ -17,10 +17,9 @@ _FILE = "outcome.json"
 def declare(error: TilewrightError | None = None) -> None:
     """The first outcome stands. The fleet's folder is its processes' temporary folder."""
     data = {"status": error.exit_status, "message": str(error)} if error else {"status": 0}
-    with tempfile.NamedTemporaryFile("w", delete=False) as draft:
-        json.dump(data, draft)
-    if not (path := Path(draft.name).with_name(_FILE)).exists():
-        os.replace(draft.name, path)
+    if not (path := Path(tempfile.gettempdir(), _FILE)).exists():
+        with replacing(path) as file:
+            file.write(json.dumps(data).encode())
 
 
 def is_over(folder: Path) -> bool:

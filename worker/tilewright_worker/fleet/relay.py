@@ -19,6 +19,7 @@ def relay(lines: Iterable[bytes]) -> None:
         if _is_record(bare := _RAY_PREFIX.sub("", text)):
             sys.stderr.write(f"{bare}\n")
         elif bare.strip():
+            # Ray and kernels print plain text, which has no level but its words.
             level = logging.WARNING if re.search("error|warn|fail", text, re.I) else logging.INFO
             log.log(level, "%s", text)
 

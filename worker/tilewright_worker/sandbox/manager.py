@@ -54,7 +54,7 @@ class ChildManager:
         self, slot: Slot, environment: Mapping[str, str], fetch: Callable[[str], Bundle]
     ) -> None:
         self._slot, self._environment, self._fetch = slot, environment, fetch
-        self._session: ChildState | None = None
+        self._state: ChildState | None = None
         self.abandoned = threading.Event()
         """Set from another thread, it makes the step in progress raise `Abandoned`."""
         self.binaries = BinaryCache()
@@ -66,34 +66,34 @@ class ChildManager:
     @property
     def libraries(self) -> Libraries:
         """All that the trial in hand has used."""
-        return self.imported | (self._session.child.libraries if self._session else {})
+        return self.imported | (self._state.child.libraries if self._state else {})
 
     def begin(self, lease: Lease) -> None:
         """A child from an earlier job may hold a library that has since been edited."""
-        if (session := self._session) and (
+        if (state := self._state) and (
             lease.kind is TrialKind.DESCRIBE
-            or session.kernel != (lease.bundle, lease.entry)
-            or (session.job != lease.job and changed(session.child.libraries, lease.libraries))
+            or state.kernel != (lease.bundle, lease.entry)
+            or (state.job != lease.job and changed(state.child.libraries, lease.libraries))
         ):
             self.close()
         self._retire_if_worn()
         self.imported = {}
 
     def close(self) -> None:
-        if self._session:
+        if self._state:
             self.imported = self.libraries
-            self._session.child.close()
-            self._session = None
+            self._state.child.close()
+            self._state = None
 
     def set_up(self, lease: Lease, operation: str, doing: str, **arguments: Any) -> Any:
         """A step that runs no config. It gets a second try, as the child may have been damaged."""
         timeout_s = max(SETUP_TIMEOUT_S, lease.timeout_s)
         for last in (False, True):
-            used = bool(self._session and self._session.builds)
+            used = bool(self._state and self._state.builds)
             try:
-                session = self._session or self._start(lease, timeout_s)
-                session.shape, session.resident = "", {}
-                return session.child.call(operation, timeout_s, doing, **arguments)
+                state = self._state or self._start(lease, timeout_s)
+                state.shape, state.resident = "", {}
+                return state.child.call(operation, timeout_s, doing, **arguments)
             except InputError:
                 if not used:
                     raise
@@ -106,8 +106,8 @@ class ChildManager:
 
     def restart(self, lease: Lease) -> None:
         """Replaces the process in use by a fresh one, which has imported the kernel afresh."""
-        assert self._session
-        timeout_s, child = max(SETUP_TIMEOUT_S, lease.timeout_s), self._session.child
+        assert self._state
+        timeout_s, child = max(SETUP_TIMEOUT_S, lease.timeout_s), self._state.child
         try:
             if child.forks:
                 child.fork(timeout_s)
@@ -130,12 +130,12 @@ class ChildManager:
             child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
         except OSError as error:
             raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
-        self._session = ChildState(child, (lease.bundle, lease.entry), lease.job)
+        self._state = ChildState(child, (lease.bundle, lease.entry), lease.job)
         return child
 
     def _load(self, child: Child, lease: Lease, timeout_s: float) -> ChildState:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
-        self._session = ChildState(child, (lease.bundle, lease.entry), lease.job)
+        self._state = ChildState(child, (lease.bundle, lease.entry), lease.job)
         version = child.call(
             "load",
             timeout_s,
@@ -148,91 +148,89 @@ class ChildManager:
         )
         if lease.version not in ("", version):
             raise InputError(f"Workers have different versions of {lease.entry}; upgrade them all.")
-        return self._session
+        return self._state
 
     def loaded(self, lease: Lease) -> ChildState:
         """A sound child that has imported the lease's kernel."""
         self._retire_if_worn()
-        if not self._session:
+        if not self._state:
             self.set_up(lease, "ping", "importing the kernel")
-        assert self._session
-        return self._session
+        assert self._state
+        return self._state
 
     def _retire_if_worn(self) -> None:
-        session = self._session
-        if session and session.base_bytes is not None:
-            grown = session.child.resident_bytes - session.base_bytes > MAX_GROWTH_BYTES
-            if grown or session.untidy or session.builds > MAX_BUILDS:
+        state = self._state
+        if state and state.base_bytes is not None:
+            grown = state.child.resident_bytes - state.base_bytes > MAX_GROWTH_BYTES
+            if grown or state.untidy or state.builds > MAX_BUILDS:
                 self.close()
 
-    def compile(self, session: ChildState, lease: Lease, config: Config) -> Binary:
+    def compile(self, state: ChildState, lease: Lease, config: Config) -> Binary:
         started = clock.awake_s()
-        text = session.child.call(
+        text = state.child.call(
             "compile", lease.timeout_s, "compiling", shape=lease.shapes[0], config=config
         )
-        if session.base_bytes is None:
-            session.base_bytes = session.child.resident_bytes
-        return Binary(base64.b64decode(text), clock.awake_s() - started, session.child.libraries)
+        if state.base_bytes is None:
+            state.base_bytes = state.child.resident_bytes
+        return Binary(base64.b64decode(text), clock.awake_s() - started, state.child.libraries)
 
-    def binary(self, session: ChildState, lease: Lease, config: Config) -> Binary:
+    def binary(self, state: ChildState, lease: Lease, config: Config) -> Binary:
         """From a builder or the cache, or else compiled in the timing child."""
         found = self.built.get(canonical(config)) or self.binaries.get(lease, config)
         self.imported |= found.libraries if found else {}
         if isinstance(found, Fault):
             raise Fault(found.status, found.message, harmless=True, trouble=found.trouble)
         if found is None:
-            found = self.compile(session, lease, config)
+            found = self.compile(state, lease, config)
             self.binaries.put(lease, config, found)
         return found
 
-    def _test_device(self, session: ChildState, lease: Lease) -> None:
+    def _test_device(self, state: ChildState, lease: Lease) -> None:
         started = clock.awake_s()
         try:
-            session.child.call("self_test", max(SETUP_TIMEOUT_S, lease.timeout_s), "being tested")
+            state.child.call("self_test", max(SETUP_TIMEOUT_S, lease.timeout_s), "being tested")
         except Fault as fault:
             self.close()
             if fault.trouble:
                 raise HostError(fault.message, fault.trouble) from None
             if not fault.from_outside:
                 raise DeviceFault(f"It failed a known-good kernel. {fault.message}") from None
-        session.tested = True
-        session.load_s += clock.awake_s() - started
+        state.tested = True
+        state.load_s += clock.awake_s() - started
 
     def prepared(self, lease: Lease) -> ChildState:
         """A sound child that holds the lease's inputs and expected results."""
         shape = canonical([lease.bundle, lease.entry, lease.shapes[0]])
-        if not (session := self.loaded(lease)).tested:
-            self._test_device(session, lease)
-        if not self._session or self._session.shape != shape:
+        if not (state := self.loaded(lease)).tested:
+            self._test_device(state, lease)
+        if not self._state or self._state.shape != shape:
             started = clock.awake_s()
             held = self.set_up(lease, "prepare", "making the inputs", shape=lease.shapes[0])
-            assert self._session
-            session = self._session
-            session.shape, session.prepare_s = shape, clock.awake_s() - started
-            if session.base_bytes is None or held > MAX_GROWTH_BYTES / 8:
-                session.base_bytes = session.child.resident_bytes + held
-        return self._session
+            assert self._state
+            state = self._state
+            state.shape, state.prepare_s = shape, clock.awake_s() - started
+            if state.base_bytes is None or held > MAX_GROWTH_BYTES / 8:
+                state.base_bytes = state.child.resident_bytes + held
+        return self._state
 
-    def build_and_check(
-        self, session: ChildState, lease: Lease, config: Config
-    ) -> dict[str, float]:
+    def build_and_check(self, state: ChildState, lease: Lease, config: Config) -> dict[str, float]:
         """Builds and checks a config, unless the child already holds it."""
         key = canonical(config)
-        if key not in session.resident:
-            session.builds += 1
-            before = session.child.resident_bytes
-            binary = self.binary(session, lease, config) if lease.compiles else None
+        if key not in state.resident:
+            state.builds += 1
+            before = state.child.resident_bytes
+            binary = self.binary(state, lease, config) if lease.compiles else None
             text = binary and base64.b64encode(binary.content).decode()
             deadline = clock.awake_s() + lease.timeout_s
-            costs = session.child.call(
+            costs = state.child.call(
                 "build", lease.timeout_s, "building", config=config, binary=text
             )
             costs["make_s"] = costs["build_s"]
             costs["build_s"] += binary.build_s if binary else 0.0
             left_s = deadline - clock.awake_s()
-            costs |= session.child.call("check", left_s, "running", config=config)
-            session.resident[key] = costs
-            if session.builds == 1 and session.base_bytes is not None:
+            costs |= state.child.call("check", left_s, "running", config=config)
+            state.resident[key] = costs
+            if state.builds == 1 and state.base_bytes is not None:
                 # The first build loads compilers and device libraries, which is no leak.
-                session.base_bytes += max(0, session.child.resident_bytes - before)
-        return session.resident[key]
+                state.base_bytes += max(0, state.child.resident_bytes - before)
+        return state.resident[key]

@@ -144,6 +144,7 @@ def _toolkit_headers() -> list[Path]:
 
 
 def _explained(log: str, name: str) -> Exception:
+    """NVRTC has one code for every failed compilation, so only its log tells them apart."""
     if found := re.search(r"too much shared data \((0x\w+) bytes, (0x\w+) max", log):
         return InvalidConfig(
             f"Needs {int(found[1], 16):,} bytes of static shared memory, and the limit is "

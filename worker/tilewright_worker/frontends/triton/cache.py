@@ -55,15 +55,15 @@ def private(keep: bool) -> Iterator[None]:
 def rerouted(jit: Any, compile: Callable[..., Any]) -> Any:
     """A copy of a jitted function that has compiled nothing yet, and will do so with `compile`."""
     assert jit.cache_key  # Worked out once here, and not by every copy.
-    twin = copy.copy(jit)
+    clone = copy.copy(jit)
 
     def bind() -> Any:
-        binder = twin.create_binder()
-        twin.compile = compile
+        binder = clone.create_binder()
+        clone.compile = compile
         return binder
 
-    twin.device_caches = defaultdict(bind)
-    return twin
+    clone.device_caches = defaultdict(bind)
+    return clone
 
 
 def stamp(source: Any, target: Any, options: dict[str, Any], ignored: Collection[str]) -> str:

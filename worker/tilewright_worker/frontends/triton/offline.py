@@ -84,6 +84,7 @@ def compile_within(
         except CompileTimeAssertionFailure as error:
             raise InvalidConfig(f"Fails a tl.static_assert. {error.error_message or ''}") from None
         except PTXASError as error:
+            # It carries no code, only what ptxas printed.
             if short := re.search(r"(Insufficient registers|Register allocation).*", str(error)):
                 raise InvalidConfig(short[0]) from None
             if "is not defined for option 'gpu-name'" in str(error):

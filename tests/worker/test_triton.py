@@ -6,9 +6,11 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -20,10 +22,14 @@ from tilewright_core import sampling
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
 from tilewright_worker.child import loading
+from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.devices import accelerators
+from tilewright_worker.frontends.triton.stand_ins import stand_ins
 
 triton = pytest.importorskip("triton")
+
+from support.kernels.triton_timing_side import Tensors  # noqa: E402
 
 H100 = Target.parse("cuda:90")
 SMALL = KERNELS / "triton_small.py"
@@ -173,6 +179,20 @@ def test_a_launch_function_written_for_gpu_tensors_compiles(small):
     binary = declare(launch).compile(N, small.DEFAULT, H100)
     assert binary == small.plain.compile(N, small.DEFAULT, H100)
     assert not torch.empty(1).is_cuda
+
+
+@pytest.mark.parametrize("n", [100, 2**19])
+def test_stand_ins_overlap_as_the_timed_arguments_do(n):
+    def inputs(shape, rng):
+        whole = rng.standard_normal(n + 3, np.float32)
+        return whole[:n], whole[3:], rng.standard_normal(n + 1, np.float32)[1:]
+
+    declared = replace(load(f"{SMALL}:plain"), inputs=inputs, reference=lambda *x: x[0], outputs=())
+    workload = Workload(declared, {}, Tensors(H100))
+    for a, b, c in (workload.bind(lambda *given: given, 0)(), stand_ins(inputs, {})):
+        assert [x.data_ptr() % 16 for x in (a, b, c)] == [0, 12, 0]
+        assert b.data_ptr() - a.data_ptr() == 12
+        assert n > 100 or np.array_equal(b, inputs({}, np.random.default_rng(0))[1])
 
 
 def test_a_declared_kernel_is_found_in_its_file():

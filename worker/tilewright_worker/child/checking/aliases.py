@@ -37,10 +37,15 @@ def offsets(group: Sequence[Any]) -> list[int]:
     return [_address(array) - start for array in group]
 
 
+def span(array: Any) -> int:
+    """The bytes from an array's start to the end of its farthest element."""
+    return _extent(array)[1] - _address(array)
+
+
 def buffers(group: Sequence[Any], likes: Sequence[Any] | None = None) -> list[arrays.Buffer]:
     """Copies that overlap as the group does, with the type, device and values of `likes`."""
     likes, starts = likes or group, offsets(group)
-    size = max(_extent(a)[1] - _address(a) + at for a, at in zip(group, starts, strict=True))
+    size = max(at + span(a) for a, at in zip(group, starts, strict=True))
     memory: Any
     if _device(likes[0]) == "cpu":
         memory, fences = arrays.fenced(size)

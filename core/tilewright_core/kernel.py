@@ -1,13 +1,16 @@
 """The `@kernel` decorator and what it records."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
 from numbers import Real
 from typing import Any, TypeAlias
 
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
-from tilewright_core.space import Space
+from tilewright_core.space import MAX_VALUES, Space
 from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.values import Config, Shape, Value, check_value
 
@@ -15,6 +18,8 @@ _Parameters = Mapping[str, Iterable[Any]]
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
 """One number, or an entry for each result by its position or key."""
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
+_PLAIN_MODULES = ("builtins", "numpy")
+"""NumPy's scalars stay Python's own numbers, which is what compilers and `range` take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,15 @@ class Kernel:
     """Only a kernel from `tilewright.xla` has one."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        """An answer's config may be given as it is, though the space lists enum members."""
+        given = dict(zip(("shape", "config"), args, strict=False)) | kwargs
+        # A layout kernel lists only text, and reading its space traces its program.
+        if {"shape", "config"} <= given.keys() and not self._program:
+            config = as_listed(self, given["shape"], given["config"], *map(Target, self.devices))
+            if len(args) > 1:
+                args = (args[0], config, *args[2:])
+            else:
+                kwargs["config"] = config
         return self.build(*args, **kwargs)
 
 
@@ -170,6 +184,33 @@ def default_for(kernel: Kernel, shape: Shape, target: Target, space: Space) -> d
             )
         config[parameter.name] = value
     return config
+
+
+def as_listed(kernel: Kernel, shape: Shape, config: Config, *targets: Target) -> Config:
+    """Turns plain values back into those that the space lists, such as an enum's members."""
+    with suppress(TypeError):  # A direct call may give anything for a shape or a config.
+        if listed := _listed(kernel, tuple({**kernel.shape_defaults, **shape}.items()), targets):
+            return {name: listed.get((name, type(v), v), v) for name, v in {**config}.items()}
+    return config
+
+
+@lru_cache(maxsize=64)
+def _listed(
+    kernel: Kernel, shape: tuple[tuple[str, Value], ...], targets: tuple[Target, ...]
+) -> dict[tuple[str, type, Value], Any]:
+    listed: dict[tuple[str, type, Value], Any] = {}
+    for target in targets:
+        # A space that asks the device cannot be read where there is none, as in a builder.
+        with suppress(Exception):
+            space = kernel.space(dict(shape), target) if callable(kernel.space) else kernel.space
+            for name, values in space.items():
+                if isinstance(values, Iterator) and not callable(kernel.space):
+                    continue  # Reading it would use it up.
+                for value in islice(values, MAX_VALUES):
+                    if type(value).__module__ not in _PLAIN_MODULES:
+                        plain = check_value(value, name)
+                        listed.setdefault((name, type(plain), plain), value)
+    return listed
 
 
 def with_program(kernel: Kernel, program: Callable[[Shape, Target], LayoutProgram]) -> Kernel:

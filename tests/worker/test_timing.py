@@ -3,12 +3,14 @@
 import os
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from itertools import cycle, groupby, repeat
 
 import pytest
 
 import tilewright as tw
 from support import KERNELS, kernel
+from support.kernels import picky
 from tilewright_core import stats
 from tilewright_core.bundle import gather
 from tilewright_core.target import Target
@@ -81,6 +83,21 @@ def test_nor_may_a_finalist():
 def test_the_kernel_and_its_compile_are_given_the_members_that_the_space_lists(cluster):
     [answer] = cluster.tune(kernel("picky:members"), {"n": 1})
     assert not cluster.failed and answer.config == {"mode": 1, "order": "rows", "size": 0}
+
+
+def test_so_is_a_kernel_that_is_called_with_an_answers_config():
+    echo = replace(picky.members, build=lambda shape, config, *binary: config)
+    plain = {"mode": 1, "order": "rows", "size": 0, "other": 1}
+    listed = replace(echo, space={"mode": list(picky.Mode), "order": [picky.Order.ROWS]})
+    for given in (echo({}, plain, b""), echo({}, config=plain), listed(config=plain, shape={})):
+        assert given == plain and list(map(type, given.values())) == [
+            picky.Mode,
+            picky.Order,
+            int,
+            int,
+        ]
+    assert replace(echo, space=lambda shape, target: 1 / 0)({}, plain) is plain
+    assert echo(None, plain) is plain and echo({}, None) is None
 
 
 @pytest.mark.skipif(

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
+from tilewright_core.kernel import as_listed
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape
@@ -20,7 +21,6 @@ from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_co
 from tilewright_worker.child.comparison import Comparison
 from tilewright_worker.child.forking import SLOW_IMPORTS
 from tilewright_worker.child.imports import ImportLog
-from tilewright_worker.child.listed import ListedValues
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.sandbox.faults import Fault
@@ -54,7 +54,6 @@ class Operations:
             self._kernel, self._version = loading.load_built_in(entry)
         self._exported = dict(set(os.environ.items()) - before)
         self._timing = timing_mode(self._kernel, self._target)
-        self._listed = ListedValues(self._kernel, self._target)
         return self._version
 
     def slow_imports(self) -> dict[str, Any]:
@@ -115,7 +114,7 @@ class Operations:
 
     def compile(self, shape: Shape, config: Config) -> str:
         assert self._kernel.compile
-        config = self._listed.of(shape, config)
+        config = as_listed(self._kernel, shape, config, self._target)
         with on_the_config(Status.COMPILE_ERROR):
             binary = self._kernel.compile(CheckedShape(shape), CheckedConfig(config), self._target)
         if not isinstance(binary, bytes):
@@ -125,7 +124,8 @@ class Operations:
         return base64.b64encode(binary).decode()
 
     def build(self, config: Config, binary: str | None) -> dict[str, float]:
-        listed, started = self._listed.of(self._shape, config), time.perf_counter()
+        listed = as_listed(self._kernel, self._shape, config, self._target)
+        started = time.perf_counter()
         reads: set[str] = set()
         content = [] if binary is None else [base64.b64decode(binary)]
         make = partial(self._make, self._shape, listed, reads, *content)

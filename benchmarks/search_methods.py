@@ -13,7 +13,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from tilewright._cli.replay_files import load
+from tilewright._workflows.recordings import load
 from tilewright_model import policy, replay
 
 ROUND_SIZE = 8

@@ -20,6 +20,8 @@ __all__ = [
     "compile_c",
     "kernel",
     "load_c",
+    "recheck",
+    "report",
     "results",
     "tune",
 ]
@@ -31,17 +33,22 @@ _HOMES = {
     "Target": "tilewright_core.target",
     "TilewrightError": "tilewright_core.errors",
     "UnreachableError": "tilewright_core.errors",
-    "best": "tilewright._workflows.tune",
+    "best": "tilewright._workflows.best",
     "compile_c": "tilewright_worker.frontends.c",
     "kernel": "tilewright_core.kernel",
     "load_c": "tilewright_worker.frontends.c",
+    "recheck": "tilewright._workflows.recheck",
+    "report": "tilewright._workflows.report",
     "results": "tilewright._workflows.results",
     "tune": "tilewright._workflows.tune",
 }
 
 if TYPE_CHECKING:
+    from tilewright._workflows.best import best
+    from tilewright._workflows.recheck import recheck
+    from tilewright._workflows.report import report
     from tilewright._workflows.results import results
-    from tilewright._workflows.tune import best, tune
+    from tilewright._workflows.tune import tune
     from tilewright_core.answer import Answer
     from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
     from tilewright_core.kernel import kernel

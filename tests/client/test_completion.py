@@ -14,6 +14,7 @@ from typer.completion import get_completion_script
 
 from support import ROOT, Cli, need
 from tilewright._cli import completion
+from tilewright._workflows import stored_names
 
 TWO_KERNELS = """
 import tilewright as tw
@@ -98,7 +99,7 @@ def test_kernels_are_offered_beside_folders_and_never_instead_of_files(folder, m
 
 def test_a_missing_damaged_or_silent_store_gives_the_built_in_names(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(completion, "_PATIENCE_S", 0.3)
+    monkeypatch.setattr(stored_names, "_PATIENCE_S", 0.3)
     (tmp_path / "junk.db").write_text("not a database" * 100)
     for db in ("new.db", "folder/new.db", "junk.db", "mysql://x"):
         assert stored("s", db=db) == ["smm"]

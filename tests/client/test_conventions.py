@@ -8,7 +8,7 @@ import pytest
 
 import tilewright as tw
 from tilewright._cli import output
-from tilewright._cli.tune import place
+from tilewright._cli.display import place
 from tilewright._workflows.connect import chosen_server
 
 

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from support import ROOT
-from tilewright._cli.replay_files import load
 from tilewright._formats import kernel_tuner
+from tilewright._workflows.recordings import load
 from tilewright_core.errors import InputError
 from tilewright_model import policy, replay
 

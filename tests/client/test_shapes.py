@@ -204,6 +204,6 @@ def test_any_file_gives_shapes_or_a_clear_error(tmp_path_factory, content):
 
 def test_durations():
     assert [seconds(t) for t in ("90", "1.5m", "1h30m", "2 min", 3)] == [90, 90, 5400, 120, 3]
-    for text in ("", "-1s", "1h30", "5 years", "nan"):
+    for text in ("", "-1s", "1h30", "5 ages", "nan", "inf", "1e400", "1,5h", "1..5s", ".s"):
         with pytest.raises(InputError, match="not a length of time"):
             seconds(text)

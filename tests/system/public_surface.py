@@ -17,6 +17,7 @@ import typer
 import tilewright
 from tilewright._cli import export, main
 from tilewright._formats.base import detection as importing
+from tilewright._workflows.recheck import RecheckedAnswer
 from tilewright_core.kernel import Kernel
 from tilewright_db.engine.database import Database
 from tilewright_model.graph.program import Array, Configs, Instruction
@@ -25,7 +26,7 @@ from tilewright_worker.frontends.c import CFunction
 from tilewright_worker.frontends.cuda.launch import CudaFunction
 
 LISTING = Path(__file__).with_suffix(".txt")
-HANDED_OUT = (Kernel, CFunction, CudaFunction, Configs, Instruction, Array)
+HANDED_OUT = (Kernel, RecheckedAnswer, CFunction, CudaFunction, Configs, Instruction, Array)
 """Users get objects of these classes, but cannot import them."""
 
 

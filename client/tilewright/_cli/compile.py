@@ -7,13 +7,9 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, table
-from tilewright._io.durations import seconds
 from tilewright._io.figures import config_text
-from tilewright._io.shapes import shapes_from
 from tilewright._workflows.kernel_source import KernelSource
-from tilewright_core.job import JobRequest
-from tilewright_core.target import Target
-from tilewright_core.values import canonical, format_values
+from tilewright_core.values import format_values
 
 
 def compile_kernel(
@@ -34,24 +30,23 @@ def compile_kernel(
     as_json: options.Json = False,
 ) -> None:
     """Compile configs for a device that need not be here, and say which would fit it."""
-    source = KernelSource.of(kernel)
-    request = JobRequest(
-        entry=source.runnable_entry(),
-        shapes=tuple(shapes_from([*(shape or ()), *(shapes or ())])),
-        trials=trials,
-        timeout_s=seconds(timeout),
-        seed=seed,
-    )
-    request.validate()
-    wanted = Target.parse(target)
-
     from tilewright._workflows.compile import compile_all
 
     def progress(done: int, total: int) -> None:
         if done * 10 // total > (done - 1) * 10 // total:
             say(f"compiled {done} of {total}")
 
-    outcomes, notes = compile_all(source, request, wanted, builders, progress)
+    compiled = compile_all(
+        KernelSource.of(kernel),
+        options.all_shapes(shape, shapes),
+        target,
+        trials=trials,
+        timeout=timeout,
+        seed=seed,
+        builders=builders,
+        progress=progress,
+    )
+    outcomes, notes = compiled.outcomes, compiled.notes
     if as_json:
         print_json([vars(outcome) for outcome in outcomes])
     elif outcomes:
@@ -69,6 +64,5 @@ def compile_kernel(
     counts = Counter(outcome.status for outcome in outcomes)
     for line in filter(None, [", ".join(f"{n} {status}" for status, n in counts.items()), *notes]):
         say(line)
-    tried = {canonical(outcome.shape) for outcome in outcomes}
-    if notes or tried - {canonical(one.shape) for one in outcomes if one.status == "ok"}:
+    if not compiled.complete:
         raise typer.Exit(1)

@@ -3,20 +3,16 @@
 import os
 import re
 import shlex
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import typer
 
-from tilewright._workflows.connect import chosen_server, connect
 from tilewright._workflows.kernel_source import HLO_SUFFIXES, declared_in
-from tilewright_db.engine.location import path_or_url
+from tilewright._workflows.stored_names import kernel_names
 from tilewright_worker.kernels import KERNELS
 
-_PATIENCE_S = 2.0
-_RECENT_JOBS = 200
 _MOST_FILES = 200
 _PLAIN = re.compile(r"[\w./][\w.+/:-]*")
 """Names come from stores that others write to, and zsh evaluates what it is offered."""
@@ -77,29 +73,4 @@ def _with_files(names: Iterable[str], incomplete: str, suffixes: tuple[str, ...]
 
 
 def stored_names(context: typer.Context) -> list[str]:
-    """All those of a SQLite file. A shared store is asked only for those of its recent jobs."""
-    db, server = context.params.get("db"), context.params.get("server")
-    names: list[str] = []
-
-    def ask() -> None:
-        # Whatever is wrong with the store, the command itself will say so.
-        with suppress(Exception):
-            if chosen_server(db, server) or "://" in path_or_url(db):
-                with closing(connect(db, server)) as store:
-                    names.extend(job.kernel for job in store.jobs(_RECENT_JOBS) if job.tried)
-            else:
-                names.extend(_names_in_file(Path(path_or_url(db))))
-
-    asking = threading.Thread(target=ask, daemon=True)
-    asking.start()
-    asking.join(_PATIENCE_S)
-    return sorted(set(names))
-
-
-def _names_in_file(path: Path) -> list[str]:
-    import sqlite3
-
-    # This mode creates no file. Read-only would too, but leaves the write-ahead log's behind.
-    uri = f"{path.expanduser().absolute().as_uri()}?mode=rw"
-    with closing(sqlite3.connect(uri, uri=True, timeout=0.2)) as connection:
-        return [name for (name,) in connection.execute("SELECT DISTINCT kernel FROM best_configs")]
+    return kernel_names(context.params.get("db"), context.params.get("server"))

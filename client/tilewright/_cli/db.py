@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +14,7 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.output import print_json, wrote
 from tilewright._cli.progress import progress
-from tilewright._workflows import overwriting
+from tilewright._io.figures import count
 from tilewright_core.errors import InputError
 
 app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True)
@@ -23,14 +23,13 @@ app = typer.Typer(help="Upgrade, dump and load the store.", no_args_is_help=True
 @app.command()
 def upgrade(db: options.Db = None, as_json: options.Json = False) -> None:
     """Create the store, or bring it to this release's schema."""
-    from tilewright_db.engine.database import Database
-    from tilewright_db.engine.schema import REVISIONS
+    from tilewright._workflows import db as workflow
 
-    with closing(Database(db, upgrade=True)) as database:
-        if as_json:
-            print_json({"from": database.found_revision, "to": REVISIONS[-1]})
-        else:
-            print(f"{database.name} is at schema {REVISIONS[-1]}.")
+    done = workflow.upgrade(db)
+    if as_json:
+        print_json({"from": done.before, "to": done.after})
+    else:
+        print(f"{done.store} is at schema {done.after}.")
 
 
 @app.command()
@@ -45,24 +44,22 @@ def dump(
     as_json: options.Json = False,
 ) -> None:
     """Write the whole store to a file, to move it, merge it into another, or keep a copy."""
-    from tilewright_db.dump.dump import save, write
-    from tilewright_db.engine.database import Database
+    from tilewright._workflows import db as workflow
 
     if file == "-" and as_json:
         raise InputError("With --json the dump needs a file, since both would go to the output.")
-    with closing(Database(db, create=False)) as database, _progress("Dumping") as counted:
+    with _progress("Dumping") as counted:
         if file == "-":
             try:
-                write(database, sys.stdout.buffer, counted)
+                workflow.dump(db, sys.stdout.buffer, counted)
                 sys.stdout.buffer.flush()
             except OSError as error:
                 # Or Python would try again as it exits, and complain.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 raise InputError(f"The dump cannot be written: {error.strerror}.") from None
             return
-        overwriting.check(Path(file), is_dump=True)
-        rows = save(database, Path(file), counted)
-    files = wrote([file], f"{_counted(rows)} of {database.name}")
+        store, rows = workflow.dump(db, Path(file), counted)
+    files = wrote([file], f"{_counted(rows)} of {store}")
     if as_json:
         print_json(files | {"rows": rows})
 
@@ -77,27 +74,24 @@ def load(
     as_json: options.Json = False,
 ) -> None:
     """Add what a dump has and the store lacks. It lands whole or not at all."""
-    from tilewright_db.dump.lines import DumpReader
-    from tilewright_db.dump.load import load
-    from tilewright_db.engine.database import Database
+    from tilewright._workflows import db as workflow
 
-    with _opened(file) as source:
-        reader = DumpReader(source, "Standard input" if file == "-" else file)
-        with closing(Database(db)) as database, _progress("Reading", "Merging") as counted:
-            loaded = load(database, reader, counted)
+    name = "Standard input" if file == "-" else file
+    with _opened(file) as source, _progress("Reading", "Merging") as counted:
+        store, loaded = workflow.load(db, source, name, counted)
     if as_json:
         print_json(asdict(loaded))
         return
-    print(f"Added {_counted(loaded.added)} to {database.name}.")
-    for what, count in {
+    print(f"Added {_counted(loaded.added)} to {store}.")
+    for what, number in {
         "Measurements that it already had": (
             loaded.rows["measurements"] - loaded.added["measurements"]
         ),
         "Answers replaced by the dump's": loaded.answers_replaced,
         "Jobs brought up to date": loaded.jobs_updated,
     }.items():
-        if count:
-            print(f"{what}: {count:,}.")
+        if number:
+            print(f"{what}: {number:,}.")
 
 
 def _opened(file: str) -> io.BufferedReader:
@@ -110,8 +104,7 @@ def _opened(file: str) -> io.BufferedReader:
 
 
 def _counted(rows: dict[str, int]) -> str:
-    names = ("measurements", "answers", "jobs")
-    parts = [f"{rows[name]:,} {name[:-1] if rows[name] == 1 else name}" for name in names]
+    parts = [count(rows[f"{noun}s"], noun) for noun in ("measurement", "answer", "job")]
     return f"{parts[0]}, {parts[1]} and {parts[2]}"
 
 

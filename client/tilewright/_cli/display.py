@@ -1,52 +1,70 @@
-"""A job's progress: a live panel on a terminal, and plain lines anywhere else."""
+"""A job's progress and its end: a live panel on a terminal, and plain lines anywhere else."""
 
+import shlex
 import time
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tilewright._cli.output import clock, errors, fits, literal, say, table
-from tilewright._io.figures import nanoseconds, shared_keys
+from tilewright._cli.output import conclude, errors, fits, literal, say, table
+from tilewright._io.figures import clock, count, nanoseconds, shared_keys
+from tilewright_core.answer import Found
+from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.values import format_values
 
-SHAPES_SHOWN = 10
+if TYPE_CHECKING:
+    from tilewright._workflows.session import EndedJob
+
 _LINE_EVERY_S = 5.0
 
 
 class Display:
-    def __init__(self) -> None:
+    """A `JobWatcher`. It shows nothing until the first status comes."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
         self._live = None
         if errors.is_terminal and not errors.is_dumb_terminal:
-            self._live = Live(
-                literal("Starting..."), console=errors, auto_refresh=False, transient=True
-            )
+            self._live = Live(console=errors, auto_refresh=False, transient=True)
         self._printed_at = 0.0
         self._said: object = None
-        self.last: JobStatus | None = None
+        self._last: JobStatus | None = None
 
     def __enter__(self) -> Self:
-        if self._live:
-            self._live.start(refresh=True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live:
+        self._close()
+
+    def _close(self) -> None:
+        last, self._last = self._last, None
+        if last and self._live:
             self._live.stop()
-        if self.last and (self.last.tried or self.last.failures):
-            say(summary(self.last))
-            for line in steering_lines(self.last):
+        if last and (last.tried or last.failures):
+            say(summary(last))
+            for line in steering_lines(last):
                 say(line)
-            for line in failure_lines(self.last):
+            for line in failure_lines(last):
                 say(line, "yellow")
 
-    def __call__(self, status: JobStatus, trouble: str) -> None:
-        self.last = status
+    def ended(self, job: "EndedJob") -> None:
+        if job.cores:
+            say(f"job {job.status.id}: timed on {count(job.cores, 'core')} (--cores)")
+
+    def interrupted(self, best_so_far: Found) -> None:
+        self._close()
+        conclude(best_so_far, self._as_json)
+        say("Interrupted. Every result is kept, and the same command goes on from here.", "yellow")
+
+    def update(self, status: JobStatus, trouble: str) -> None:
+        self._last = status
         message = trouble or status.message
         if self._live:
+            self._live.start()
             self._live.update(_panel(status, message), refresh=True)
         elif status.state.is_open:
             news = (status.state, message)
@@ -54,6 +72,27 @@ class Display:
             if news != self._said or (due and time.monotonic() - self._printed_at > _LINE_EVERY_S):
                 say(f"job {status.id}: {message or _line(status)}")
                 self._said, self._printed_at = news, time.monotonic()
+
+
+def place(db: str | None, server: str | None) -> str:
+    """The option that takes a suggested command to the same store. A URL may hold a password."""
+    if server:
+        return f" --server {shlex.quote(server)}"
+    return f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
+
+
+def conclude_job(ended: "EndedJob", as_json: bool, where: str) -> None:
+    """Prints a finished job's answers, and exits with its status."""
+    status, found = ended.status, ended.found
+    if status.state is JobState.FAILED:
+        if answers := tuple(answer for answer in found.answers if answer.config):
+            conclude(Found(answers), as_json)
+        raise InputError(status.message)
+    if status.state is not JobState.DONE:
+        found = Found(found.answers, (*found.notes, f"Job {status.id} was {status.state}."), False)
+    conclude(found, as_json)
+    if not as_json:
+        say(f"See why: tilewright report --job {status.id} --out report.html{where}", "dim")
 
 
 def heading(status: JobStatus) -> str:
@@ -67,11 +106,13 @@ def heading(status: JobStatus) -> str:
 def summary(status: JobStatus) -> str:
     reused = f" ({status.reused:,} from the store)" if status.reused else ""
     failed = sum(failure.count for failure in status.failures)
-    shapes = f"{status.shapes:,} shape{'s' * (status.shapes != 1)}"
-    return (
-        f"job {status.id}: {status.tried:,} configs of {shapes}{reused}, {failed:,} failed, "
-        f"in {clock(status.elapsed_s)}"
-    )
+    shapes = count(status.shapes, "shape")
+    if status.tried:
+        work = f"{count(status.tried, 'config')} of {shapes}{reused}, {failed:,} failed"
+    else:
+        # A recheck re-times configs, and tries no new ones.
+        work = f"{shapes}, {count(failed, 'config')} failed"
+    return f"job {status.id}: {work}, in {clock(status.elapsed_s)}"
 
 
 def steering_lines(status: JobStatus) -> list[str]:

@@ -1,8 +1,6 @@
 """`tilewright graph estimate`."""
 
-from contextlib import closing
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +9,12 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._io.figures import nanoseconds
-from tilewright_core import blob
-from tilewright_core.errors import InputError
 from tilewright_core.estimate import (
     DEFAULT_TOP,
     ESTIMATORS,
-    MAX_MODULE_BYTES,
     MAX_TOP,
     Estimate,
-    check_request,
 )
-from tilewright_core.files import read_past
 
 _SHAPE_WIDTH = 28
 
@@ -55,42 +48,15 @@ def estimate(
     ] = None,
 ) -> None:
     """Estimate a module's run time, and list its costliest instructions."""
-    check_request(estimator, top)
-    if (file := file.expanduser()).is_dir():
-        raise InputError(f"{file} is a folder; give one HLO module.")
-    found = (
-        _ask(server, file, model, estimator, top) if server else _here(file, model, estimator, top)
-    )
+    from tilewright._workflows.graph import estimate as workflow
+
+    found = workflow.estimate(file, model, estimator, top, server)
     if as_json:
         print_json(asdict(found))
     else:
         _show(found)
     for note in found.notes:
         say(note, "yellow")
-
-
-def _here(file: Path, model: str, estimator: str, top: int) -> Estimate:
-    from tilewright_model.graph import reading
-    from tilewright_model.graph.estimating.estimator import Estimator
-
-    graphs = list(islice(reading.read(file, max_configs=1), 2))
-    if len(graphs) != 1:
-        raise InputError(f"{file} is a TuningData of several kernels, not one HLO module.")
-    return Estimator(model, estimator).estimate(graphs[0], top)
-
-
-def _ask(server: str, file: Path, model: str, estimator: str, top: int) -> Estimate:
-    from tilewright_proto.remote import Remote
-
-    module = read_past(file, MAX_MODULE_BYTES)
-    if len(module) > MAX_MODULE_BYTES:
-        raise InputError(
-            f"{file} is over the {MAX_MODULE_BYTES >> 20} MiB that a server takes; "
-            "estimate it without --server."
-        )
-    trained = model if model.startswith(blob.PREFIX) else blob.Blob.read(Path(model).expanduser())
-    with closing(Remote(server)) as remote:
-        return remote.estimate(module, trained, estimator, top)
 
 
 def _show(found: Estimate) -> None:

@@ -1,22 +1,20 @@
 """`tilewright graph evaluate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tilewright._cli import completion, graph_files, options
+from tilewright._cli import graph_options, options
 from tilewright._cli.output import literal, print_json, say, show, table
-from tilewright._cli.progress import progress
-from tilewright_core.errors import InputError
+from tilewright._cli.progress import listening
+from tilewright._io.figures import count
+from tilewright._workflows.graph.files import MAX_SCORED_CONFIGS
 
 if TYPE_CHECKING:
-    from tilewright_model.graph.model_file import Model
-    from tilewright_model.graph.program import Graph
-    from tilewright_model.graph.ranking.evaluation import Figures, Scored, Summary
+    from tilewright_model.graph.ranking.evaluation import Figures, Summary
 
-MAX_CONFIGS = 20_000
 _NAMES = {
     "model": "the model",
     "trees": "boosted trees",
@@ -26,83 +24,31 @@ _NAMES = {
 
 
 def evaluate(
-    paths: graph_files.Paths,
-    model: graph_files.ModelPath,
-    split: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="Only files in train, valid or test folders.",
-            autocompletion=completion.one_of(graph_files.SPLITS),
-        ),
-    ] = "",
+    paths: graph_options.Paths,
+    model: graph_options.ModelPath,
+    split: graph_options.Split = "",
     max_configs: Annotated[
         int, typer.Option(metavar="N", min=2, help="Of a graph with more runs, score a sample.")
-    ] = MAX_CONFIGS,
+    ] = MAX_SCORED_CONFIGS,
     as_json: options.Json = False,
 ) -> None:
     """Score a model's order of measured configs, beside boosted trees and random order."""
-    from tilewright._formats.graph_manifest import is_manifest
-    from tilewright_model.graph import model_file
+    from tilewright._workflows.graph import evaluate as workflow
 
-    files, loaded = graph_files.listed(paths, split), model_file.read(model)
-    for file in filter(is_manifest, files):
-        raise InputError(
-            f"{file} lists no configs to order. To score run-time estimates, give the manifest "
-            "to `graph train` with --hold-out 0.3."
-        )
-    with progress() as update:
-        read = graph_files.graphs(files, paths, update, max_configs)
-        scored = scores((graph for _, graph in read), loaded, max_configs)
-    if not scored:
-        raise InputError(
-            "There is nothing to score: no graph has two distinct configs with times. "
-            "The times of TpuGraphs' test files are withheld."
-        )
-    from tilewright_model.graph.ranking import evaluation
-
-    summaries = evaluation.summarise(scored)
+    with listening() as listener:
+        done = workflow.evaluate(paths, model, split, max_configs, listener)
     if as_json:
-        print_json({"groups": [*map(asdict, summaries)], "graphs": [*map(asdict, scored)]})
+        print_json({"groups": [*map(asdict, done.groups)], "graphs": [*map(asdict, done.graphs)]})
     else:
-        print_summaries(summaries)
-    if any(one.data == evaluation.TRAINED for one in scored):
-        say(
-            "Figures on what the model was trained on say nothing of new configs, and have no "
-            "trees beside them. Score other graphs, or train with --hold-out 0.3.",
-            "yellow",
-        )
-
-
-def scores(graphs: "Iterable[Graph]", model: "Model", max_configs: int) -> "list[Scored]":
-    ranker = graph_files.rankers(model)
-    scored, untimed, sampled = [], 0, 0
-    lacking: list[Graph] = []
-    for graph in graphs:
-        if graph.configs is None or len(graph.configs.timed) < 2:
-            untimed += 1
-        elif graph.configs.kind not in model.parts:
-            lacking = [graph]
-        else:
-            from tilewright_model.graph.ranking.evaluation import score
-
-            sampled += len(graph.configs.rows) > max_configs
-            scored.append(score(graph, ranker(graph.configs.kind)))
-    for kind in (graph.configs.kind for graph in lacking if graph.configs):
-        if not scored:
-            model.part(kind)
-        say(f"Left out the {kind} graphs: the model has no {kind} part.", "yellow")
-    if untimed and scored:
-        say(f"Left out graphs with fewer than two distinct timed configs: {untimed:,}.")
-    if sampled:
-        say(f"Graphs scored on a sample of {max_configs:,} runs: {sampled:,}.", "yellow")
-    return scored
+        print_summaries(done.groups)
+    for note in done.notes:
+        say(note, "yellow")
 
 
 def print_summaries(summaries: "Sequence[Summary]") -> None:
     for one in summaries:
         title = literal(" ".join(filter(None, [one.collection, one.split])), "bold")
-        counts = f"{one.graphs:,} graph{'s' * (one.graphs != 1)}, {one.configs:,} configs"
+        counts = f"{count(one.graphs, 'graph')}, {count(one.configs, 'config')}"
         rows = [[_NAMES.get(name, name), *_cells(figures)] for name, figures in one.methods.items()]
         show(
             title + literal(f", {one.data}: {counts}"),

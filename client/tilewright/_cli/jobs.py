@@ -1,21 +1,16 @@
 """`tilewright jobs`."""
 
 import sys
-from contextlib import closing
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from tilewright._cli import display, options
-from tilewright._cli.output import clock, errors, literal, print_json, say, show, show_rows
-from tilewright._cli.tune import conclude_job, place
-from tilewright._io.figures import audit_lines
-from tilewright._workflows.connect import connect
-from tilewright_core.answer import Query
+from tilewright._cli.output import errors, literal, print_json, say, show, show_rows
+from tilewright._io.figures import audit_lines, clock
+from tilewright._workflows import jobs
 from tilewright_core.codec import to_data
-from tilewright_core.errors import NoStoreError
-from tilewright_core.job import MAX_SHAPES, JobState
+from tilewright_core.job import JobState
 from tilewright_core.values import format_values
 
 app = typer.Typer(help="List, show, watch and cancel jobs.")
@@ -52,11 +47,7 @@ def list_jobs(
     server: options.Server = None,
 ) -> None:
     """List jobs, newest first."""
-    try:
-        with closing(connect(db, server)) as store:
-            found = store.jobs(limit, before)
-    except NoStoreError:
-        found = []
+    found = jobs.listed(limit, before, db, server)
     if as_json:
         print_json(to_data(found))
     elif not found:
@@ -89,8 +80,7 @@ def show_job(
     server: options.Server = None,
 ) -> None:
     """Show a job's shapes, failures, and what it is waiting for."""
-    with closing(connect(db, server)) as store:
-        status = store.job(job, MAX_SHAPES, audit=True)
+    status = jobs.status(job, db, server)
     if as_json:
         print_json(to_data(status))
         return
@@ -119,14 +109,9 @@ def watch(
     server: options.Server = None,
 ) -> None:
     """Follow a job until it ends, and print its answers. Ctrl-C leaves it running."""
-    from tilewright._workflows.session import follow, retry
-
-    with closing(connect(db, server)) as store:
-        with display.Display() as live:
-            fetch = partial(store.job, job, display.SHAPES_SHOWN)
-            status = follow(fetch(), fetch, live)
-        found = retry(partial(store.find, Query(job=job)))
-    conclude_job(status, found, as_json, place(db, server))
+    with display.Display(as_json) as live:
+        ended = jobs.watch(job, db, server, live)
+    display.conclude_job(ended, as_json, display.place(db, server))
 
 
 @app.command()
@@ -137,8 +122,7 @@ def cancel(
     server: options.Server = None,
 ) -> None:
     """Stop a job. Its results stay in the store."""
-    with closing(connect(db, server)) as store:
-        status = store.cancel(job)
+    status = jobs.cancel(job, db, server)
     if as_json:
         print_json(to_data(status))
     elif status.state is JobState.CANCELLED:

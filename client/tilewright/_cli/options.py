@@ -136,3 +136,8 @@ Builders = Annotated[
         rich_help_panel=_WORKERS,
     ),
 ]
+
+
+def all_shapes(shape: list[str] | None, shapes: list[Path] | None) -> list[str | Path]:
+    """What --shape and --shapes give together."""
+    return [*(shape or ()), *(shapes or ())]

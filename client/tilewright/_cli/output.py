@@ -79,13 +79,6 @@ def show(*parts: Table | Text) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
-
-
 def verdict(answer: Answer) -> Text:
     text = Text(verdict_text(answer))
     if answer.config is None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tilewright._cli.output import errors, literal, say
+from tilewright._workflows.listener import Listener
 
 _LINE_EVERY_S = 5.0
 
@@ -38,3 +39,9 @@ def progress() -> Iterator[Update]:
                 said_at = time.monotonic()
 
         yield update
+
+
+@contextmanager
+def listening() -> Iterator[Listener]:
+    with progress() as update:
+        yield Listener(update, say, lambda warning: say(warning, "yellow"))

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.output import errors, literal, print_json, say, show, table
-from tilewright._io.figures import nanoseconds
-from tilewright_core.errors import InputError
-from tilewright_model import strategies
+from tilewright._cli.output import literal, print_json, show, table
+from tilewright._cli.progress import listening
+from tilewright._io.figures import count, nanoseconds
 
 if TYPE_CHECKING:
     from tilewright_core.history import Observation
@@ -51,38 +50,25 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run the search against a recorded space, with no device."""
-    for option, number in (("--trials", trials), ("--seeds", seeds), ("--round-size", round_size)):
-        if number < 1:
-            raise InputError(f"{option} must be at least 1, not {number}.")
-    strategies.check(strategy, has_prior=bool(model))
-    from tilewright._cli import replay_files
-    from tilewright_model.replay import rounds
+    from tilewright._workflows import replay as workflow
 
-    recording, recorded = replay_files.space(file, graph)
-    sources = [source for path in history or () for source in replay_files.history(path, recording)]
-    if sources and recording.source() in sources:
-        say("The history includes the replayed space, so the search is told the answer.", "yellow")
-    prior = replay_files.prior(model, file, recorded) if model else None
-    runs: list[list[Observation]] = []
-    notes: set[str] = set()
-    for seed in range(seeds):
-        tried: list[Observation] = []
-        with errors.status(f"seed {seed}") as status:
-            for done in rounds(recording, trials, seed, round_size, sources, strategy, prior):
-                tried += done.tried
-                status.update(f"seed {seed}: {len(tried)} trials")
-                if done.note and done.note not in notes:
-                    notes.add(done.note)
-                    say(done.note, "yellow")
-        say(f"seed {seed}: {recording.scores(tried)[-1]:.3f} after {len(tried)} trials", "dim")
-        runs.append(tried)
-    if trials > len(recording.rows):
-        say(f"The runs stopped at the end of the {len(recording.rows):,} recorded configs.")
+    with listening() as listener:
+        done = workflow.replay(
+            file,
+            trials=trials,
+            seeds=seeds,
+            round_size=round_size,
+            history=history or (),
+            strategy=strategy,
+            graph=graph,
+            model=model,
+            listener=listener,
+        )
+    recording, runs = done.recording, done.runs
     if as_json:
         print_json({"runs": [_run(recording, seed, run) for seed, run in enumerate(runs)]})
     else:
-        title = recorded.graph.name if recorded else file.name
-        _print_scores(title, recording, [recording.scores(run) for run in runs])
+        _print_scores(done.name, recording, [recording.scores(run) for run in runs])
 
 
 def _run(recording: "Recording", seed: int, tried: "list[Observation]") -> dict[str, object]:
@@ -93,7 +79,7 @@ def _run(recording: "Recording", seed: int, tried: "list[Observation]") -> dict[
 def _print_scores(name: str, recording: "Recording", runs: list[list[float]]) -> None:
     failed = sum(result.time_ns is None for result in recording.results.values())
     title = literal(name, "bold") + literal(
-        f": {len(recording.rows):,} configs, {failed:,} failed, "
+        f": {count(len(recording.rows), 'config')}, {failed:,} failed, "
         f"best {nanoseconds(recording.best_ns)}"
     )
     title += literal("\nscore: the best time of the space over the best time found", "dim")

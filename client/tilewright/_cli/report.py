@@ -1,6 +1,5 @@
 """`tilewright report`."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +7,8 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
-from tilewright._formats.base.writing import NothingToExport
-from tilewright._workflows import overwriting
-from tilewright._workflows.results import gather, query_for
-from tilewright._workflows.writing import write
+from tilewright._io.figures import count
+from tilewright._workflows.results import query_for
 
 
 def report(
@@ -45,30 +42,14 @@ def report(
     server: options.Server = None,
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
-    overwriting.check(out.expanduser())
-    gc.disable()  # It would walk the many rows over and over, and find nothing to free.
-    query = query_for(kernel, [*(shape or ()), *(shapes or ())], job, device)
-    with errors.status("Reading the results"):
-        found = gather(query, db, server)
-        from tilewright._report.setup import arrange
+    from tilewright._workflows.report import write_report
 
-        setups, notes = arrange(found.records), list(found.notes)
-    if not setups:
-        raise NothingToExport(" ".join(notes) or "There are no results to report on yet.")
-    with errors.status("Drawing"):
-        from tilewright._report import page
-
-        sections = page.sections(setups, compare, notes)
-    kernels = sorted({record.answer.kernel for record in found.records})
-    title = ", ".join(kernels) if len(kernels) <= 3 else f"{len(kernels):,} kernels"
-    title += "" if job is None else f", job {job}"
-    measurements = sum(len(record.results) for record in found.records)
-    written = write(out, page.html(title, sections, measurements, notes))
-    folder = out.with_name(f"{out.stem}-plots")
-    if pictures := png and page.pictures(sections):
-        written += write(folder, pictures)
-    for note in notes:
+    query = query_for(kernel, options.all_shapes(shape, shapes), job, device)
+    with errors.status("") as status:
+        written = write_report(query, out, compare, png, db, server, status.update)
+    for note in written.notes:
         say(note, "yellow")
-    wrote(written[:1], f"and {len(pictures)} plots in {folder}" if pictures else "")
+    plots = written.plots
+    wrote([written.page], f"and {count(len(plots), 'plot')} in {plots[0].parent}" if plots else "")
     if as_json:
-        print_json({"files": list(map(str, written))})
+        print_json({"files": list(map(str, [written.page, *plots]))})

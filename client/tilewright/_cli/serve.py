@@ -1,11 +1,7 @@
 """`tilewright serve`."""
 
-import logging
-import os
-import secrets
 import signal
 import threading
-from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +9,6 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import logging_as
-from tilewright._io.durations import seconds
-
-log = logging.getLogger(__name__)
 
 _ACCESS = "Access"
 
@@ -69,45 +62,27 @@ def serve(
     db: options.Db = None,
 ) -> None:
     """Run a coordinator until it is stopped. Its jobs go on when it is started again."""
-    from tilewright_db.engine.database import Database
-    from tilewright_proto import own_token
-    from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
-    from tilewright_proto.remote import is_loopback, loopback_address, split_address
-    from tilewright_server.coordinator import Coordinator
-    from tilewright_server.http.metrics import MetricsServer
-    from tilewright_server.rpc.access import Tokens
-    from tilewright_server.rpc.service import Security, Server
+    from tilewright._workflows import serve as workflow
 
-    with logging_as(log_format), ExitStack() as stack:
-        drain_s = seconds(drain)
-        # With --tokens, a client's token in the operator's shell must not gain every role.
-        master = "" if tokens else os.environ.get(TOKEN_VARIABLE, "").strip()
-        own, (host, port) = "", split_address(listen)
-        if not (tokens or master) and is_loopback(host):
-            own, listen = secrets.token_hex(24), loopback_address(host, port)
-        known = Tokens(tokens, own or checked_token(master, TOKEN_VARIABLE))
-        security = Security(known, tls_cert, tls_key, plaintext, own)
-        security.check(listen)
-        database = Database(db)
-        coordinator = Coordinator(database, installed_only=installed_only)
-        server = stack.enter_context(closing(Server(coordinator, listen, security, True)))
-        exporter = metrics and stack.enter_context(closing(MetricsServer(coordinator, metrics)))
-        terminated = threading.Event()
+    terminated = threading.Event()
+
+    def ready(address: str, metrics_address: str) -> None:
         signal.signal(signal.SIGTERM, lambda *_: terminated.set())
-        print(f"Listening on {server.address}", flush=True)
-        if exporter:
-            print(f"Metrics on http://{exporter.address}/metrics", flush=True)
-        log.info(
-            "Results go to %s. Add workers with: tilewright workers --server %s",
-            database.name,
-            server.address,
+        print(f"Listening on {address}", flush=True)
+        if metrics_address:
+            print(f"Metrics on http://{metrics_address}/metrics", flush=True)
+
+    with logging_as(log_format):
+        workflow.serve(
+            listen,
+            db,
+            tokens=tokens,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            plaintext=plaintext,
+            installed_only=installed_only,
+            metrics=metrics,
+            drain=drain,
+            ready=ready,
+            stop=terminated,
         )
-        if own:
-            path = own_token.path_for(own_token.default_folder(), server.address)
-            log.info("Only your own commands are let in: they find the token in %s.", path)
-        with suppress(KeyboardInterrupt):
-            while not terminated.wait(0.2):
-                pass
-            log.info("Draining: waiting up to %g s for the trials that are out.", drain_s)
-            coordinator.drain(drain_s)
-        log.info("Stopping.")

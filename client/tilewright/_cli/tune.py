@@ -1,24 +1,16 @@
 """`tilewright tune`."""
 
-import shlex
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tilewright._cli import options
-from tilewright._cli.display import SHAPES_SHOWN, Display
-from tilewright._cli.output import conclude, print_json, say
-from tilewright._workflows.connect import chosen_server
+from tilewright._cli.display import Display, conclude_job, place
+from tilewright._cli.output import print_json, say
 from tilewright._workflows.kernel_source import KernelSource
-from tilewright._workflows.request import layout_model, tuning_request
-from tilewright_core.answer import Found, Query
-from tilewright_core.errors import InputError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState, JobStatus, Submitted
-
-if TYPE_CHECKING:
-    from tilewright._workflows.session import Session
+from tilewright_core.job import DEFAULT_TIMEOUT_S
 
 
 def tune(
@@ -69,16 +61,15 @@ def tune(
     builders: options.Builders = None,
 ) -> None:
     """Search for a kernel's fastest correct config. Run it again to resume or extend."""
-    where, server = place(db, server), chosen_server(db, server)
-    source = KernelSource.of(kernel)
-    trained = layout_model(model)
-    request = tuning_request(
-        source,
-        [*(shape or ()), *(shapes or ())] or None,
-        time,
-        timeout,
-        server,
-        trained,
+    from tilewright._workflows.session import LocalFleet
+    from tilewright._workflows.tune import Tuning, run_tuning, submit_tuning
+
+    tuning = Tuning.of(
+        KernelSource.of(kernel),
+        options.all_shapes(shape, shapes) or None,
+        time=time,
+        timeout=timeout,
+        model=model,
         trials=trials,
         total_trials=total_trials,
         cold=cold,
@@ -88,52 +79,13 @@ def tune(
         device=device,
         priority=priority,
     )
-    if detach and not server:
-        raise InputError("--detach needs --server: without one, the job ends with this command.")
-
-    from tilewright._workflows.session import LocalFleet, Session
-
-    with Session(db, server, LocalFleet(not no_ray, workers, cores, builders)) as session:
-        submitted = session.remote.submit(request, source.bundle, trained)
-        if sent := source.sent_note():
-            say(sent, "dim")
-        if detach:
-            print_json({"job": submitted.job}) if as_json else print(submitted.job)
-            say(f"Follow it with: tilewright jobs watch {submitted.job}{where}")
-            return
-        status = run_job(session, submitted, as_json)
-        found = session.answers(submitted.job)
-    conclude_job(status, found, as_json, where)
-
-
-def place(db: str | None, server: str | None) -> str:
-    """The option that takes a suggested command to the same store. A URL may hold a password."""
-    if server:
-        return f" --server {shlex.quote(server)}"
-    return f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
-
-
-def run_job(session: "Session", submitted: Submitted, as_json: bool) -> JobStatus:
-    """Shows a job's progress until it ends. On Ctrl-C, prints the best so far and exits."""
-    with Display() as display, suppress(KeyboardInterrupt):
-        status = session.finish(submitted, display, SHAPES_SHOWN)
-        if status.tried and (cores := session.cores(status.device)):
-            say(f"job {status.id}: timed on {cores} core{'s' * (cores > 1)} (--cores)")
-        return status
-    found = session.remote.find(Query(job=submitted.job))
-    conclude(Found(tuple(answer for answer in found.answers if answer.config)), as_json)
-    say("Interrupted. Every result is kept, and the same command goes on from here.", "yellow")
-    raise typer.Exit(130)
-
-
-def conclude_job(status: JobStatus, found: Found, as_json: bool, where: str) -> None:
-    """Prints a finished job's answers, and exits with its status."""
-    if status.state is JobState.FAILED:
-        if answers := tuple(answer for answer in found.answers if answer.config):
-            conclude(Found(answers), as_json)
-        raise InputError(status.message)
-    if status.state is not JobState.DONE:
-        found = Found(found.answers, (*found.notes, f"Job {status.id} was {status.state}."), False)
-    conclude(found, as_json)
-    if not as_json:
-        say(f"See why: tilewright report --job {status.id} --out report.html{where}", "dim")
+    fleet, note = LocalFleet(not no_ray, workers, cores, builders), partial(say, style="dim")
+    if detach:
+        job = submit_tuning(tuning, db, server, fleet, note)
+        print_json({"job": job}) if as_json else print(job)
+        say(f"Follow it with: tilewright jobs watch {job}{place(db, server)}")
+        return
+    with Display(as_json) as display:
+        ended = run_tuning(tuning, db, server, fleet, note, display)
+        display.ended(ended)
+    conclude_job(ended, as_json, place(db, server))

@@ -9,6 +9,17 @@ from tilewright_core.values import Config, Shape
 _SHORT_CONFIG = 4
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
 def nanoseconds(time_ns: float | None) -> str:
     if time_ns is None:
         return "-"
@@ -60,7 +71,7 @@ def config_text(config: Config) -> str:
 def audit_lines(audit: Audit) -> list[str]:
     pruning = "No pruned config has been tried yet."
     if audit.pruned_tried:
-        pruning = f"Of {audit.pruned_tried} pruned configs tried as an audit, "
+        pruning = f"Of {count(audit.pruned_tried, 'pruned config')} tried as an audit, "
         pruning += f"{audit.pruned_won} beat the model's picks"
         closest = audit.pruned_slowdown
         pruning += (
@@ -71,6 +82,6 @@ def audit_lines(audit: Audit) -> list[str]:
     share = audit.pairs_in_order / audit.pairs
     return [
         pruning,
-        f"The model's ranking held for {share:.0%} of {audit.pairs:,} pairs of configs; "
+        f"The model's ranking held for {share:.0%} of {count(audit.pairs, 'pair')} of configs; "
         "chance gives 50%.",
     ]

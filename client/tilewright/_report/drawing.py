@@ -146,15 +146,15 @@ def log_ratios(axis: Axis) -> None:
     )
 
 
-def _logarithmic(axis: Axis, spelt: Callable[[float], str]) -> None:
+def _logarithmic(axis: Axis, formatter: Callable[[float], str]) -> None:
     cast(Any, axis.axes).set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-    log_ticks(axis, spelt)
+    log_ticks(axis, formatter)
 
 
-def log_ticks(axis: Axis, spelt: Callable[[float], str]) -> None:
+def log_ticks(axis: Axis, formatter: Callable[[float], str]) -> None:
     axis.set_major_locator(RoundNumbers())
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: spelt(value)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: formatter(value)))
 
 
 class RoundNumbers(Locator):

@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from tilewright._io.figures import audit_lines, duration
+from tilewright._io.figures import audit_lines, count, duration
 from tilewright._report import drawing
-from tilewright._report.blocks import Block, Column, Note, Plot, Table, count, factor
+from tilewright._report.blocks import Block, Column, Note, Plot, Table, factor
 from tilewright._report.setup import Setup
 from tilewright_core import audit
 from tilewright_core.record import Record, Result

@@ -163,27 +163,27 @@ def arrange(records: Iterable[Record]) -> list[Setup]:
         if a.config is not None or record.results:
             key: tuple[str, ...] = a.kernel, a.kernel_version, a.device, a.toolchain, a.timing
             groups.setdefault(key, []).append(record)
-    rivals: dict[tuple[str, str], list[tuple[str, ...]]] = {}
+    peers: dict[tuple[str, str], list[tuple[str, ...]]] = {}
     for key in groups:
-        rivals.setdefault((key[0], key[2]), []).append(key)
+        peers.setdefault((key[0], key[2]), []).append(key)
     setups = [
         Setup(
             tuple(sorted(group, key=lambda record: shape_order(record.answer.shape))),
-            _variant(key, rivals[key[0], key[2]]),
+            _variant(key, peers[key[0], key[2]]),
         )
         for key, group in groups.items()
     ]
     return sorted(setups, key=lambda setup: setup.newest)[::-1]
 
 
-def _variant(key: tuple[str, ...], rivals: list[tuple[str, ...]]) -> str:
+def _variant(key: tuple[str, ...], peers: list[tuple[str, ...]]) -> str:
     if key[4] == imported.TIMING:
-        return f"from {key[3]}" * (len(rivals) > 1)
-    tuned = [rival for rival in rivals if rival[4] != imported.TIMING]
-    parts = [f"source {key[1][:8]}"] * any(rival[1] != key[1] for rival in tuned)
-    tools = [re.split(r", | (?=\[)", rival[3]) for rival in (key, *tuned)]
+        return f"from {key[3]}" * (len(peers) > 1)
+    tuned = [peer for peer in peers if peer[4] != imported.TIMING]
+    parts = [f"source {key[1][:8]}"] * any(peer[1] != key[1] for peer in tuned)
+    tools = [re.split(r", | (?=\[)", peer[3]) for peer in (key, *tuned)]
     parts += [tool for tool in tools[0] if not all(tool in others for others in tools)]
-    parts += [key[4]] * any(rival[4] != key[4] for rival in tuned)
+    parts += [key[4]] * any(peer[4] != key[4] for peer in tuned)
     return ", ".join(filter(None, parts))
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tilewright._io.figures import count
 from tilewright._report import drawing
-from tilewright._report.blocks import Plot, count, factor
+from tilewright._report.blocks import Plot, factor
 from tilewright._report.setup import Setup
 
 _LEAST_SHAPES, _LEAST_TUNED_SHAPES = 2, 8

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterable
+from typing import TypeVar
 
 from tilewright._workflows.connect import chosen_server
 from tilewright_core.answer import Answer
 from tilewright_db.engine.location import path_or_url
 
+A = TypeVar("A", bound=Answer)
+
 _LOCATION = "_store_location"
 
 
-def located(
-    answers: Iterable[Answer], db: str | os.PathLike[str] | None, server: str | None
-) -> list[Answer]:
+def located(answers: Iterable[A], db: str | os.PathLike[str] | None, server: str | None) -> list[A]:
     """Notes on each answer which store it is from. That is no field, so it is never written out."""
     if not (server := chosen_server(db, server)):
         db = path_or_url(db)

@@ -4,17 +4,19 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
+from tilewright._io.durations import seconds
+from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Phase, Status, TrialKind
-from tilewright_core.values import Value, format_values
+from tilewright_core.values import Value, canonical, format_values
 from tilewright_model import policy
 from tilewright_model.problem import Problem
 from tilewright_worker.agent.builder import LocalBuilder
@@ -24,7 +26,7 @@ from tilewright_worker.sandbox.faults import Fault
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CompileOutcome:
     shape: dict[str, Value]
     config: dict[str, Value]
     status: Status
@@ -32,14 +34,40 @@ class Outcome:
     build_s: float
 
 
+@dataclass(frozen=True)
+class Compilation:
+    outcomes: list[CompileOutcome]
+    notes: list[str]
+    """One on each shape that has no config."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether some config compiled for every shape."""
+        fitted = {canonical(one.shape) for one in self.outcomes if one.status == Status.OK}
+        return not self.notes and all(canonical(one.shape) in fitted for one in self.outcomes)
+
+
 def compile_all(
     source: KernelSource,
-    request: JobRequest,
-    target: Target,
+    shapes: ShapeLike | Iterable[ShapeLike],
+    target_text: str,
+    *,
+    trials: int,
+    timeout: float | str,
+    seed: int,
     builders: int | None,
     progress: Callable[[int, int], None],
-) -> tuple[list[Outcome], list[str]]:
-    """The outcome of each config, and a note on each shape that has no config."""
+) -> Compilation:
+    """For each shape, the default and then random configs. `progress` takes done and total."""
+    request = JobRequest(
+        entry=source.runnable_entry(),
+        shapes=tuple(shapes_from(shapes)),
+        trials=trials,
+        timeout_s=seconds(timeout),
+        seed=seed,
+    )
+    request.validate()
+    target = Target.parse(target_text)
     cores = discovery.cpu_slots()
     if target.kind == "cpu" and not target.arch:
         target = cores[0].target
@@ -53,7 +81,7 @@ def compile_all(
         space, default = described.space, described.default
         first = [default] if space.allows(default) else []
         problem = Problem(space, pending=tuple(first), seed=request.seed)
-        picks = policy.propose(problem, (request.trials or 1) - len(first), "random").picks
+        picks = policy.propose(problem, trials - len(first), "random").picks
         work += [(space.shape, config) for config in first + [pick.config for pick in picks]]
         if not first and not picks:
             notes.append(f"{format_values(space.shape)}: no config meets the constraints.")
@@ -63,21 +91,21 @@ def compile_all(
     idle: queue.SimpleQueue[LocalBuilder] = queue.SimpleQueue()
     stopping = threading.Event()
 
-    def build(item: tuple[dict[str, Value], dict[str, Value]]) -> Outcome:
+    def build(item: tuple[dict[str, Value], dict[str, Value]]) -> CompileOutcome:
         (shape, config), builder, started = item, idle.get(), time.monotonic()
         try:
             binary = builder.compile(replace(lease, shapes=(shape,)), config)
-            return Outcome(shape, config, Status.OK, "", binary.build_s)
+            return CompileOutcome(shape, config, Status.OK, "", binary.build_s)
         except (Fault, InputError) as error:
             if isinstance(error, InputError) and item is work[0]:
                 raise
             fault = Fault.of_one_config(error)
             message = fault.measurement(config, Phase.SEARCH, request.timeout_s).message
-            return Outcome(shape, config, fault.status, message, time.monotonic() - started)
+            return CompileOutcome(shape, config, fault.status, message, time.monotonic() - started)
         finally:
             idle.put(builder)
 
-    outcomes: list[Outcome] = []
+    outcomes: list[CompileOutcome] = []
     count = max(1, min(builders or len(cores), len(work)))
     with ExitStack() as stack:
         for i in range(count):
@@ -90,4 +118,4 @@ def compile_all(
         for outcome in pool.map(build, work):
             outcomes.append(outcome)
             progress(len(outcomes), len(work))
-    return outcomes, notes
+    return Compilation(outcomes, notes)

@@ -8,8 +8,11 @@ from tilewright_db.engine.location import DB_VARIABLE
 
 SERVER_VARIABLE = "TILEWRIGHT_SERVER"
 
+Db = str | os.PathLike[str] | None
+"""A store's path or URL; None for the default one."""
 
-def chosen_server(db: str | os.PathLike[str] | None, server: str | None) -> str | None:
+
+def chosen_server(db: Db, server: str | None) -> str | None:
     """The server to use, if any. Either option overrides both variables."""
     if db and server:
         raise InputError("Give --db or --server, not both: a server has a store of its own.")
@@ -24,7 +27,7 @@ def chosen_server(db: str | os.PathLike[str] | None, server: str | None) -> str 
     return server or None
 
 
-def connect(db: str | os.PathLike[str] | None, server: str | None, create: bool = False) -> Store:
+def connect(db: Db, server: str | None, create: bool = False) -> Store:
     if server := chosen_server(db, server):
         from tilewright_proto.remote import Remote
 

@@ -1,7 +1,6 @@
 """Every measurement of a kernel or a job, as `report` reads them and as a notebook does."""
 
 import json
-import os
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
@@ -10,7 +9,7 @@ from typing import Any
 
 from tilewright._io.records import records_of
 from tilewright._io.shapes import ShapeLike, shapes_from
-from tilewright._workflows.connect import connect
+from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Query, timestamp
 from tilewright_core.errors import InputError, NoStoreError
@@ -27,7 +26,7 @@ def results(
     *,
     job: int | None = None,
     device: str = "",
-    db: str | os.PathLike[str] | None = None,
+    db: Db = None,
     server: str | None = None,
 ) -> list[dict[str, Any]]:
     """A dict for each measurement, oldest first; an empty list, and a warning, when there is none.
@@ -65,9 +64,7 @@ def query_for(
     return replace(KernelSource.of(kernel).query(shapes_from(shapes), device), job=job)
 
 
-def gather(
-    query: Query, db: str | os.PathLike[str] | None, server: str | None, samples: bool = False
-) -> Records:
+def gather(query: Query, db: Db, server: str | None, samples: bool = False) -> Records:
     try:
         with closing(connect(db, server)) as store:
             return records_of(store, query, samples)

@@ -1,7 +1,9 @@
-"""A coordinator to submit to: a server that is running, or the whole system started here."""
+"""The one way to run a job: on a server that is running, or on the whole system started here.
+
+gRPC and the rest load with the first session, since a kernel's file may import `tune` too.
+"""
 
 import logging
-import os
 import secrets
 import socket
 import sys
@@ -10,24 +12,52 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
-from tilewright._workflows.connect import chosen_server
+import tenacity
+
+from tilewright._workflows.connect import Db, chosen_server
 from tilewright_core import clock
 from tilewright_core.answer import Found, Query
 from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.job import JobState, JobStatus, Submitted
-from tilewright_proto.credentials import Credentials
-from tilewright_proto.remote import Remote
-from tilewright_worker.devices import discovery
-from tilewright_worker.fleet.handle import Fleet
-from tilewright_worker.fleet.spec import FleetSpec
+from tilewright_core.store import Store
+
+if TYPE_CHECKING:
+    from tilewright_proto.credentials import Credentials
+    from tilewright_proto.remote import Remote
+    from tilewright_worker.fleet.spec import FleetSpec
 
 log = logging.getLogger("tilewright._session")
 
 T = TypeVar("T")
 
 _STORE_PATIENCE_S = 30.0
+_WATCHED_SHAPES = 10
+
+
+class JobWatcher(Protocol):
+    def update(self, status: JobStatus, trouble: str) -> None:
+        """`trouble` says why the status is stale, if it is."""
+
+    def interrupted(self, best_so_far: Found) -> None:
+        """Called on Ctrl-C, before the wait for the workers to stop."""
+
+
+@dataclass(frozen=True)
+class EndedJob:
+    status: JobStatus
+    found: Found
+    cores: int = 0
+    """How many cores its trials were timed on; 0 if that was no CPU, or is unknown."""
+
+    def check(self) -> None:
+        """Raises unless the job ran to its end."""
+        status = self.status
+        if status.state is JobState.FAILED:
+            raise InputError(status.message)
+        if status.state is not JobState.DONE:
+            raise TilewrightError(f"Job {status.id} was {status.state}. Its results are kept.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +67,10 @@ class LocalFleet:
     cores: int | None = None
     builders: int | None = None
 
-    def spec(self, address: str, credentials: Credentials, ray_address: str = "") -> FleetSpec:
+    def spec(self, address: str, credentials: "Credentials", ray_address: str = "") -> "FleetSpec":
+        from tilewright_worker.devices import discovery
+        from tilewright_worker.fleet.spec import FleetSpec
+
         slots = [] if ray_address else discovery.discover(self.workers, self.cores, self.builders)
         return FleetSpec(
             address=address,
@@ -55,11 +88,13 @@ class LocalFleet:
 class Session:
     def __init__(
         self,
-        db: str | os.PathLike[str] | None,
+        db: Db,
         server: str | None,
         fleet: LocalFleet,
         create: bool = True,
     ) -> None:
+        from tilewright_proto.remote import Remote
+
         server = chosen_server(db, server)
         if server and fleet not in (LocalFleet(fleet.ray), LocalFleet(fleet.ray, cores=1)):
             raise InputError(
@@ -83,13 +118,15 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _start(
-        self, stack: ExitStack, db: str | os.PathLike[str] | None, local: LocalFleet, create: bool
-    ) -> Remote:
+    def _start(self, stack: ExitStack, db: Db, local: LocalFleet, create: bool) -> "Remote":
         from tilewright_db.engine.database import Database
+        from tilewright_proto.credentials import Credentials
+        from tilewright_proto.remote import Remote
         from tilewright_server.coordinator import Coordinator
         from tilewright_server.rpc.access import Tokens
         from tilewright_server.rpc.service import Security, Server
+        from tilewright_worker.devices import discovery
+        from tilewright_worker.fleet.handle import Fleet
 
         # The port is open to every user of this host, so it gets a token of its own.
         spec = local.spec("", Credentials(secrets.token_hex(16)))
@@ -114,67 +151,82 @@ class Session:
         self._check = check
         return Remote(server.address, spec.credentials)
 
-    def finish(
-        self,
-        submitted: Submitted,
-        show: Callable[[JobStatus, str], None] | None = None,
-        tasks: int = 0,
-    ) -> JobStatus:
+    def finish(self, submitted: Submitted, watcher: JobWatcher | None = None) -> EndedJob:
         """Waits for a job's end. Ctrl-C ends it too, unless someone else submitted it first."""
-
-        def until_over(job: int) -> JobStatus:
-            fetch = partial(self.remote.job, job, tasks)
-            return follow(retry(fetch, self._check), fetch, show, self._check)
-
+        find = partial(self.remote.find, Query(job=submitted.job))
         try:
-            first = until_over(submitted.job)
-            others = list(map(until_over, first.siblings))
-            worst = next((job for job in others if job.state is not JobState.DONE), None)
-            if worst and first.state is JobState.DONE:
-                return replace(first, state=worst.state, message=worst.message)
-            return first
+            status = self._follow_with_siblings(submitted.job, watcher)
         except KeyboardInterrupt:
             if submitted.created:
                 with suppress(TilewrightError):
                     self.remote.cancel(submitted.job, interrupt=True)
+            if watcher:
+                watcher.interrupted(Found(tuple(one for one in find().answers if one.config)))
             raise
+        cores = self._cores(status.device) if status.tried else 0
+        return EndedJob(status, retry(find, self._check), cores)
 
-    def cores(self, device: str) -> int:
-        """How many cores the workers of a device model time on; 0 if that is no CPU, or unknown."""
+    def _follow_with_siblings(self, job: int, watcher: JobWatcher | None) -> JobStatus:
+        """A job for each device model is done only if all of them are."""
+
+        def until_over(job: int) -> JobStatus:
+            fetch = partial(self.remote.job, job, _WATCHED_SHAPES if watcher else 0)
+            return _follow(retry(fetch, self._check), fetch, watcher, self._check)
+
+        first = until_over(job)
+        others = list(map(until_over, first.siblings))
+        worst = next((job for job in others if job.state is not JobState.DONE), None)
+        if worst and first.state is JobState.DONE:
+            return replace(first, state=worst.state, message=worst.message)
+        return first
+
+    def _cores(self, device: str) -> int:
         with suppress(TilewrightError):
             return next((w.cores for w in self.remote.workers() if w.target.device == device), 0)
         return 0
 
-    def answers(self, job: int) -> Found:
-        return retry(partial(self.remote.find, Query(job=job)), self._check)
+
+def watch(store: Store, job: int, watcher: JobWatcher) -> EndedJob:
+    """Follows a job that others run. Ctrl-C leaves it running."""
+    fetch = partial(store.job, job, _WATCHED_SHAPES)
+    status = _follow(fetch(), fetch, watcher)
+    return EndedJob(status, retry(partial(store.find, Query(job=job))))
 
 
 def retry(call: Callable[[], T], check: Callable[[], None] | None = None) -> T:
-    """For a server that has answered before, and so is expected back."""
-    said = False
-    while True:
-        try:
-            return call()
-        except UnreachableError as error:
-            if not said:
-                log.warning("%s Waiting for it.", error)
-            said = True
-        time.sleep(0.25)
+    """For a server that has answered before, and so is expected back.
+
+    Only `check` gives up, by raising. Tenacity's own deadlines would run on through a suspend.
+    """
+
+    def warn(state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            log.warning("%s Waiting for it.", state.outcome.exception())
+
+    def pause(seconds: float) -> None:
+        time.sleep(seconds)
         if check:
             check()
 
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(UnreachableError),
+        wait=tenacity.wait_fixed(0.25),
+        before_sleep=warn,
+        sleep=pause,
+    )(call)
 
-def follow(
+
+def _follow(
     status: JobStatus,
     fetch: Callable[[], JobStatus],
-    show: Callable[[JobStatus, str], None] | None,
+    watcher: JobWatcher | None,
     check: Callable[[], None] | None = None,
 ) -> JobStatus:
     """Polls until the job ends, and waits out a server or a store that is away for a while."""
     trouble, pause_s = "", 0.02
     while True:
-        if show:
-            show(status, trouble)
+        if watcher:
+            watcher.update(status, trouble)
         if not status.state.is_open:
             return status
         time.sleep(pause_s)
@@ -185,6 +237,6 @@ def follow(
         try:
             status, trouble = fetch(), ""
         except UnreachableError as error:
-            if not (show or trouble):
+            if not (watcher or trouble):
                 log.warning("%s Waiting for it.", error)
             trouble = f"{error} Waiting for it."

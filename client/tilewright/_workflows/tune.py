@@ -1,22 +1,26 @@
-"""`tune` and `best` for Python programs. Heavy parts load only when they are called."""
+"""Searching for a kernel's fastest correct config."""
 
 import os
 import sys
 import warnings
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._io.durations import seconds
+from tilewright._io.shapes import ShapeLike, weighted_shapes
 from tilewright._workflows.answer_stores import located
-from tilewright._workflows.connect import chosen_server, connect
+from tilewright._workflows.connect import Db, chosen_server
 from tilewright._workflows.kernel_source import KernelSource
-from tilewright._workflows.request import layout_model, tuning_request
-from tilewright_core.answer import Answer, Found
-from tilewright_core.errors import InputError, NoStoreError, TilewrightError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState
+from tilewright._workflows.session import EndedJob, JobWatcher, LocalFleet, Session
+from tilewright_core.answer import Answer
+from tilewright_core.blob import Blob
+from tilewright_core.errors import InputError
+from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, Submitted
 from tilewright_core.kernel import Kernel
-
-_Location = str | os.PathLike[str] | None
+from tilewright_model import strategies
 
 
 def tune(
@@ -29,12 +33,12 @@ def tune(
     timeout: float | str = DEFAULT_TIMEOUT_S,
     seed: int = 0,
     strategy: str = "model",
-    model: _Location = None,
+    model: str | os.PathLike[str] | None = None,
     cold: bool = False,
     retry_failed: bool = False,
     device: str = "",
     priority: int = 0,
-    db: _Location = None,
+    db: Db = None,
     server: str | None = None,
     ray: bool = True,
     workers: int | None = None,
@@ -72,18 +76,12 @@ def tune(
         UnreachableError: The store or the server cannot be used.
         TilewrightError: Someone cancelled the job.
     """
-    from tilewright._workflows.session import LocalFleet, Session
-
-    server = chosen_server(db, server)
-    source = KernelSource.of(kernel)
-    trained = layout_model(model)
-    request = tuning_request(
-        source,
+    tuning = Tuning.of(
+        KernelSource.of(kernel),
         shapes,
-        time,
-        timeout,
-        server,
-        trained,
+        time=time,
+        timeout=timeout,
+        model=model,
         trials=trials,
         total_trials=total_trials,
         cold=cold,
@@ -93,58 +91,92 @@ def tune(
         device=device,
         priority=priority,
     )
-    with Session(db, server, LocalFleet(ray, workers, cores, builders)) as session:
-        submitted = session.remote.submit(request, source.bundle, trained)
-        if sent := source.sent_note():
-            print(sent, file=sys.stderr)
-        status = session.finish(submitted)
-        if status.state is JobState.FAILED:
-            raise InputError(status.message)
-        if status.state is not JobState.DONE:
-            raise TilewrightError(f"Job {status.id} was {status.state}. Its results are kept.")
-        found = session.answers(status.id)
-    for note in found.notes:
+    fleet = LocalFleet(ray, workers, cores, builders)
+    ended = run_tuning(tuning, db, server, fleet, lambda note: print(note, file=sys.stderr))
+    ended.check()
+    for note in ended.found.notes:
         warnings.warn(note, stacklevel=2)
-    return located(found.answers, db, server)
+    return located(ended.found.answers, db, server)
 
 
-def best(
-    kernel: str | Kernel,
-    shapes: ShapeLike | Iterable[ShapeLike] | None = None,
-    *,
-    predict: bool = False,
-    device: str = "",
-    db: _Location = None,
-    server: str | None = None,
-) -> list[Answer]:
-    """The answer that stands for each device and shape; an empty list when there is none.
+@dataclass(frozen=True)
+class Tuning:
+    """A request, and the files that go with it."""
 
-    A stored name finds the answers of every version of that kernel. A declared kernel or a
-    `"file.py:function"` finds only those for that very source. With `predict`, a shape that was
-    never tuned gets a config marked `predicted`, and a warning if it is far from all tuned shapes.
-    """
-    found = look_up(kernel, shapes or (), predict, device, db, server)
-    for note in found.notes if found.answers and (predict or found.complete) else ():
-        warnings.warn(note, stacklevel=2)
-    return located(found.answers, db, server)
+    source: KernelSource
+    request: JobRequest
+    model: Blob | None = None
+
+    @classmethod
+    def of(
+        cls,
+        source: KernelSource,
+        shapes: ShapeLike | Iterable[ShapeLike] | None,
+        *,
+        time: float | str | None = None,
+        timeout: float | str = DEFAULT_TIMEOUT_S,
+        model: str | os.PathLike[str] | None = None,
+        **fields: Any,
+    ) -> "Tuning":
+        """Reads the options of `tune`. `fields` are those that a request takes as they are."""
+        trained = None if model is None else _layout_model(model)
+        listed, weights = weighted_shapes(source.default_shapes if shapes is None else shapes)
+        request = JobRequest(
+            entry=source.entry,
+            shapes=listed,
+            weights=weights,
+            time_s=None if time is None else seconds(time),
+            timeout_s=seconds(timeout),
+            model=trained.key if trained else "",
+            file=source.file,
+            **fields,
+        )
+        return cls(source, request, trained)
 
 
-def look_up(
-    kernel: str | Kernel,
-    shapes: ShapeLike | Iterable[ShapeLike],
-    predict: bool,
-    device: str,
-    db: _Location,
+def run_tuning(
+    tuning: Tuning,
+    db: Db,
     server: str | None,
-) -> Found:
-    source = KernelSource.of(kernel)
-    query = source.query(shapes_from(shapes), device)
-    try:
-        with closing(connect(db, server)) as store:
-            if predict:
-                from tilewright._workflows.predict import find_or_predict
+    fleet: LocalFleet,
+    note: Callable[[str], None],
+    watcher: JobWatcher | None = None,
+) -> EndedJob:
+    """`note` is told at once which of the user's files have left their folder."""
+    with _submitted(tuning, db, server, fleet, note) as (session, submitted):
+        return session.finish(submitted, watcher)
 
-                return find_or_predict(store, source, query)
-            return store.find(query)
-    except NoStoreError as error:
-        return Found(notes=(str(error),), complete=False)
+
+def submit_tuning(
+    tuning: Tuning, db: Db, server: str | None, fleet: LocalFleet, note: Callable[[str], None]
+) -> int:
+    """Leaves the job to a server, and returns its number."""
+    if not chosen_server(db, server):
+        raise InputError("--detach needs --server: without one, the job ends with this command.")
+    with _submitted(tuning, db, server, fleet, note) as (_, submitted):
+        return submitted.job
+
+
+@contextmanager
+def _submitted(
+    tuning: Tuning, db: Db, server: str | None, fleet: LocalFleet, note: Callable[[str], None]
+) -> Iterator[tuple[Session, Submitted]]:
+    # A server's workers may have kernels installed that are not here.
+    if not chosen_server(db, server):
+        tuning.source.runnable_entry()
+    tuning.request.validate()
+    strategies.check(tuning.request.strategy, has_prior=bool(tuning.model))
+    with Session(db, server, fleet) as session:
+        submitted = session.remote.submit(tuning.request, tuning.source.bundle, tuning.model)
+        if sent := tuning.source.sent_note():
+            note(sent)
+        yield session, submitted
+
+
+def _layout_model(path: str | os.PathLike[str]) -> Blob:
+    """A model's file, refused here by its name if it is damaged or knows nothing of layouts."""
+    from tilewright_model.graph import model_file
+
+    blob = Blob.read(Path(path).expanduser())
+    model_file.read(blob.content, os.fspath(path)).part("layout")
+    return blob

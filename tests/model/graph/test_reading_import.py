@@ -10,7 +10,7 @@ import pytest
 import tilewright as tw
 from support.graph_files import MODULE, layout_file, save, tile_file, tuned, tuning_file
 from support.readers import DATA, brief, real, rows_of
-from tilewright._cli import replay_files
+from tilewright._workflows import recordings
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.space import MAX_PARAMETERS
@@ -113,18 +113,18 @@ def test_the_order_of_a_file_tells_the_search_nothing(tmp_path):
 
 def test_a_history_leaves_out_the_graph_that_is_replayed(tmp_path):
     path = tuning_file(tmp_path / "kernels.pb")
-    (source,) = replay_files.history(path, replay_files.space(path, "dot")[0])
+    (source,) = recordings.history(path, recordings.space(path, "dot", print)[0])
     assert source.shape == {"graph": "copy_0000000000000def"}
 
 
 def test_a_graph_with_no_labels_cannot_be_replayed(tmp_path):
     (tmp_path / "m.txt").write_text(MODULE)
     with pytest.raises(InputError, match="it has no configs"):
-        replay_files.space(tmp_path / "m.txt", "")
+        recordings.space(tmp_path / "m.txt", "", print)
     with pytest.raises(InputError, match="times are withheld"):
-        replay_files.space(tile_file(tmp_path / "k.npz", [1, 2], [0, 0]), "")
+        recordings.space(tile_file(tmp_path / "k.npz", [1, 2], [0, 0]), "", print)
     with pytest.raises(InputError, match="no graph named 'j'"):
-        replay_files.space(tmp_path / "k.npz", "j")
+        recordings.space(tmp_path / "k.npz", "j", print)
 
 
 @real

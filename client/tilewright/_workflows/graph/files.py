@@ -1,14 +1,11 @@
-"""What the `graph` commands share: their files and their model."""
+"""What the graph workflows share: their files and their model."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from tilewright._cli.output import say
-from tilewright._cli.progress import Update
+from tilewright._workflows.listener import Listener
 from tilewright_core.errors import InputError, check_choice
 
 if TYPE_CHECKING:
@@ -17,14 +14,7 @@ if TYPE_CHECKING:
     from tilewright_model.graph.ranking.ranker import Ranker
 
 SPLITS = ("train", "valid", "test")
-
-Paths = Annotated[
-    list[Path],
-    typer.Argument(metavar="PATH", help="TpuGraphs files (.npz, .pb), or folders of them."),
-]
-ModelPath = Annotated[
-    Path, typer.Option("--model", metavar="MODEL", help="A file that `graph train` wrote.")
-]
+MAX_SCORED_CONFIGS = 20_000
 
 
 def split_of(file: Path) -> str:
@@ -47,7 +37,7 @@ def listed(paths: Sequence[Path], split: str = "") -> list[Path]:
 def graphs(
     files: Sequence[Path],
     named: Sequence[Path],
-    update: Update,
+    listener: Listener,
     max_configs: int | None = None,
     seed: int = 0,
 ) -> Iterator[tuple[Path, "Graph"]]:
@@ -55,14 +45,14 @@ def graphs(
     from tilewright_model.graph import reading
 
     for number, file in enumerate(files):
-        update(number / len(files), f"Reading {file.name}")
+        listener.progress(number / len(files), f"Reading {file.name}")
         try:
             for graph in reading.read(file, max_configs=max_configs, seed=seed):
                 yield file, graph
         except reading.ForeignFileError as error:
             if len(files) == 1 or file in (path.expanduser() for path in named):
                 raise
-            say(f"Skipped: {error}", "yellow")
+            listener.warning(f"Skipped: {error}")
 
 
 def check_out(out: Path, option: str, inputs: Sequence[Path]) -> None:

@@ -1,8 +1,8 @@
 """The recorded spaces in the files that `tilewright replay` is given."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from tilewright._cli.output import say
 from tilewright._formats import kernel_tuner
 from tilewright_core.errors import InputError
 from tilewright_core.history import Source
@@ -12,7 +12,9 @@ from tilewright_model.problem import PriorSpec
 from tilewright_model.replay import Recording
 
 
-def space(path: Path, graph_name: str) -> tuple[Recording, Recorded | None]:
+def space(
+    path: Path, graph_name: str, note: Callable[[str], None]
+) -> tuple[Recording, Recorded | None]:
     """The space to replay, and its graph if it has one."""
     if not reading.is_graph_file(path):
         if graph_name:
@@ -20,7 +22,7 @@ def space(path: Path, graph_name: str) -> tuple[Recording, Recorded | None]:
         return load(path), None
     graph = reading.read_one(path, graph_name, max_configs=MAX_CONFIGS)
     if graph.configs and len(graph.configs.rows) > MAX_CONFIGS:
-        say(f"The space is a sample of {MAX_CONFIGS:,} of {len(graph.configs.rows):,} runs.")
+        note(f"The space is a sample of {MAX_CONFIGS:,} of {len(graph.configs.rows):,} runs.")
     found = recorded(graph)
     return found.recording, found
 
@@ -36,7 +38,9 @@ def history(path: Path, replayed: Recording) -> list[Source]:
     return [source for source in sources if source != own] or sources
 
 
-def prior(model: Path, path: Path, replayed: Recorded | None) -> PriorSpec:
+def prior(
+    model: Path, path: Path, replayed: Recorded | None, warning: Callable[[str], None]
+) -> PriorSpec:
     if replayed is None or replayed.graph.configs is None:
         raise InputError(f"--model is for a TpuGraphs file, which {path} is not.")
     from tilewright_model.graph.ranking.ranker import Ranker
@@ -46,10 +50,9 @@ def prior(model: Path, path: Path, replayed: Recorded | None) -> PriorSpec:
     ranker = Ranker.load(model, replayed.graph.configs.kind)
     if ranker.seen.has(graph):
         known = int(ranker.seen.lines(graph)[list(replayed.lines.values())].sum())
-        say(
+        warning(
             f"{model} was trained on {graph.name}, with up to {known:,} of these "
-            f"{len(replayed.lines):,} configs, so the scores flatter it.",
-            "yellow",
+            f"{len(replayed.lines):,} configs, so the scores flatter it."
         )
     return recorded_prior(ranker, replayed)
 

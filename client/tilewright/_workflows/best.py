@@ -1,0 +1,54 @@
+"""Looking winners up."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import closing
+
+from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._workflows.answer_stores import located
+from tilewright._workflows.connect import Db, connect
+from tilewright._workflows.kernel_source import KernelSource
+from tilewright_core.answer import Answer, Found
+from tilewright_core.errors import NoStoreError
+from tilewright_core.kernel import Kernel
+
+
+def best(
+    kernel: str | Kernel,
+    shapes: ShapeLike | Iterable[ShapeLike] | None = None,
+    *,
+    predict: bool = False,
+    device: str = "",
+    db: Db = None,
+    server: str | None = None,
+) -> list[Answer]:
+    """The answer that stands for each device and shape; an empty list when there is none.
+
+    A stored name finds the answers of every version of that kernel. A declared kernel or a
+    `"file.py:function"` finds only those for that very source. With `predict`, a shape that was
+    never tuned gets a config marked `predicted`, and a warning if it is far from all tuned shapes.
+    """
+    found = look_up(KernelSource.of(kernel), shapes or (), predict, device, db, server)
+    for note in found.notes if found.answers and (predict or found.complete) else ():
+        warnings.warn(note, stacklevel=2)
+    return located(found.answers, db, server)
+
+
+def look_up(
+    source: KernelSource,
+    shapes: ShapeLike | Iterable[ShapeLike],
+    predict: bool,
+    device: str,
+    db: Db,
+    server: str | None,
+) -> Found:
+    query = source.query(shapes_from(shapes), device)
+    try:
+        with closing(connect(db, server)) as store:
+            if predict:
+                from tilewright._workflows.predict import find_or_predict
+
+                return find_or_predict(store, source, query)
+            return store.find(query)
+    except NoStoreError as error:
+        return Found(notes=(str(error),), complete=False)

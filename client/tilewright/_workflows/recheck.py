@@ -1,0 +1,148 @@
+"""Re-timing stored winners on today's toolchain."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tilewright._io.durations import seconds
+from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._workflows.answer_stores import located
+from tilewright._workflows.connect import Db
+from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.session import EndedJob, JobWatcher, LocalFleet, Session
+from tilewright_core.answer import Answer
+from tilewright_core.errors import InputError
+from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState
+from tilewright_core.kernel import Kernel
+from tilewright_core.recheck import Standing
+from tilewright_core.values import canonical
+
+
+@dataclass(frozen=True)
+class RecheckedAnswer(Answer):
+    verdict: str | None = None
+    """On the old winner: `good`, `regressed` or `broken`. None if it could not be judged."""
+
+
+@dataclass(frozen=True)
+class Recheck:
+    answers: tuple[RecheckedAnswer, ...]
+    notes: tuple[str, ...]
+    all_good: bool = False
+    """Whether every shape asked for has a winner, and every winner is good."""
+    job: EndedJob | None = None
+    """None where there was no winner to re-time."""
+
+
+def recheck(
+    kernel: str | Kernel,
+    shapes: ShapeLike | Iterable[ShapeLike] | None = None,
+    *,
+    retune: bool = False,
+    trials: int | None = None,
+    timeout: float | str = DEFAULT_TIMEOUT_S,
+    seed: int = 0,
+    device: str = "",
+    priority: int = 0,
+    db: Db = None,
+    server: str | None = None,
+    ray: bool = True,
+    workers: int | None = None,
+    cores: int | None = None,
+    builders: int | None = None,
+) -> list[RecheckedAnswer]:
+    """Re-times stored winners, as `tilewright recheck` does, and returns the answers that stand.
+
+    Each answer has one more field, `verdict`, on the shape's old winner: `good`, `regressed`,
+    `broken`, or None if it could not be judged. A warning gives the reason for each but `good`, and
+    names each shape that has no winner to re-time, and so no answer in the list.
+
+    Args:
+        kernel: As for `best`. Given a stored name, it runs the source that was tuned last.
+        shapes: Only these. By default, every shape that has a winner.
+        retune: Search again for the regressed and broken shapes.
+        trials: With `retune`, new configs for each such shape. 100 by default.
+        timeout: The limit for one trial.
+        seed: Seeds the search.
+        device: A kind of device, or part of a model's name.
+        priority: On a server, jobs with a higher one go first. From -100 to 100.
+        db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
+        server: A coordinator's address, in place of `db` and of workers on this host. By default
+            `$TILEWRIGHT_SERVER`, unless `db` is given.
+        ray: Whether this host's workers run on Ray. Without `retune` they never do.
+        workers: The most workers to start for each kind of device.
+        cores: How many cores each CPU worker gets. A kernel that starts threads needs it.
+        builders: How many configs are compiled ahead of each device.
+
+    Raises:
+        InputError: The request or the kernel's declaration is wrong.
+        UnreachableError: The store or the server cannot be used.
+        TilewrightError: There is no store, or someone cancelled the job.
+    """
+    done = run_recheck(
+        KernelSource.of(kernel),
+        shapes or (),
+        db,
+        server,
+        LocalFleet(ray, workers, cores, builders),
+        retune=retune,
+        trials=trials,
+        timeout=timeout,
+        seed=seed,
+        device=device,
+        priority=priority,
+    )
+    if done.job:
+        done.job.check()
+    for note in done.notes:
+        warnings.warn(note, stacklevel=2)
+    return located(done.answers, db, server)
+
+
+def run_recheck(
+    source: KernelSource,
+    shapes: ShapeLike | Iterable[ShapeLike],
+    db: Db,
+    server: str | None,
+    fleet: LocalFleet,
+    watcher: JobWatcher | None = None,
+    *,
+    retune: bool,
+    trials: int | None,
+    timeout: float | str,
+    seed: int,
+    device: str,
+    priority: int,
+) -> Recheck:
+    if trials is not None and not retune:
+        raise InputError("--trials needs --retune.")
+    request = JobRequest(
+        entry=source.entry,
+        shapes=tuple(shapes_from(shapes)),
+        trials=trials,
+        timeout_s=seconds(timeout),
+        seed=seed,
+        device=device,
+        recheck=True,
+        retune=retune,
+        priority=priority,
+    )
+    request.validate()
+    # Starting Ray would take longer than the few timings that a plain recheck makes.
+    with Session(db, server, replace(fleet, ray=fleet.ray and retune), create=False) as session:
+        known = session.remote.find(source.query(request.shapes, device))
+        if not known.answers:
+            return Recheck((), known.notes)
+        job = session.finish(session.remote.submit(request, source.bundle), watcher)
+        if job.status.state is JobState.FAILED:
+            raise InputError(job.status.message)
+        tasks = session.remote.job(job.status.id, MAX_SHAPES).tasks
+    # A shape whose re-timing did not take place has no verdict, and a note that says why.
+    verdicts = {canonical(task.shape): task.verdict or None for task in tasks}
+    answers = tuple(
+        RecheckedAnswer(**vars(answer), verdict=verdicts.get(canonical(answer.shape)))
+        for answer in job.found.answers
+    )
+    complete = bool(answers) and job.found.complete and not known.notes
+    all_good = complete and set(verdicts.values()) == {Standing.GOOD}
+    return Recheck(answers, known.notes + job.found.notes, all_good, job)

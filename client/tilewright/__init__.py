@@ -18,6 +18,9 @@ __all__ = [
     "UnreachableError",
     "best",
     "compile_c",
+    "export",
+    "heuristic",
+    "import_files",
     "kernel",
     "load_c",
     "recheck",
@@ -35,6 +38,9 @@ _HOMES = {
     "UnreachableError": "tilewright_core.errors",
     "best": "tilewright._workflows.best",
     "compile_c": "tilewright_worker.frontends.c",
+    "export": "tilewright._workflows.export",
+    "heuristic": "tilewright._workflows.heuristic",
+    "import_files": "tilewright._workflows.import_files",
     "kernel": "tilewright_core.kernel",
     "load_c": "tilewright_worker.frontends.c",
     "recheck": "tilewright._workflows.recheck",
@@ -45,6 +51,9 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from tilewright._workflows.best import best
+    from tilewright._workflows.export import export
+    from tilewright._workflows.heuristic import heuristic
+    from tilewright._workflows.import_files import import_files
     from tilewright._workflows.recheck import recheck
     from tilewright._workflows.report import report
     from tilewright._workflows.results import results

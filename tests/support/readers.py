@@ -28,7 +28,7 @@ def rows_of(*paths, **options):
     """The rows as the store would get them, and the `Reading`."""
     reading, meter = Reading(Options(**options)), files.Meter()
     assigned = detection.assign(files.find(paths, meter), reading)
-    parts = filing.rows_by_file(assigned, reading, meter, lambda _, shape: shape)
+    parts = filing.rows_by_file(assigned, reading, meter)
     return [row for part in parts for row in part], reading
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import typer
 
 import tilewright
-from tilewright._cli import export, main
-from tilewright._formats.base import detection as importing
+from tilewright._cli import main
+from tilewright._formats import READABLE, WRITABLE
 from tilewright._workflows.recheck import RecheckedAnswer
 from tilewright_core.kernel import Kernel
 from tilewright_db.engine.database import Database
@@ -28,6 +28,13 @@ from tilewright_worker.frontends.cuda.launch import CudaFunction
 LISTING = Path(__file__).with_suffix(".txt")
 HANDED_OUT = (Kernel, RecheckedAnswer, CFunction, CudaFunction, Configs, Instruction, Array)
 """Users get objects of these classes, but cannot import them."""
+PARTLY_PUBLIC = {
+    "tilewright.formats.Export": "answers winners fill gpu partial notes complete",
+    "tilewright.formats.File": "name path head start lines on_disk",
+    "tilewright.formats.Reading": "notes skip",
+    "tilewright.formats.Row": "",
+}
+"""Of these classes, only the members that docs/importing.md names are public."""
 
 
 def signature(function):
@@ -43,6 +50,8 @@ def described(name, thing):
     bases = "".join(f"({base.__name__})" for base in thing.__bases__ if base is not object)
     fields = [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
     members = [m for m in dict.fromkeys([*fields, *vars(thing)]) if not m.startswith("_")]
+    if name in PARTLY_PUBLIC:
+        bases, members = "", [m for m in members if m in PARTLY_PUBLIC[name].split()]
     methods = [m for m in members if m not in fields and callable(getattr(thing, m))]
     yield " ".join([f"{name}{bases}:", *(m for m in members if m not in methods)])
     yield from (f"{name}.{m}{signature(getattr(thing, m))}" for m in sorted(methods))
@@ -73,8 +82,8 @@ def commands(name, command):
 
 def command_line():
     yield from commands("tilewright", typer.main.get_command(main.app))
-    yield " ".join(["import --format:", *sorted(importing.FORMATS)])
-    yield " ".join(["export --format:", *sorted(export.FORMATS)])
+    yield " ".join(["import --format:", *sorted(READABLE)])
+    yield " ".join(["export --format:", *sorted(WRITABLE)])
 
 
 def views():

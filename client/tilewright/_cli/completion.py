@@ -9,6 +9,7 @@ from pathlib import Path
 
 import typer
 
+from tilewright._formats import FORMATS
 from tilewright._workflows.kernel_source import HLO_SUFFIXES, declared_in
 from tilewright._workflows.stored_names import kernel_names
 from tilewright_worker.kernels import KERNELS
@@ -22,10 +23,9 @@ def one_of(choices: Iterable[str]) -> Callable[[], list[str]]:
     return lambda: list(choices)
 
 
-def import_formats() -> list[str]:
-    from tilewright._formats.base.detection import FORMATS
-
-    return list(FORMATS)
+def formats(built_in: Iterable[str]) -> Callable[[], list[str]]:
+    """Installed formats are offered by name alone, so that Tab runs none of their code."""
+    return lambda: [*built_in, *FORMATS.installed()]
 
 
 def runnable_kernels(incomplete: str) -> list[str]:

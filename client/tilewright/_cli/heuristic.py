@@ -1,6 +1,5 @@
 """`tilewright heuristic`."""
 
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,14 +8,10 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
-from tilewright._workflows.connect import connect
-from tilewright_core.errors import InputError, check_choice
+from tilewright._workflows.heuristic import FORMATS, MODELS, run_heuristic
 
 if TYPE_CHECKING:
     from tilewright_model.heuristic.evaluation import Evaluation
-
-MODELS = ("boosted", "tree")
-FORMATS = ("python", "inductor")
 
 
 def heuristic(
@@ -56,27 +51,10 @@ def heuristic(
     server: options.Server = None,
 ) -> None:
     """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
-    check_choice("model", model, MODELS)
-    check_choice("format", format_name, FORMATS)
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
-    if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
-        raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
-    from tilewright._formats.heuristic import building
-    from tilewright._workflows import heuristic_data, overwriting
-    from tilewright._workflows.writing import write
-
-    overwriting.check(out.expanduser())
-    with closing(connect(db, server)) as store:
-        sweeps = heuristic_data.stored(store, kernel, device)
-        further = {name: heuristic_data.named(store, name, sweeps[0].answer) for name in also or ()}
     with errors.status("Learning"):
-        built = building.build(sweeps, further, model, format_name == "inductor", seed)
-    write(out, built.text)
+        built = run_heuristic(kernel, out, model, format_name, also or (), seed, device, db, server)
     for note in built.notes:
         say(note, "yellow")
-    if format_name == "inductor" and not out.name.startswith("_"):
-        say("Inductor loads only files whose names start with an underscore.", "yellow")
     files = wrote([out], f"{built.report.size_bytes / 1000:,.0f} kB")
     if as_json:
         print_json(files | asdict(built.report))

@@ -1,8 +1,5 @@
 """`tilewright import`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +8,7 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show
 from tilewright._cli.progress import progress
-from tilewright._io.shapes import shapes_from
-from tilewright._workflows.connect import connect
-from tilewright._workflows.kernel_source import KernelSource
-from tilewright_core.answer import Answer, Query
-from tilewright_core.errors import InputError
-from tilewright_core.store import Store
-from tilewright_core.values import Value
+from tilewright._formats import READABLE
 
 _FILING = "How rows are filed"
 _TABLE = "A table of your own"
@@ -41,7 +32,7 @@ def import_files(
             "--format",
             metavar="FORMAT",
             help="By default, told from each file.",
-            autocompletion=completion.import_formats,
+            autocompletion=completion.formats(READABLE),
         ),
     ] = "",
     kernel: Annotated[
@@ -80,92 +71,23 @@ def import_files(
     server: options.Server = None,
 ) -> None:
     """Read other tools' measurements into the store. Importing twice adds nothing."""
-    from tilewright._formats.base import detection
-    from tilewright._formats.base.reading import Options, Reading
-    from tilewright._io import files
-    from tilewright._workflows import filing
+    from tilewright._workflows.import_files import import_options, run_import
 
-    given = Options(
-        format=format_name,
-        kernel=kernel,
-        device=device,
-        shape=_one_shape(shape),
-        renames=_renames(rename or []),
-        shape_columns=_names(shape_columns),
-        config_columns=_names(config_columns),
-        time_column=time_column.strip(),
-        unit=unit.strip(),
+    given = import_options(
+        format_name, device, shape, rename or (), shape_columns, config_columns, time_column, unit
     )
-    source, meter, reading = KernelSource.of(kernel), files.Meter(), Reading(given)
-    if source.bundle:
-        filing.check_binds(source.bundle.files[0], source.entry)
-    assigned = detection.assign(files.find(paths, meter), reading)
-    with closing(connect(db, server, create=True)) as store:
-        name = kernel and _stored_name(store, source)
-        reading.options = replace(given, kernel=name)
-        answers = store.find(Query(name, limit=100)).answers if name else ()
-        tuned = [answer for answer in answers if answer.source == "measured"]
-        with _progress(sum(file.size for file, _ in assigned)) as meter.show:
-            rows = filing.rows_by_file(assigned, reading, meter, _speller(tuned))
-            done = store.import_rows(rows, replacing)
-    parameters = {key for answer in tuned for key in answer.config or {}}
-    reading.notes += filing.parameter_notes(name, reading.parameters, parameters)
-    for note in dict.fromkeys(reading.notes):
-        say(note, "yellow")
-    for reason, count in reading.skipped.items():
-        say(f"Skipped {count:,} {reason} (first: {reading.first_skipped[reason]}).", "yellow")
-    if not done.shapes:
-        raise InputError("There was nothing to import.")
-    if as_json:
-        print_json(vars(done) | {"skipped": reading.skipped})
-    else:
-        known = f"; {done.known:,} more were already stored" if done.known else ""
-        names = ", ".join(done.kernels)
-        if done.removed:
-            show(literal(f"Removed {done.removed:,} earlier imported rows."))
-        show(literal(f"Added {done.rows:,} rows on {done.shapes:,} shapes of {names}{known}."))
-        if source.bundle:
-            say(f"They belong to no one version of the source: see `tilewright best {name}`.")
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, text.split(","))))
-
-
-def _one_shape(text: str) -> dict[str, Value]:
-    shapes = shapes_from([text]) if text else [{}]
-    if len(shapes) != 1:
-        raise InputError("Here --shape takes one shape, with no list or range.")
-    return shapes[0]
-
-
-def _renames(texts: list[str]) -> dict[str, str]:
-    pairs = [pair.split("=") for text in texts for pair in _names(text)]
-    for pair in pairs:
-        if len(pair) != 2 or not all(map(str.strip, pair)):
-            raise InputError(f"--rename takes OLD=NEW, not {'='.join(pair)!r}.")
-    return {old.strip(): new.strip() for old, new in pairs}
-
-
-def _stored_name(store: Store, source: KernelSource) -> str:
-    """A declaration may give its kernel another name than its function's."""
-    found = store.find(replace(source.query((), ""), limit=1)).answers
-    return found[0].kernel if found else source.entry
-
-
-def _speller(tuned: list[Answer]) -> Callable[[str, dict[str, Value]], dict[str, Value]]:
-    cases = {key.casefold(): key for answer in tuned for key in answer.shape}
-
-    def as_tuned(kernel: str, shape: dict[str, Value]) -> dict[str, Value]:
-        moved = {cases.get(key.casefold(), key): value for key, value in shape.items()}
-        return moved if len(moved) == len(shape) else shape
-
-    return as_tuned
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
     with progress() as update:
-        yield lambda name, done: update(
-            done / max(1, total), "Storing the rows" if done >= total else f"Reading {name}"
-        )
+        done = run_import(paths, kernel, given, replacing, db, server, update)
+    for note in done.notes:
+        say(note, "yellow")
+    if as_json:
+        print_json(done.to_dict())
+        return
+    counts = done.counts
+    known = f"; {counts.known:,} more were already stored" if counts.known else ""
+    names = ", ".join(counts.kernels)
+    if counts.removed:
+        show(literal(f"Removed {counts.removed:,} earlier imported rows."))
+    show(literal(f"Added {counts.rows:,} rows on {counts.shapes:,} shapes of {names}{known}."))
+    if name := done.stored_name:
+        say(f"They belong to no one version of the source: see `tilewright best {name}`.")

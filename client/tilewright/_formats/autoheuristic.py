@@ -1,5 +1,6 @@
 """Reads PyTorch's AutoHeuristic logs: a line of JSON, then a table of choices and times."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
+from tilewright._io import json_stream
 from tilewright._io.files import File
 from tilewright._io.headers import folded, header_in
 from tilewright._io.shape_text import scalar
@@ -28,7 +31,7 @@ def _is_header(names: list[str]) -> bool:
     return "choice" in names and "feedback" in names
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     return _FEATURES[0] in file.head.lower() and header_in(file, _is_header) is not None
 
 
@@ -65,8 +68,8 @@ def _header(table: CsvTable) -> dict[str, Any] | None:
 def _parsed(text: str) -> dict[str, Any]:
     if _FEATURES[0] not in text:
         text = text.lower()  # Its case was changed wholesale, names and all.
-    with suppress(ValueError, RecursionError):
-        return dict(json.JSONDecoder().raw_decode(text)[0])
+    with suppress(InputError):
+        return dict(json_stream.Cursor("", io.StringIO(text)).value())
     # A spreadsheet has cut it into cells at its commas, and doubled or dropped its quotes.
     bare, closed, _ = text.replace('"', "").partition("}")
     if not closed:
@@ -115,7 +118,7 @@ def _rows(table: CsvTable, header: dict[str, Any], reading: Reading) -> Iterator
             if value == "" or (name in numerical and isinstance(value, str)):
                 why = "not a number" if name in numerical else "and a feature needs a value"
                 raise table.wrong(str(value), features[name], line, why)
-        return table.spelt(shape, line)
+        return table.to_json(shape, line)
 
     shapes: dict[object, str] = {}
     configs: dict[str, str] = {}
@@ -131,5 +134,8 @@ def _rows(table: CsvTable, header: dict[str, Any], reading: Reading) -> Iterator
         if (label := cells[choice]) not in configs:
             if not label:
                 raise table.wrong(label, choice, line, "and a row needs one")
-            configs[label] = table.spelt(config_of(label), line)
+            configs[label] = table.to_json(config_of(label), line)
         yield Row(origin, shapes[key], configs[label], time_ms * 1e6)
+
+
+FORMAT = Format("autoheuristic", recognise=recognises, read=rows)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilewright._formats.base.reading import Options, Reading
 from tilewright._io import files, json_stream, numbers, units
 from tilewright._io.headers import header_in, likely_header, listed
 from tilewright._io.rows import Skip
@@ -82,8 +81,9 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Manifest
     if not header_in(file, _is_header):
         names = likely_header(file)
         raise InputError(f"{file.name}: {_NEEDED}" + f" It has: {listed(names)}." * bool(names))
-    reading, listed_at = Reading(Options()), set()
-    for table in records(file, _is_header, reading.skip):
+    skipped: dict[Skip, str] = {}
+    listed_at = set()
+    for table in records(file, _is_header, skipped.setdefault):
         columns = _columns(table.names, table.where(table.line))
         table.expect(columns["time"], [columns["file"]], list(columns.values()))
         for line, cells in table:
@@ -92,10 +92,10 @@ def _table_rows(file: files.File, folder: Path, unit: str) -> Iterator["Manifest
             time, own = _time(table, row["time"], columns["time"], line)
             row["unit"] = own or row.get("unit", "")
             yield _entry(row, time, table.names[columns["time"]], unit, folder, table.where(line))
-    if where := reading.first_skipped.get(Skip.CUT_SHORT):
+    if where := skipped.get(Skip.CUT_SHORT):
         raise InputError(f"{where}: the row is cut short.")
     # To the table's reader, a row with nothing but a file's name is a title.
-    for line, text in enumerate(file.again().lines() if reading.skipped else (), 1):
+    for line, text in enumerate(file.again().lines() if skipped else (), 1):
         if line not in listed_at and os.path.isfile(folder / text.strip(' \t\n,;|"')):
             raise InputError(f"{file.name}, line {line}: the row has no time.")
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
@@ -41,7 +42,6 @@ def wrap(program: Any, device: str = "", /, **shape: Any) -> "Tuned":
 
 
 def export(job: Export) -> str:
-    job.takes()
     return render(job.winners)
 
 
@@ -93,3 +93,6 @@ def _split(module: str) -> tuple[list[str], str]:
         if _PACKAGE not in ast.unparse(node)
     ]
     return imports, "".join(source.splitlines(keepends=True)[nodes[-1].end_lineno :])
+
+
+FORMAT = Format("jax", write=export)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._formats.base import recorded
-from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import Reading
 from tilewright._io import files, json_stream
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
@@ -59,7 +60,7 @@ def read(path: Path) -> Cache:
     return replace(cache, entries=tuple(entry for _, entry, _ in _entries(found[0], cache, None)))
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     """A program that sorts keys puts the entries first, and the header out of sight."""
     sorted_keys = re.match(r'\s*\{\s*"cache"\s*:\s*\{', file.head) and '"time"' in file.head
     return bool(sorted_keys or re.search(r'"tune_params(_keys)?"\s*:', file.head)) and (
@@ -191,3 +192,6 @@ def _failure(fields: dict[str, Any]) -> str:
     if found := fields.get("__error__") or next(named, ""):
         return str(found)
     return "ErrorConfig" if fields.get("time") == recorded.FAILED else ""
+
+
+FORMAT = Format("kernel-tuner", recognise=recognises, read=rows)

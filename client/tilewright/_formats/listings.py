@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export
 from tilewright._io.figures import config_text, nanoseconds
 from tilewright_core.answer import Answer
@@ -18,7 +19,6 @@ _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def _answers(job: Export) -> Sequence[Answer]:
-    job.takes()
     if without := sum(answer.config is None for answer in job.found.answers):
         job.notes.append(f"There is no valid config for {without} of the shapes.")
         job.complete = False
@@ -109,3 +109,8 @@ def _code(text: str) -> str:
         return "-"
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+CSV = Format("csv", write=as_csv)
+JSON = Format("json", write=as_json)
+MARKDOWN = Format("markdown", write=as_markdown)

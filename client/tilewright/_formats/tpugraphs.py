@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
 from tilewright._io.files import File
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Origin, Row, to_json
@@ -19,13 +20,13 @@ TOOL = "TpuGraphs"
 _ROWS_BETWEEN_SIGNS = 1000
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     # Every file of every import comes by here, and most have no need of protobuf.
     if file.path.suffix not in (".npz", ".pb") and not file.start.startswith((b"PK", b"\n")):
         return False
-    from tilewright_model.graph import reading
+    from tilewright_model.graph.reading import looks_binary
 
-    return reading.looks_binary(file.start, file.path.suffix) and (
+    return looks_binary(file.start, file.path.suffix) and (
         file.named or file.path.suffix in (".npz", ".pb")
     )
 
@@ -83,3 +84,6 @@ def _check_name(graph: "Graph", file: File, reading: Reading) -> None:
             f"{where} and {file.name} hold different graphs named {graph.name}. Import them one "
             "at a time, with a key that tells them apart, such as --shape version=2."
         )
+
+
+FORMAT = Format("tpugraphs", recognise=recognises, read=rows, binary=True)

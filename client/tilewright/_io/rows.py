@@ -22,15 +22,16 @@ from tilewright_core.errors import InputError, suggestion
 
 _MAX_LINES_IN_A_ROW = 100
 
-OnSkip = Callable[[str, str], None]
-"""Is given a `Skip`, and the file and line."""
-
 
 class Skip(enum.StrEnum):
     """Why a line was left out. The text reads on from a count."""
 
     NO_ROW = "lines that are not rows of the table"
     CUT_SHORT = "rows that are cut short"
+
+
+OnSkip = Callable[[Skip, str], object]
+"""Is given the reason, and the file and line."""
 
 
 class Header(NamedTuple):

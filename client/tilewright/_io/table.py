@@ -99,7 +99,7 @@ class CsvTable(Rows):
             raise self.wrong(cell, column, line, "not a number")
         return None
 
-    def spelt(self, values: Config, line: int) -> str:
+    def to_json(self, values: Config, line: int) -> str:
         try:
             return imported.to_json(values)
         except InputError as error:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 
-from tilewright._formats.base.detection import Reader
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.reading import Reading
 from tilewright._io.files import File, Meter
 from tilewright._io.headers import listed
@@ -22,12 +22,12 @@ _CONFIGS_FOR_NAMES = 100
 
 
 def rows_by_file(
-    assigned: Sequence[tuple[File, Reader]],
+    assigned: Sequence[tuple[File, Format]],
     reading: Reading,
     meter: Meter,
-    as_tuned: Callable[[str, dict[str, Value]], dict[str, Value]],
+    as_tuned: Callable[[dict[str, Value]], dict[str, Value]] = dict,
 ) -> Iterator[Iterator[Row]]:
-    """`as_tuned` spells a kernel's shape as its own measurements do, with their defaults."""
+    """`as_tuned` names a shape's keys as the kernel's own measurements do."""
     options = reading.options
     keys: set[str] = set()
 
@@ -45,7 +45,7 @@ def rows_by_file(
         return replace(origin, kernel=kernel, device=device)
 
     @lru_cache(maxsize=4096)
-    def shape_of(kernel: str, text: str) -> str:
+    def shape_of(text: str) -> str:
         own = renamed(text)
         given = {key.casefold(): value for key, value in options.shape.items()}
         for key, value in own.items():
@@ -56,15 +56,14 @@ def rows_by_file(
                 )
         held = set(map(str.casefold, own))
         added = {key: value for key, value in options.shape.items() if key.casefold() not in held}
-        return to_json(as_tuned(kernel, own | added))
+        return to_json(as_tuned(own | added))
 
     @lru_cache(maxsize=65_536)
     def config_of(text: str) -> str:
         return to_json(renamed(text)) if text and options.renames else text
 
     def adjusted(row: Row) -> Row:
-        origin = origin_of(row.origin)
-        return Row(origin, shape_of(origin.kernel, row.shape), config_of(row.config), *row[3:])
+        return Row(origin_of(row.origin), shape_of(row.shape), config_of(row.config), *row[3:])
 
     def sampled(rows: Iterator[Row]) -> Iterator[Row]:
         for row in islice(rows, _CONFIGS_FOR_NAMES):
@@ -73,8 +72,9 @@ def rows_by_file(
         yield from rows
 
     changes = options.kernel or options.device or options.shape or options.renames
-    for file, reader in assigned:
-        rows = reader.rows(file, reading)
+    for file, its_format in assigned:
+        assert its_format.read
+        rows = iter(its_format.read(file, reading))
         yield sampled(map(adjusted, rows)) if changes else rows
         meter.done += file.size
     for old in options.renames:

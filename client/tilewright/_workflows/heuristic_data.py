@@ -4,25 +4,30 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from tilewright._formats.base import detection
+from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.base.writing import NothingToExport
+from tilewright._io import files
+from tilewright._workflows import filing
 from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
+from tilewright_core.kernel import Kernel
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
-from tilewright_core.values import Value
 
 
-def stored(store: Store, kernel: str, device: str) -> list[Sweep]:
+def stored(store: Store, kernel: str | Kernel, device: str) -> list[Sweep]:
     """A kernel's sweeps on one device."""
     found = store.sweeps(KernelSource.of(kernel).query((), device))
+    name = kernel.name if isinstance(kernel, Kernel) else kernel
     if not found.sweeps:
-        raise NothingToExport(" ".join(found.notes) or f"{kernel} has no results.")
+        raise NothingToExport(" ".join(found.notes) or f"{name} has no results.")
     devices = sorted({sweep.answer.device for sweep in found.sweeps})
     if len(devices) > 1 and device not in devices:
         raise InputError(
-            f"{kernel} has results for {len(devices)} devices, and a heuristic is for one. "
+            f"{name} has results for {len(devices)} devices, and a heuristic is for one. "
             f"Choose with --device: {'; '.join(devices)}."
         )
     return [s for s in found.sweeps if len(devices) == 1 or s.answer.device == device]
@@ -54,11 +59,6 @@ def _exists(path: Path) -> bool:
 
 
 def _read(path: Path, kernel: str) -> list[Sweep]:
-    from tilewright._formats.base import detection
-    from tilewright._formats.base.reading import Options, Reading
-    from tilewright._io import files
-    from tilewright._workflows import filing
-
     meter, reading = files.Meter(), Reading(Options())
     try:
         assigned = detection.assign(files.find([path], meter), reading)
@@ -71,16 +71,10 @@ def _read(path: Path, kernel: str) -> list[Sweep]:
         tempfile.TemporaryDirectory(prefix="tilewright-") as folder,
         closing(connect(Path(folder, "scratch.db"), None, create=True)) as scratch,
     ):
-        names = scratch.import_rows(
-            filing.rows_by_file(assigned, reading, meter, _as_given)
-        ).kernels
+        names = scratch.import_rows(filing.rows_by_file(assigned, reading, meter)).kernels
         if kernel not in names and len(names) != 1:
             raise InputError(
                 f"--evaluate {path}: it holds no results of {kernel}"
                 + (f", only of {', '.join(names)}." if names else ".")
             )
         return list(scratch.sweeps(Query(kernel if kernel in names else names[0])).sweeps)
-
-
-def _as_given(kernel: str, shape: dict[str, Value]) -> dict[str, Value]:
-    return shape

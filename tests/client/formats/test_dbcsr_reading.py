@@ -28,7 +28,7 @@ def read(folder, name, text):
     path.write_text(text, encoding="utf-8", newline="")
     [file], reading = files.find([path], files.Meter()), Reading(Options())
     reader = READERS[path.suffix]
-    assert [one for one in READERS.values() if one.recognises(file, Options())] == [reader]
+    assert [one for one in READERS.values() if one.recognises(file, Reading(Options()))] == [reader]
     rows = list(reader.rows(file, reading))
     for row in rows:
         check(row)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import tilewright as tw
 from support.simulated import Simulated
 from tilewright._formats.base import detection
 from tilewright._formats.base.reading import Options, Reading
@@ -60,7 +61,7 @@ class Bench:
         (path := self.folder / name).write_text(text)
         meter, reading = files.Meter(), Reading(Options(**options))
         assigned = detection.assign(files.find([path], meter), reading)
-        return self.store.import_rows(filing.rows_by_file(assigned, reading, meter, lambda _, s: s))
+        return self.store.import_rows(filing.rows_by_file(assigned, reading, meter))
 
     def export(self, render=parameters.export, kernel="dbcsr", fill=(), **options):
         query, shapes = Query(kernel), tuple(shapes_from(fill))
@@ -74,14 +75,15 @@ def bench(tmp_path):
         yield Bench(tmp_path, store)
 
 
-def test_a_table_comes_back_through_the_commands_under_another_name(cli, tmp_path):
-    (tmp_path / "parameters_V100.json").write_text(TABLE)
-    assert cli.json("import", "parameters_V100.json", "--kernel", "mine")["rows"] == 4
-    assert len(cli.results("phase = 'imported'")) == 2
-    cli("export", "mine", "--format", "dbcsr", "--out", "plain.json")
-    assert (tmp_path / "plain.json").read_text() == TABLE
-    too_many = ["--format", "dbcsr", "--out", "x.json", "--fill", "m=1..99,n=1..99,k=1..99"]
-    assert "the limit is 512,000" in cli("export", "mine", *too_many, status=2).stderr
+def test_a_table_comes_back_under_another_name(tmp_path):
+    (path := tmp_path / "parameters_V100.json").write_text(TABLE)
+    db, out = tmp_path / "results.db", tmp_path / "plain.json"
+    assert tw.import_files(path, kernel="mine", db=db)["rows"] == 4
+    assert [row["phase"] for row in tw.results(db=db)] == ["imported"] * 2
+    tw.export("mine", format="dbcsr", out=out, db=db)
+    assert out.read_text() == TABLE
+    with pytest.raises(InputError, match="the limit is 512,000"):
+        tw.export("mine", format="dbcsr", out=out, fill="m=1..99,n=1..99,k=1..99", db=db)
 
 
 @real

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from typer.testing import CliRunner
 
+import tilewright as tw
+from support import need
+from tilewright._cli.main import app
 from tilewright._formats import listings
-from tilewright._formats.base import detection
-from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.base.writing import Export, FreelyNamed, NothingToExport
-from tilewright._formats.moe import writer
 from tilewright._formats.smm import c_source
 from tilewright._formats.t4 import writer as t4_writer
-from tilewright._io import files
-from tilewright._workflows import filing, overwriting
+from tilewright._workflows import overwriting
 from tilewright._workflows.writing import write
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
@@ -138,21 +138,27 @@ def test_t4_has_a_file_for_each_shape_with_its_failures(filled, tmp_path):
     assert not job.complete and "Left out 1" in job.notes[0]
 
 
-def test_t4_is_valid_by_kernel_tuners_copy_of_the_schema(filled):
-    jsonschema = pytest.importorskip("jsonschema")
-    if not (package := find_spec("kernel_tuner")):
-        pytest.skip("kernel_tuner is not installed")
+def test_t4_is_valid_by_kernel_tuners_copy_of_the_schema(filled, tmp_path):
+    need(package := find_spec("kernel_tuner"), "Kernel Tuner")
+    from jsonschema import ValidationError, validate
+
     path = Path(package.origin).parent / "schema/T4/1.0.0/results-schema.json"
-    for text in t4_writer.export(job_of(filled)).values():
-        jsonschema.validate(json.loads("".join(text)), json.loads(path.read_text()))
+    schema = json.loads(path.read_text())
+    paths = tw.export("fake", format="t4", out=tmp_path / "t4", db=tmp_path / "results.db")
+    documents = [json.loads(path.read_text()) for path in paths]
+    # The schema itself allows a file with no results.
+    assert [len(document["results"]) for document in documents] == [7, 2]
+    for document in documents:
+        validate(document, schema)
+        document["results"][0]["invalidity"] = "odd"
+        with pytest.raises(ValidationError):
+            validate(document, schema)
 
 
 def test_t4_comes_back_through_import(filled, tmp_path):
-    write(tmp_path / "t4", t4_writer.export(job_of(filled)))
-    reading, meter = Reading(Options()), files.Meter()
-    assigned = detection.assign(files.find([tmp_path / "t4"], meter), reading)
+    paths = tw.export("fake", format="t4", out=tmp_path / "t4", db=tmp_path / "results.db")
+    assert tw.import_files(paths, db=tmp_path / "other.db")["rows"] == 9
     with closing(SqlStore(Database(tmp_path / "other.db"))) as other:
-        other.import_rows(filing.rows_by_file(assigned, reading, meter, lambda _, shape: shape))
         before, after = (
             [
                 (sweep.answer.shape, sweep.answer.device, replace(timed, message=""))
@@ -165,19 +171,19 @@ def test_t4_comes_back_through_import(filled, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("render", "option"),
+    ("name", "option"),
     [
-        (listings.as_csv, {"gpu": "A100"}),
-        (listings.as_json, {"partial": True}),
-        (listings.as_markdown, {"fill": ({"m": 1},)}),
-        (t4_writer.export, {"gpu": "A100"}),
-        (c_source.export, {"partial": True}),
-        (writer.vllm, {"fill": ({"m": 1},)}),
+        ("csv", {"gpu": "A100"}),
+        ("json", {"partial": True}),
+        ("markdown", {"fill": ({"m": 1},)}),
+        ("t4", {"gpu": "A100"}),
+        ("c", {"partial": True}),
+        ("vllm", {"fill": ({"m": 1},)}),
     ],
 )
-def test_an_option_that_a_format_does_not_use_is_refused(render, option):
+def test_an_option_that_a_format_does_not_use_is_refused(tmp_path, name, option):
     with pytest.raises(InputError, match=f"no use for --{next(iter(option))}"):
-        render(job_with(WON, **option))
+        tw.export("fake", format=name, out=tmp_path / "a", db=tmp_path / "a.db", **option)
 
 
 def test_only_confirmed_or_imported_answers_are_winners():
@@ -312,14 +318,18 @@ def test_our_own_output_and_other_files_are_replaced(project):
         assert write(project / name, "new")[0].read_text() == "new"
 
 
-def test_every_command_that_writes_is_guarded(cli, filled, project):
+def test_every_command_that_writes_is_guarded(filled, project, monkeypatch):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("TILEWRIGHT_DB", "results.db")
     for *command, name in [
         ("report", "fake", "--out", "k.py"),
+        ("export", "fake", "--format", "t4", "--shape", "m=1", "--out", "saved.jsonl"),
         ("heuristic", "fake", "--out", "library.py"),
         ("db", "dump", "parts/__init__.py"),
         ("graph", "train", "program.txt", "--out", "saved.gz"),
     ]:
-        assert "left as it is" in cli(*command, name, status=2).stderr
+        with pytest.raises(InputError, match="left as it is"):
+            CliRunner().invoke(app, [*command, name], catch_exceptions=False)
 
 
 def test_t4_adds_to_its_own_file_and_leaves_any_other_alone(filled, tmp_path):
@@ -343,21 +353,34 @@ def test_t4_adds_to_its_own_file_and_leaves_any_other_alone(filled, tmp_path):
     assert len(results()) == 3
 
 
-def test_the_command_names_its_errors(cli, filled):
+def test_an_export_names_its_errors(filled, tmp_path):
+    db = tmp_path / "results.db"
     for kernel, name, out, status, words in [
         ("fake", "cvs", "a", 2, "csv"),
         ("faek", "csv", "a", 1, "no results for 'faek'"),
-        ("fake", "csv", cli.db, 2, "database"),
+        ("fake", "csv", db, 2, "database"),
     ]:
-        assert words in cli("export", kernel, "--format", name, "--out", out, status=status).stderr
-    assert not (cli.folder / "a").exists() and len(filled.find(Query("fake")).answers) == 2
+        with pytest.raises(InputError, match=words) as caught:
+            tw.export(kernel, format=name, out=tmp_path / out, db=db)
+        assert caught.value.exit_status == status
+    assert not (tmp_path / "a").exists() and len(filled.find(Query("fake")).answers) == 2
 
 
-def test_a_server_gives_the_same_files_and_errors(cli, filled):
-    del cli.env["TILEWRIGHT_DB"]
-    with closing(Server(Coordinator(Database(cli.db)), "127.0.0.1:0")) as server:
-        command = ["export", "fake", "--server", server.address, "--out", "t4", "--format"]
-        assert "not a fused-MoE kernel" in cli(*command, "vllm", status=2).stderr
-        names = cli.json(*command, "t4")["files"]
+def test_a_shape_left_out_is_a_warning_in_python_and_a_status_of_the_command(filled, tmp_path):
+    filled.import_rows([[Row(ORIGIN, to_json({"m": 3}), to_json({"x": 1}), role=Role.WINNER)]])
+    out, db = tmp_path / "one.json", tmp_path / "results.db"
+    with pytest.warns(UserWarning, match="Left out 1 of the shapes"):
+        assert tw.export("fake", "m=2/3", format="t4", out=out, db=db) == [out]
+    words = ["export", "fake", "--shape", "m=2/3", "--format", "t4", "--out", out, "--db", db]
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 1 and "Left out 1" in done.stderr and "replaced 2" in done.stderr
+
+
+def test_a_server_gives_the_same_files_and_errors(filled, tmp_path):
+    with closing(Server(Coordinator(Database(tmp_path / "results.db")), "127.0.0.1:0")) as server:
+        where = {"out": tmp_path / "t4", "server": server.address}
+        with pytest.raises(InputError, match="not a fused-MoE kernel"):
+            tw.export("fake", format="vllm", **where)
+        paths = tw.export("fake", format="t4", **where)
     direct = {name: "".join(text) for name, text in t4_writer.export(job_of(filled)).items()}
-    assert {Path(name).name: (cli.folder / name).read_text() for name in names} == direct
+    assert {path.name: path.read_text() for path in paths} == direct

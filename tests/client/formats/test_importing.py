@@ -4,6 +4,7 @@ import gzip
 import json
 import logging
 import threading
+import warnings
 import zipfile
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import tilewright as tw
 from support import query
 from support.simulated import Simulated
 from tilewright._io import files
@@ -206,10 +208,11 @@ def test_files_come_from_folders_and_archives_and_are_left_as_they_were(cli, tmp
     assert (done["kernels"], done["rows"]) == (["mine"], 4)
     assert sorted(done["skipped"].values()) == [1, 2]
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
-    [answer] = cli.json("best", "mine", "--shape", "rows=16,k=2")
-    assert (answer["config"], answer["median_ns"]) == ({"choice": "b"}, 1e6)
-    [answer] = cli.json("best", "mine", "--shape", "rows=8,k=2", "--predict")
-    assert (answer["config"], answer["source"]) == ({"choice": "b"}, "predicted")
+    [answer] = tw.best("mine", "rows=16,k=2", db=cli.db)
+    assert (answer.config, answer.median_ns) == ({"choice": "b"}, 1e6)
+    with warnings.catch_warnings(action="ignore"):
+        [answer] = tw.best("mine", "rows=8,k=2", predict=True, db=cli.db)
+    assert (answer.config, answer.source) == ({"choice": "b"}, "predicted")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tilewright as tw
 from support import ROOT
 from support.simulated import Simulated
 from tilewright._formats.base import detection
@@ -45,7 +46,7 @@ def db(tmp_path):
 def read(path, **options):
     reading, meter = Reading(Options(**options)), files.Meter()
     assigned = detection.assign(files.find([path], meter), reading)
-    return [list(rows) for rows in filing.rows_by_file(assigned, reading, meter, lambda _, s: s)]
+    return [list(rows) for rows in filing.rows_by_file(assigned, reading, meter)]
 
 
 def saved(path, table=TABLE):
@@ -75,13 +76,14 @@ def tables(rendered):
     return {name: json.loads(text) for name, text in rendered.items() if name.endswith(".json")}
 
 
-def test_real_tables_come_back_equal(cli):
+def test_real_tables_come_back_equal(tmp_path):
     if not REAL.is_dir():
         pytest.skip("the shared vLLM tables are absent")
     real = {path.name: json.loads(path.read_text()) for path in REAL.iterdir()}
-    assert cli.json("import", REAL)["rows"] == sum(map(len, real.values())) > 0
-    cli("export", "fused_moe", "--format", "vllm", "--out", "out")
-    assert {p.name: json.loads(p.read_text()) for p in cli.folder.glob("out/*.json")} == real
+    db = tmp_path / "results.db"
+    assert tw.import_files(REAL, db=db)["rows"] == sum(map(len, real.values())) > 0
+    tw.export("fused_moe", format="vllm", out=tmp_path / "out", db=db)
+    assert {p.name: json.loads(p.read_text()) for p in tmp_path.glob("out/*.json")} == real
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import tilewright as tw
 from support import need
 from tilewright._formats.base.writing import Export
 from tilewright._formats.smm import c_source, cuda_source
@@ -108,12 +109,12 @@ def test_the_file_is_its_own_header(sweeps, tmp_path):
     assert (library.has(5), library.has(6)) == (1, 0)
 
 
-def test_what_tune_timed_is_what_is_exported(cli):
-    [answer] = cli.json("tune", "smm", "--shape", "4x6x5", "--trials", 1, "--no-ray")
-    cli("export", "smm", "--format", "c", "--out", "smm.c")
-    timed = generate(answer["shape"], answer["config"], HERE, f"smm_4x6x5_f64_{HERE}")
-    assert timed.removeprefix(PRELUDE) in (cli.folder / "smm.c").read_text()
-    assert checked_call(built(cli.folder / "smm.c"), 4, 6, 5, "float64") == 0
+def test_what_tune_timed_is_what_is_exported(cluster, tmp_path):
+    [answer] = cluster.tune("smm", "4x6x5", trials=1, strategy="model")
+    [source] = tw.export("smm", format="c", out=tmp_path / "smm.c", db=cluster.db)
+    timed = generate(answer.shape, answer.config, HERE, f"smm_4x6x5_f64_{HERE}")
+    assert timed.removeprefix(PRELUDE) in source.read_text()
+    assert checked_call(built(source), 4, 6, 5, "float64") == 0
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tilewright as tw
 from support.readers import DATA, brief, real, rows_of, saved
 from tilewright_core.errors import InputError
 
@@ -90,10 +91,33 @@ def test_a_bad_log_is_refused_with_its_line(tmp_path, text, words):
         rows_of(saved(tmp_path, text))
 
 
-def test_best_finds_a_logged_shape_as_it_is_typed(cli, tmp_path):
-    assert cli.json("import", saved(tmp_path, LOG))["rows"] == 2
-    [answer] = cli.json("best", "mm", "--shape", "m=8,load=1.0,flat=FALSE")
-    assert answer["config"] == LOGGED[1][1]
+def test_best_finds_a_logged_shape_as_it_is_typed(tmp_path):
+    assert tw.import_files(saved(tmp_path, LOG), db=tmp_path / "a.db")["rows"] == 2
+    [answer] = tw.best("mm", "m=8,load=1.0,flat=FALSE", db=tmp_path / "a.db")
+    assert answer.config == LOGGED[1][1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"shape_columns": "m, n", "config_columns": "bs", "rename": "bs=block", "shape": "k=2"},
+        {"shape_columns": ["m", "n"], "config_columns": ["bs"]}
+        | {"rename": {"bs": "block"}, "shape": {"k": 2}},
+    ],
+)
+def test_python_takes_the_options_as_text_or_as_values(tmp_path, options):
+    path, db = saved(tmp_path, "m,n,bs,time\n1,2,16,3\n"), tmp_path / "a.db"
+    options = options | {"kernel": "k", "device": "A", "time_column": "time", "db": db}
+    tw.import_files(path, unit="ms", **options)
+    done = tw.import_files([str(path)], unit="us", replace=True, **options)
+    counts = {"rows": 1, "known": 0, "shapes": 1, "removed": 1}
+    assert done == {"kernels": ["k"], **counts, "skipped": {}}
+    [answer] = tw.best("k", {"m": 1, "n": 2, "k": 2}, db=db)
+    assert (answer.device, answer.config, answer.median_ns) == ("A", {"block": 16}, 3000)
+    with pytest.raises(InputError, match=r"nothing to import.\nSkipped 1 rows with no time"):
+        tw.import_files(
+            saved(tmp_path, "m,n,bs,time\n1,2,16,0\n"), unit="us", **options | {"rename": ()}
+        )
 
 
 LABELS = st.text('ab ,;|"\N{LATIN SMALL LETTER E WITH ACUTE}', max_size=6).map("x{}x".format)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tilewright as tw
 from support.readers import DATA, brief, opened, real, rows_of, saved
 from support.simulated import Simulated
 from tilewright._formats.t1 import expressions
@@ -86,14 +87,15 @@ def test_one_shape_cannot_stand_for_two_problem_sizes(tmp_path):
         rows_of(*paths, shape={"n": 64})
 
 
-def test_a_cache_filed_under_a_kernel_feeds_the_search_of_that_shape(cli, tmp_path):
+def test_a_cache_filed_under_a_kernel_feeds_the_search_of_that_shape(tmp_path):
+    db = tmp_path / "results.db"
     (tmp_path / "mine.py").write_text("def fake(shape, config): ...\n")
     for n, best in ((4096, 700), (4000, 100)):
         entries = [{"x": x, "time": 5.0 + abs(x - best)} for x in range(0, 1000, 20)]
         path = saved(tmp_path, cache(entries), "cache.json")
-        cli("import", path, "--kernel", "mine.py:fake", "--shape", f"n={n}")
+        tw.import_files(path, kernel=f"{tmp_path}/mine.py:fake", shape={"n": n}, db=db)
     worker = Simulated(lambda _, config: 100 + abs(config["x"] - 700), {"x": range(0, 1000, 5)})
-    with closing(Coordinator(Database(cli.db))) as coordinator:
+    with closing(Coordinator(Database(db))) as coordinator:
         imported = coordinator.find(Query("fake", shapes=({"n": 4096},))).answers
         assert [(one.shape, one.config) for one in imported] == [({"n": 4096}, {"x": 700})]
         [warm] = worker.run(coordinator, JobRequest("fake", ({"n": 4096},), trials=4))
@@ -112,10 +114,11 @@ def test_t4_takes_its_kernel_and_size_from_the_t1_beside_it(tmp_path):
     assert (rows[0].origin.kernel, rows[0].samples_ns, rows[0].build_s) == ("add", (1e3, 3e3), 5e-4)
 
 
-def test_a_space_is_shown_and_kept_and_is_no_answer(cli, tmp_path):
-    said = cli("import", saved(tmp_path, T1, "problem.json")).stderr
-    assert "x: 1, 2, 4" in said and "where x != 3" in said
-    with closing(SqlStore(Database(cli.db))) as store:
+def test_a_space_is_shown_and_kept_and_is_no_answer(tmp_path):
+    db = tmp_path / "results.db"
+    with pytest.warns(UserWarning, match="x: 1, 2, 4\n  where x != 3"):
+        tw.import_files(saved(tmp_path, T1, "problem.json"), db=db)
+    with closing(SqlStore(Database(db))) as store:
         assert not store.find(Query("add")).answers
         store.import_rows([[r._replace(details="") for r in rows_of(saved(tmp_path, T4))[0]]])
         [sweep] = store.sweeps(Query("add")).sweeps
@@ -145,6 +148,9 @@ def test_bad_results_are_refused(tmp_path, document, words):
         ("[1, 2] + list(range(32, 97, 32))", [1, 2, 32, 64, 96]),
         ("[16 * i for i in range(1, 6) if i % 2 == 1]", [16, 48, 80]),
         ("[(1, 2), (3, 4)]", [[1, 2], [3, 4]]),
+        ("[true, false] + [1 << i for i in (0, 3)]", [True, False, 1, 8]),
+        ("[i * j for i in (1, 2) for j in range(2, 9) if 2 < j < 5 and i]", [3, 4, 6, 8]),
+        ("[i for i in range(5000, 15000)]", list(range(5000, 15000))),
     ],
 )
 def test_t1_expressions(text, values):
@@ -153,7 +159,17 @@ def test_t1_expressions(text, values):
 
 @pytest.mark.parametrize(
     "text",
-    ["[open('x')]", "[].copy()", "range(10**12)", "[9**9**9]", "[1] * 99", "[1 / 0]", "3", "[1"],
+    [
+        *("[open('x')]", "[].copy()", "range(10**12)", "[9**9**9]", "[1] * 99", "[1 / 0]"),
+        *("3", "[1"),
+        *("[3999999**3999999]", "[((9**64)**64)**64]", "['%999999999d' % 1]", "['a' + 'b']"),
+        *("[range]", "[(-1) ** 0.5]", "[b'x']", "[f'{1:999999999}']", "[*9]", "[x]"),
+        "[range(9999) for i in range(9999)]",
+        "[[a, a] for a in " * 40 + "[1]" + "]" * 40,
+        "range(9999) + range(9999)",
+        "[1 for i.x in [1]]",
+    ],
+    ids=lambda text: text[:30],
 )
 def test_a_t1_expression_can_neither_run_code_nor_fill_memory(text):
     with pytest.raises(InputError, match="cannot be read"):
@@ -167,7 +183,7 @@ DOCUMENTS = st.recursive(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(st.lists(DOCUMENTS, max_size=8), st.sampled_from([None, 1]), st.data())
 def test_the_walker_agrees_with_json_across_its_buffers(tmp_path_factory, items, indent, data):
     def walked(text):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import tilewright as tw
 from tilewright._formats.heuristic import building
 from tilewright._workflows import heuristic_data
 from tilewright._workflows.connect import connect
@@ -41,11 +42,20 @@ def test_a_named_kernel_is_scored_and_its_overlap_is_noted(toy, run):
     assert toy.path.with_name("t.py").read_text() == toy.tree.text
 
 
+@pytest.mark.system
 def test_a_misspelt_model_leaves_the_old_file(toy):
     before = toy.path.read_bytes()
     done = toy.cli("heuristic", "toy_mm", "--out", "toy.py", "--model", "tre", status=2)
     assert "Did you mean 'tree'" in done.stderr
     assert toy.path.read_bytes() == before
+
+
+def test_python_writes_the_same_module_and_returns_the_evaluation(toy, tmp_path):
+    out, more = tmp_path / "tree.py", toy.path.with_name("more.txt")
+    with pytest.warns(UserWarning, match="validation shapes"):
+        done = tw.heuristic("toy_mm", out=out, model="tree", evaluate=more, db=toy.cli.db)
+    assert out.read_text() == toy.tree.text and done["files"] == [str(out)]
+    assert done.keys() == toy.report.keys() and done["further"][str(more)]["shapes"] == 30
 
 
 def test_the_seed_changes_the_split(toy):

@@ -1,83 +1,83 @@
 """Finds the format of each file that is imported."""
 
-import importlib
-from collections.abc import Iterator, Sequence
-from typing import Protocol, cast
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
-from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats import FORMATS, READABLE
+from tilewright._formats.base import loading
+from tilewright._formats.base.format import TABLE_OPTIONS, Format
+from tilewright._formats.base.reading import Reading
 from tilewright._io.files import File
 from tilewright._io.headers import likely_header, listed
-from tilewright_core.errors import InputError, check_choice
-from tilewright_core.imported import Row
+from tilewright_core.errors import InputError
 
-FORMATS = {
-    "tpugraphs": "tpugraphs",
-    "table": "own_table.reader",
-    "autoheuristic": "autoheuristic",
-    "kernel-tuner": "kernel_tuner",
-    "t4": "t4.reader",
-    "t1": "t1.reader",
-    "dbcsr": "dbcsr.parameters",
-    "dbcsr-log": "dbcsr.logs",
-    "dbcsr-raw": "dbcsr.raw",
-    "moe": "moe.reader",
-}
-"""Modules of `tilewright._formats`, in the order in which they are asked."""
-_BINARY = ("tpugraphs",)
+_built_in = cache(loading.load)
 
 
-class Reader(Protocol):
-    def recognises(self, file: File, options: Options) -> bool: ...
-
-    def rows(self, file: File, reading: Reading) -> Iterator[Row]: ...
-
-
-def _reader(name: str) -> Reader:
-    return cast(Reader, importlib.import_module(f"tilewright._formats.{FORMATS[name]}"))
-
-
-def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Reader]]:
+def assign(files: Sequence[File], reading: Reading) -> list[tuple[File, Format]]:
     """Files that the user named must be known. Others, in folders and archives, may be skipped."""
     options, found = reading.options, []
-    if options.format:
-        check_choice("format", options.format, FORMATS)
+    given = loading.for_import(options.format) if options.format else None
+    installed = cache(partial(_installed, reading))
     reading.files = list(files)
     for file in files:
-        names = [options.format] if options.format else FORMATS
-        readers = (_reader(name) for name in names if name in _BINARY or file.head.strip())
-        forced = bool(options.format) and file.named
-        known = (reader for reader in readers if forced or reader.recognises(file, options))
-        if reader := next(known, None):
-            found.append((file, reader))
+        candidates = [given] if given else _every_reader(installed)
+        fitting = (one for one in candidates if one.binary or file.head.strip())
+        forced = given and (file.named or not given.recognise)
+        known = (one for one in fitting if forced or _recognises(one, file, reading))
+        if match := next(known, None):
+            found.append((file, match))
         elif file.named:
             raise InputError(_unknown(file))
         else:
             reading.skip("files in no known format", file.name)
     if not found and (options.time_column or options.config_columns or options.shape_columns):
         # The names are wrong, which the reader of tables explains best.
-        found = [(file, _reader("table")) for file in filter(likely_header, files)][:1]
+        found = [(file, loading.load("table")) for file in filter(likely_header, files)][:1]
     if not found:
         raise InputError(_unknown(files[0]) if files else "There are no files in what was given.")
-    if all(reader is not _reader("table") for _, reader in found):
-        _refuse_table_options(options, found[0][0])
+    taken = {option for _, one in found for option in one.options}
+    unused = [name for name in TABLE_OPTIONS if getattr(options, name) and name not in taken]
+    if flags := " and ".join(f"--{name.replace('_', '-')}" for name in unused):
+        raise InputError(
+            f"Leave out {flags}: no file here is a table of your own. "
+            f"The format of {found[0][0].name} sets its columns and its unit."
+        )
     return found
 
 
-def _refuse_table_options(options: Options, file: File) -> None:
-    names = ("shape_columns", "config_columns", "time_column", "unit")
-    if given := [f"--{name.replace('_', '-')}" for name in names if getattr(options, name)]:
-        raise InputError(
-            f"Leave out {' and '.join(given)}: no file here is a table of your own. "
-            f"The format of {file.name} sets its columns and its unit."
-        )
+def _every_reader(installed: Callable[[], list[Format]]) -> Iterator[Format]:
+    """Other packages' code is loaded only for a file that no built-in format knows."""
+    yield from map(_built_in, READABLE)
+    yield from installed()
+
+
+def _installed(reading: Reading) -> list[Format]:
+    found = []
+    for name in FORMATS.installed():
+        try:
+            found.append(loading.load(name))
+        except InputError as error:
+            reading.notes.append(str(error))
+    return [one for one in found if one.read]
+
+
+def _recognises(candidate: Format, file: File, reading: Reading) -> bool:
+    try:
+        return bool(candidate.recognise and candidate.recognise(file, reading))
+    except loading.PluginError as error:
+        if candidate.name not in reading.faulty_formats:
+            reading.faulty_formats.add(candidate.name)
+            reading.notes.append(str(error))
+        return False
 
 
 def _unknown(file: File) -> str:
     if not file.head.strip():
         return f"{file.name} is empty, or is not text."
-    names = likely_header(file)
+    names, known = likely_header(file), ", ".join([*READABLE, *FORMATS.installed()])
     return (
-        f"{file.name} is in none of the known formats ({', '.join(FORMATS)}). For a table of your "
+        f"{file.name} is in none of the known formats ({known}). For a table of your "
         "own, name its columns with --shape-columns, --config-columns and --time-column."
         + (f" The columns are {listed(names)}." if names else "")
     )

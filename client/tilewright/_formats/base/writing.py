@@ -16,8 +16,6 @@ from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
 
-_USERS = {"fill": "dbcsr", "gpu": "dbcsr, vllm and sglang", "partial": "vllm and sglang"}
-
 K = TypeVar("K")
 T = TypeVar("T")
 
@@ -32,6 +30,8 @@ class FreelyNamed(dict[str, Text]):
 
 @dataclass
 class Export:
+    """The results that one export is of, and its options."""
+
     store: Store
     query: Query
     found: Found
@@ -52,11 +52,10 @@ class Export:
     complete: bool = True
     """A format that leaves a shape out clears this, and says why in a note."""
 
-    def takes(self, *options: str) -> None:
-        """A format names those of fill, gpu and partial that it uses. The others are refused."""
-        for option, users in _USERS.items():
-            if getattr(self, option) and option not in options:
-                raise InputError(f"This format has no use for --{option}, which is for {users}.")
+    @property
+    def answers(self) -> list[Answer]:
+        """Every answer, confirmed or not. `config` is None where no config is valid."""
+        return list(self.found.answers)
 
     @cached_property
     def winners(self) -> list[Answer]:

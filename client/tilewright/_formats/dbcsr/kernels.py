@@ -68,7 +68,7 @@ def is_config(config: Config) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def spelt_shape(sizes: Sizes) -> str:
+def shape_json(sizes: Sizes) -> str:
     return to_json(dict(zip("mnk", sizes, strict=True)))
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import Reading
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import Unreadable
 from tilewright._io.files import File
@@ -22,7 +23,7 @@ _ENDINGS = {"OK": ("gflop/s", "gflops"), "ERROR": ("checksum_diff:",)}
 _RETIRED = ("large", "largedb")
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     return bool(_NAME.fullmatch(file.path.name) or _RESULT.search(_COLOUR.sub("", file.head)))
 
 
@@ -67,7 +68,7 @@ def _row(origin: Origin, verdict: str, algorithm: str, text: str) -> Row | None:
         label = "GFlop/s" if verdict == "OK" else "checksum_diff:"
         raise Unreadable(f"an {verdict} line should end in {label} and a number")
     sizes, config = _sizes(tuple(words[:6])), _config(algorithm, tuple(words[6:-2]))
-    shape = kernels.spelt_shape(sizes)
+    shape = kernels.shape_json(sizes)
     if verdict == "ERROR":
         message = f"The checksum was off by {words[-1]:.40}."
         return Row(origin, shape, config, status=Status.WRONG_RESULT, message=message)
@@ -97,3 +98,6 @@ def _config(algorithm: str, words: tuple[str, ...]) -> str:
     if others := sorted(values.keys() - config.keys()):
         raise Unreadable(f"{config['algorithm']} has no parameter {others[0]!r:.40}")
     return to_json(config)
+
+
+FORMAT = Format("dbcsr-log", recognise=recognises, read=rows)

@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import Reading
 from tilewright._formats.base.writing import Export, FreelyNamed
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, Sizes, Unreadable
@@ -24,7 +25,7 @@ _ONE_A_LINE = re.compile(r"\[\n\{.*\},?\n")
 _MAX_KEPT_LENGTH = 1000
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     head = file.head.lower()
     listed = _ARRAY.match(head) or file.path.match("parameters_*.json")
     return bool(listed) and '"minblocks"' in head and '"algorithm"' in head
@@ -64,7 +65,7 @@ class _Spelling:
 
 def _row(origin: Origin, record: object, text: str) -> Row:
     sizes, config, gflops, source = _read(record)
-    row = Row(origin, kernels.spelt_shape(sizes), to_json(config))
+    row = Row(origin, kernels.shape_json(sizes), to_json(config))
     time_ns = None if source == "predicted" else kernels.time_ns_of(sizes, gflops)
     role = Role.PREDICTED if source == "predicted" else Role.MEASURED if time_ns else Role.WINNER
     usual, text = _line(sizes, config, time_ns, source), text or json.dumps(record)
@@ -116,7 +117,6 @@ def _line(sizes: Sizes, config: Config, time_ns: float | None, source: str) -> s
 
 
 def export(job: Export) -> FreelyNamed:
-    job.takes("fill", "gpu")
     results = DbcsrResults(job)
     winners = results.with_winners()
     name = f"parameters_{results.gpu_name}.json"
@@ -177,3 +177,6 @@ def _fill_sizes(shape: Config) -> Sizes:
         return kernels.sizes_of(shape)
     except Unreadable as cause:
         raise InputError(f"--fill {format_values(shape)}: {cause}.") from None
+
+
+FORMAT = Format("dbcsr", recognise=recognises, read=rows, write=export, options=("fill", "gpu"))

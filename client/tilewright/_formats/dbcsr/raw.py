@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from operator import itemgetter
 
-from tilewright._formats.base.reading import Options, Reading
+from tilewright._formats.base.reading import Reading
 from tilewright._formats.dbcsr import gpus, kernels
 from tilewright._formats.dbcsr.kernels import PARAMETERS, PERF, Sizes, Unreadable
 from tilewright._io.files import File
@@ -40,7 +40,7 @@ def _column(table: CsvTable, *spellings: str) -> int:
     return table.column(spellings[0]) if found is None else found
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     head = file.head.lower()
     likely = "gflop" in head or file.path.name.startswith("raw_training_data")
     return likely and "grouping" in head and header_in(file, is_header) is not None
@@ -87,7 +87,7 @@ def _rows(table: CsvTable, origin: Origin, named: str, reading: Reading) -> Iter
         if gflops is None and cells[perf].lower() not in _NO_SPEED:
             raise table.wrong(cells[perf], perf, line, "not a number")
         if time_ns := kernels.time_ns_of(sizes, gflops or 0.0):
-            yield Row(origin, kernels.spelt_shape(sizes), config, time_ns)
+            yield Row(origin, kernels.shape_json(sizes), config, time_ns)
         else:
             reading.skip("rows with no finite speed", table.where(line))
 

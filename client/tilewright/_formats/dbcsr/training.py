@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.reading import Options, Reading
 from tilewright._formats.base.writing import Export, NothingToExport, Text
 from tilewright._formats.dbcsr import derived as derived_columns
@@ -132,7 +133,6 @@ def _raw_rows(algorithm: str, file: File) -> dict[tuple[Sizes, str], list[float]
 
 def _measured(job: Export) -> tuple[DbcsrResults, dict[str, Timings]]:
     """The timings, and each algorithm's part of them."""
-    job.takes("gpu")
     results = DbcsrResults(job)
     parts: dict[str, Timings] = {}
     for sizes, timed in results.timings.items():
@@ -194,3 +194,10 @@ def _gap(algorithm: str, sizes: Sizes, config: Config) -> float:
     threads = tiles + -tiles % _THREADS_STEP
     others = sum(abs(config[name] - value) for name, value in _BASELINE.items() if name in config)
     return float(others + abs(config["threads"] - threads) / _THREADS_STEP)
+
+
+RAW = Format(
+    "dbcsr-raw", recognise=raw_tables.recognises, read=raw_tables.rows, write=raw, options=("gpu",)
+)
+DERIVED = Format("dbcsr-derived", write=derived, options=("gpu",))
+PERFORMANCE = Format("dbcsr-performance", write=performance, options=("gpu",))

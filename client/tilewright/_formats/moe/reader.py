@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
 from tilewright._formats.moe import names
 from tilewright._io import json_stream
 from tilewright._io.files import File
@@ -18,7 +19,7 @@ _WHOLE = re.compile(r"(\d{1,18})(\.0)?", re.ASCII)
 _SPELLING = {name.casefold(): name for name in names.PARAMETERS}
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     # In a folder only the name counts: both projects keep other kernels' tables beside these.
     return bool(names.parse(file.path.name) or (file.named and _ENTRY.search(file.head)))
 
@@ -102,3 +103,6 @@ def _config(entry: object, where: str) -> dict[str, Value]:
             value = int(whole[1])
         config[name] = value
     return config
+
+
+FORMAT = Format("moe", recognise=recognises, read=rows)

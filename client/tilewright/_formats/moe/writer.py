@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright._formats.base.writing import Export
 from tilewright._formats.moe import coverage, names, reader
@@ -62,7 +63,6 @@ def sglang(job: Export) -> dict[str, str]:
 
 
 def _export(job: Export, loader: Loader) -> dict[str, str]:
-    job.takes("gpu", "partial")
     tables = _tables(job, loader)
     paths = job.paths([name for table in tables for name in (table.path, table.provenance)])
     files: dict[str, str] = {}
@@ -286,3 +286,7 @@ def _is_measured(answer: Answer) -> bool:
 def _is_from_a_table(answer: Answer) -> bool:
     tool = answer.toolchain.partition(",")[0]
     return answer.source == "imported" and tool in (VLLM.tool, SGLANG.tool)
+
+
+VLLM_FORMAT = Format("vllm", write=vllm, options=("gpu", "partial"))
+SGLANG_FORMAT = Format("sglang", write=sglang, options=("gpu", "partial"))

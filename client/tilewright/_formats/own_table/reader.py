@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from tilewright._formats.base.format import TABLE_OPTIONS, Format
 from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
 from tilewright._formats.own_table.verdicts import Verdicts, status_of
 from tilewright._io import units
@@ -34,9 +35,9 @@ def _has_all(options: Options) -> IsHeader:
     return set(map(folded, _wanted(options))).issubset
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     """A table that lacks only some of the columns is taken too, so that the user hears of it."""
-    if not (wanted := set(map(folded, _wanted(options)))):
+    if not (wanted := set(map(folded, _wanted(reading.options)))):
         return False
     if file.named and not file.head.lstrip().startswith(("{", "[")):
         return True
@@ -91,8 +92,8 @@ def _checked_unit(file: File, options: Options) -> float:
 
 def _rows(table: CsvTable, origin: Origin, unit_ns: float, reading: Reading) -> Iterator[Row]:
     options = reading.options
-    shape_of = _speller(table, options.shape_columns, reading, is_shape=True)
-    config_of = _speller(table, options.config_columns, reading, is_shape=False)
+    shape_of = _json_maker(table, options.shape_columns, reading, is_shape=True)
+    config_of = _json_maker(table, options.config_columns, reading, is_shape=False)
     time, used = table.column(options.time_column), set(map(table.column, _wanted(options)))
     verdicts, unit = Verdicts(table, used), _unit_column(table, time, used)
     table.expect(time, used - {time}, verdicts.needed + ([] if unit is None else [unit]))
@@ -171,7 +172,7 @@ def _repeat_watcher(
     return watch
 
 
-def _speller(
+def _json_maker(
     table: CsvTable, names: tuple[str, ...], reading: Reading, is_shape: bool
 ) -> Callable[[list[str], int], str]:
     """Keys are spelt as in the option, made fit for `--shape`."""
@@ -197,7 +198,7 @@ def _speller(
             reading.notes.append(f"{name} holds values such as {value!r}, kept as text.")
         return value
 
-    def spell(cells: list[str], line: int) -> str:
+    def to_json(cells: list[str], line: int) -> str:
         key = tuple(map(cells.__getitem__, places))
         if key in known:
             return known[key]
@@ -210,7 +211,10 @@ def _speller(
                 seen[pair] = value_of(*pair, line)
             if pair[1]:  # Not every parameter applies to every variant of a kernel.
                 values[pair[0]] = seen[pair]
-        known[key] = table.spelt(values, line)
+        known[key] = table.to_json(values, line)
         return known[key]
 
-    return spell
+    return to_json
+
+
+FORMAT = Format("table", recognise=recognises, read=rows, options=TABLE_OPTIONS)

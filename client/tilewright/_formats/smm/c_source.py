@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from string import Template
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
@@ -101,7 +102,6 @@ class _Kernel:
 
 
 def export(job: Export) -> Iterator[str]:
-    job.takes()
     winners = current_winners(job)
     for answer in winners:
         if "algorithm" in (answer.config or {}):
@@ -179,3 +179,6 @@ def _cases(kernels: list[_Kernel]) -> Iterator[str]:
             p = kernel.problem
             yield f"    case {p.m} << 16 | {p.n} << 8 | {p.k}: return {kernel.symbol};\n"
         yield "  }\n#endif\n"
+
+
+FORMAT = Format("c", write=export)

@@ -1,5 +1,6 @@
 """The tuned CUDA forms of `smm`: a source file for each shape, which says how to launch it."""
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, FreelyNamed
 from tilewright._formats.smm.c_source import current_winners
 from tilewright_core.errors import InputError
@@ -16,7 +17,6 @@ _HEAD = """\
 
 
 def export(job: Export) -> FreelyNamed:
-    job.takes()
     winners = [answer for answer in current_winners(job) if "algorithm" in (answer.config or {})]
     if not winners:
         raise InputError("smm has no winners from a GPU. For a CPU's, use --format c.")
@@ -41,3 +41,6 @@ def _source(name: str, p: SmmShape, config: Config) -> str:
     }
     defines = "".join(f"#define {key} {value}\n" for key, value in macros.items())
     return f"{_HEAD.replace('NAME', name)}{defines}\n{SOURCE.read_text()}"
+
+
+FORMAT = Format("cuda", write=export)

@@ -1,10 +1,12 @@
 """Works out a T1 file's lists of values, which are Python expressions, without running them."""
 
 import ast
-import operator
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import simpleeval  # type: ignore[import-untyped]
 
 from tilewright_core.errors import InputError
 from tilewright_core.space import MAX_VALUES
@@ -13,22 +15,11 @@ _MAX_LENGTH = 100_000
 _MAX_STEPS = 500_000
 _MAX_NUMBER = 2**63
 _MAX_EXPONENT = 64
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
+_NODES = (
+    *(ast.Constant, ast.Name, ast.List, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.Compare),
+    *(ast.BoolOp, ast.IfExp, ast.Call, ast.ListComp, ast.GeneratorExp),
+)
+_ERRORS = (SyntaxError, ValueError, TypeError, ArithmeticError, AttributeError, RecursionError)
 
 
 def values(text: str) -> list[Any]:
@@ -37,77 +28,59 @@ def values(text: str) -> list[Any]:
         if len(text) > _MAX_LENGTH:
             raise ValueError("it is too long")
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text.strip(), mode="eval")
-        return _Walk().sequence(tree.body, {})
-    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as e:
-        raise InputError(f"{text!r:.80} cannot be read: {getattr(e, 'msg', e)}.") from None
+            found = _Evaluator().eval(text, ast.parse(text.strip(), mode="eval").body)
+        if not isinstance(found, list):
+            raise ValueError("it is not a list")
+        return found
+    except (simpleeval.InvalidExpression, MemoryError, *_ERRORS) as error:
+        cause = str(getattr(error, "msg", error))[:120].rstrip(".")
+        raise InputError(f"{text!r:.80} cannot be read: {cause}.") from None
 
 
-class _Walk:
+class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
+    """The library's own limits allow powers that take minutes, and do not bound the total work."""
+
+    nodes: dict[type, Callable[[ast.AST], Any]]
+
     def __init__(self) -> None:
+        operators = {
+            kind: partial(_apply, kind, run) for kind, run in simpleeval.DEFAULT_OPERATORS.items()
+        }
+        super().__init__(operators, names={"true": True, "false": False})
+        self.functions = {"range": _range, "list": list, "tuple": list}
+        self.nodes = {kind: partial(self._counted, self.nodes[kind]) for kind in _NODES}
         self._steps = 0
 
-    def sequence(self, node: ast.expr, scope: dict[str, Any]) -> list[Any]:
-        if not isinstance(found := self._value(node, scope), list):
-            raise ValueError(f"{ast.unparse(node)!r:.40} is not a list")
+    def _counted(self, evaluate: Callable[[ast.AST], Any], node: ast.AST) -> Any:
+        found = evaluate(node)
+        found = list(found) if isinstance(found, tuple) else found
+        self._count(found)
         return found
 
-    def _number(self, node: ast.expr, scope: dict[str, Any]) -> Any:
-        found = self._value(node, scope)
-        if not isinstance(found, int | float) or abs(found) > _MAX_NUMBER:
-            raise ValueError(f"{ast.unparse(node)!r:.40} is not a number of up to 64 bits")
-        return found
-
-    def _value(self, node: ast.expr, scope: dict[str, Any]) -> Any:
-        found = self._of(node, scope)
-        length = len(found) if isinstance(found, list) else 0
-        self._steps += 1 + length
-        if length > MAX_VALUES or self._steps > _MAX_STEPS:
+    def _count(self, found: object) -> None:
+        """Lists that share their parts count as if they were written out."""
+        self._steps += 1
+        if self._steps > _MAX_STEPS or (isinstance(found, list) and len(found) > MAX_VALUES):
             raise ValueError(f"it makes more than {MAX_VALUES:,} values")
-        return found
+        if isinstance(found, list):
+            for part in found:
+                self._count(part)
+        elif not isinstance(found, int | float | str | None):
+            raise ValueError("it holds something that is not a number, a text or a list")
 
-    def _of(self, node: ast.expr, scope: dict[str, Any]) -> Any:
-        match node:
-            case ast.Constant(value=bool() | int() | float() | str() | None as value):
-                return value
-            case ast.Name(id=name) if name in scope:
-                return scope[name]
-            case ast.Name(id="true" | "false" as name):
-                return name == "true"
-            case ast.List(items) | ast.Tuple(items):
-                return [self._value(item, scope) for item in items]
-            case ast.UnaryOp(ast.USub(), operand):
-                return -self._number(operand, scope)
-            case ast.BinOp(left, ast.Add(), right):
-                a, b = self._value(left, scope), self._value(right, scope)
-                if not isinstance(a, str):
-                    return a + b
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
-                type(op) in _OPERATORS
-            ):
-                a, b = self._number(left, scope), self._number(right, scope)
-                if isinstance(op, ast.Pow | ast.LShift) and b > _MAX_EXPONENT:
-                    raise ValueError("a power is too large")
-                if not isinstance(result := _OPERATORS[type(op)](a, b), complex):
-                    return result
-            case ast.Call(ast.Name(id="list" | "tuple"), [inner], []):
-                return self.sequence(inner, scope)
-            case ast.Call(ast.Name(id="range"), bounds, []):
-                whole = range(*(self._number(bound, scope) for bound in bounds))
-                return list(whole[: MAX_VALUES + 1])
-            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if isinstance(
-                loop.target, ast.Name
-            ):
-                scopes = (scope | {loop.target.id: one} for one in self.sequence(loop.iter, scope))
-                kept = (s for s in scopes if all(self._value(test, s) for test in loop.ifs))
-                return [self._of_item(item, inner) for inner in kept]
-        raise ValueError(
-            f"{ast.unparse(node)!r:.40} is not a list, a range, a comprehension or arithmetic"
-        )
 
-    def _of_item(self, node: ast.expr, scope: dict[str, Any]) -> Any:
-        """Lists of lists that share their parts could be far larger written out than counted."""
-        found = self._value(node, scope)
-        if isinstance(found, list) and any(isinstance(part, list) for part in found):
-            raise ValueError("its lists nest too deeply")
-        return found
+def _apply(kind: type, run: Callable[..., Any], *operands: Any) -> Any:
+    if kind is ast.Add and all(isinstance(operand, list) for operand in operands):
+        return run(*operands)
+    for operand in operands:
+        if not isinstance(operand, int | float) or abs(operand) > _MAX_NUMBER:
+            raise ValueError("its arithmetic is not on numbers of up to 64 bits")
+    if kind in (ast.Pow, ast.LShift) and operands[1] > _MAX_EXPONENT:
+        raise ValueError("a power is too large")
+    return run(*operands)
+
+
+def _range(*bounds: int) -> list[int]:
+    if any(abs(bound) > _MAX_NUMBER for bound in bounds):
+        raise ValueError("a range's bound has over 64 bits")
+    return list(range(*bounds)[: MAX_VALUES + 1])

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._formats.base import recorded
-from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.format import Format
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
 from tilewright._formats.t1 import expressions
 from tilewright._io import files, json_stream
 from tilewright._io.files import File
@@ -36,7 +37,7 @@ class T1Problem:
         return canonical({"space": space | {"default": self.default}})
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     marks = '"ConfigurationSpace"', '"TuningParameters"'
     return file.path.suffix != ".py" and all(mark in file.head for mark in marks)
 
@@ -74,7 +75,7 @@ def beside(results: File, names: set[str], reading: Reading) -> T1Problem | None
     for file in near:
         # The user may not have named this file. If they have, its own turn will say what is wrong.
         with suppress(InputError):
-            if recognises(file, reading.options):
+            if recognises(file, reading):
                 problem = read(file.again())
                 alike = _shared_start(file.path.name, results.path.name)
                 found += [(alike, file.name, problem)] if set(problem.parameters) == names else []
@@ -133,3 +134,6 @@ def _problem(document: Any, stem: str) -> T1Problem:
         [_part(one, "Expression", str) for one in _part(space, "Conditions", list)],
         default,
     )
+
+
+FORMAT = Format("t1", recognise=recognises, read=rows)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from tilewright._formats.base import recorded
-from tilewright._formats.base.reading import UNKNOWN_DEVICE, Options, Reading
+from tilewright._formats.base.reading import UNKNOWN_DEVICE, Reading
 from tilewright._formats.t1 import reader as t1
 from tilewright._io import json_stream, units
 from tilewright._io.files import File
@@ -32,7 +32,7 @@ _COST_WORDS = {"compile", "compilation", "build", "overhead", "framework", "sear
 _ASSUMED = "T4 times with no unit were read as milliseconds."
 
 
-def recognises(file: File, options: Options) -> bool:
+def recognises(file: File, reading: Reading) -> bool:
     listed = re.search(r'"results"\s*:\s*\[', file.head) and file.path.suffix != ".py"
     return bool(listed) and '"configuration"' in file.head and '"invalidity"' in file.head
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, FreelyNamed, NothingToExport
 from tilewright._formats.t4 import reader
 from tilewright._io import json_stream
@@ -31,7 +32,6 @@ _FAILED = {Status.INVALID: "InvalidConfig", Status.COMPILE_ERROR: "CompilationFa
 
 def export(job: Export) -> FreelyNamed:
     """T4 has no place for a shape or a device in a result, so each pair has a file."""
-    job.takes()
     sweeps = [sweep for sweep in job.sweeps if sweep.results]
     if not sweeps:
         raise NothingToExport("T4 holds measurements, and no shape has any.")
@@ -94,3 +94,6 @@ def _result(timed: Timed) -> dict[str, Any]:
         "measurements": [{"name": "time", "value": time, "unit": "ms"}],
         "objectives": ["time"],
     } | ({"message": timed.message} if timed.message else {})
+
+
+FORMAT = Format("t4", recognise=reader.recognises, read=reader.rows, write=export)

@@ -5,6 +5,7 @@ import inspect
 from functools import partial
 from typing import Any, NamedTuple
 
+from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, NothingToExport
 from tilewright._formats.triton.choices import Choices, choices
 from tilewright._formats.triton.failures import KnownFailures
@@ -59,7 +60,6 @@ def _why_not_triton(answer: Answer) -> str:
 
 
 def export(job: Export) -> str:
-    job.takes()
     winners = _checked([answer for answer in job.winners if answer.source != "predicted"])
     kernel, failures = winners[0].kernel, KnownFailures().read(job.store, job.found.answers)
     new = {
@@ -151,3 +151,6 @@ def _entries(kernel: str, file: File) -> dict[tuple[str, str], _Entry]:
     if its_kernel != kernel:
         raise InputError(f"{file.name} holds the winners of {its_kernel!r:.60}, not of {kernel}.")
     return entries
+
+
+FORMAT = Format("triton", write=export)

@@ -1,0 +1,93 @@
+"""Learns to choose a config for unseen shapes, and writes that as a module."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tilewright._workflows.connect import connect
+from tilewright_core.errors import InputError, check_choice
+from tilewright_core.kernel import Kernel
+
+if TYPE_CHECKING:
+    from tilewright._formats.heuristic.building import Built
+
+MODELS = ("boosted", "tree")
+FORMATS = ("python", "inductor")
+_Path = str | os.PathLike[str]
+
+
+def heuristic(
+    kernel: str | Kernel,
+    *,
+    out: _Path,
+    model: str = MODELS[0],
+    format: str = FORMATS[0],
+    evaluate: _Path | Iterable[_Path] = (),
+    seed: int = 0,
+    device: str = "",
+    db: _Path | None = None,
+    server: str | None = None,
+) -> dict[str, Any]:
+    """Writes a module as `tilewright heuristic` does, and returns what its `--json` prints.
+
+    The command's notes, such as that there are too few shapes to vouch for, are warnings here.
+
+    Args:
+        kernel: As for `best`.
+        out: The Python file to write.
+        model: `boosted`, or `tree` for one readable tree.
+        format: `python`, or `inductor` to add a `LearnedHeuristic` class.
+        evaluate: Stored kernels, or files that `import_files` recognises, to score it on as well.
+        seed: Seeds the split and the trees.
+        device: Needed when the kernel has results for several devices.
+        db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
+        server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
+
+    Raises:
+        InputError: An option is wrong, the results are too few, or `out` cannot be written.
+        UnreachableError: The store or the server cannot be used.
+        TilewrightError: There is no store yet.
+    """
+    listed = [evaluate] if isinstance(evaluate, str | os.PathLike) else evaluate
+    further = [os.fspath(one) for one in listed]
+    built = run_heuristic(kernel, Path(out), model, format, further, seed, device, db, server)
+    for note in built.notes:
+        warnings.warn(note, stacklevel=2)
+    return {"files": [os.fspath(out)], **asdict(built.report)}
+
+
+def run_heuristic(
+    kernel: str | Kernel,
+    out: Path,
+    model: str,
+    format_name: str,
+    evaluate: Iterable[str],
+    seed: int,
+    device: str,
+    db: _Path | None,
+    server: str | None,
+) -> "Built":
+    check_choice("model", model, MODELS)
+    check_choice("format", format_name, FORMATS)
+    if not (isinstance(seed, int) and 0 <= seed < 2**32):
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed!r:.40}.")
+    if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
+        raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
+    from tilewright._formats.heuristic import building
+    from tilewright._workflows import heuristic_data, overwriting
+    from tilewright._workflows.writing import write
+
+    overwriting.check(out.expanduser())
+    with closing(connect(db, server)) as store:
+        sweeps = heuristic_data.stored(store, kernel, device)
+        further = {name: heuristic_data.named(store, name, sweeps[0].answer) for name in evaluate}
+    built = building.build(sweeps, further, model, format_name == "inductor", seed)
+    write(out, built.text)
+    if format_name == "inductor" and not out.name.startswith("_"):
+        note = "Inductor loads only files whose names start with an underscore."
+        return replace(built, notes=[*built.notes, note])
+    return built

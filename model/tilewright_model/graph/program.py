@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_model.graph.names import NODE_FEATURE_NAMES, OPCODES
+
 NODE_FEATURES = 140
 TILE_FEATURES = 24
 LAYOUT_FEATURES = 18
@@ -114,6 +116,26 @@ class Graph:
 
     def to_networkx(self) -> Any:
         """A `networkx.DiGraph` whose edges run as values flow, each of `kind` data or call."""
-        from tilewright_model.graph.export import to_networkx
+        import networkx as nx
 
-        return to_networkx(self)
+        network = nx.DiGraph(name=self.name, feature_names=NODE_FEATURE_NAMES)
+        computations = np.searchsorted(self.starts, np.arange(len(self)), side="right") - 1
+        configurable = set(self.configs.nodes.tolist()) if self.configs else set()
+        for node, features in enumerate(self.features):
+            network.add_node(
+                node,
+                opcode=OPCODES[self.opcodes[node]],
+                computation=int(computations[node]),
+                configurable=node in configurable,
+                features=features,
+            )
+        for node, one in enumerate(self.instructions):
+            network.add_node(
+                node, name=one.name, opcode=one.opcode, outputs=one.outputs, flops=one.flops
+            )
+        if self.node_times_ns is not None:
+            for node in np.flatnonzero(np.isfinite(self.node_times_ns)).tolist():
+                network.add_node(node, time_ns=float(self.node_times_ns[node]))
+        network.add_edges_from(self.edges[:, ::-1].tolist(), kind="data")
+        network.add_edges_from(self.calls[:, ::-1].tolist(), kind="call")
+        return network

@@ -46,10 +46,10 @@ def flops_and_bytes(totals):
 
 
 def predictions(learnt, held, seed):
-    with closing(DiskCache()) as spool:
+    with closing(DiskCache()) as cache:
         for work in learnt:
-            spool.append(work)
-        fitted = training.fit(spool, seed)
+            cache.append(work)
+        fitted = training.fit(cache, seed)
     times_ns = np.array([work.time_ns for work in learnt])
     by_class = [np.array([work.totals() for work in works]) for works in (learnt, held)]
     known, asked = map(flops_and_bytes, by_class)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from tilewright_model.graph import model_file, reading
-from tilewright_model.graph.ranking import evaluation, metrics, noise, seen, training, trees
+from tilewright_model.graph.ranking import baseline, evaluation, metrics, noise, seen, training
 from tilewright_model.graph.ranking.ranker import Ranker
 
 UNET = "npz/layout/xla/default/train/unet3d.npz"
@@ -49,7 +49,7 @@ def layout(options):
         spent = [time.monotonic(), time.process_time()] - began
         ranker, times = Ranker.load(model, "layout"), held.configs.times_ns
         assert not ranker.seen.lines(held).any()
-        orders = ranker.scores(held), trees.scores(ranker.part, held), ranker.embed(held)[0]
+        orders = ranker.scores(held), baseline.scores(ranker.part, held), ranker.embed(held)[0]
         taus = [metrics.tau(times, scores) for scores in orders]
         rows.append([*taus, *(metrics.clear_tau(times, scores, gap) for scores in orders), *spent])
         print(_layout_line(seed, rows[-1]), flush=True)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright_model.symmetric_trees import LEVELS, Forest
+from tilewright_model import trees
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -16,6 +17,14 @@ MIN_RESULTS = 24
 MIN_FOR_CORRELATION = 6
 _MAX_RESULTS, _MAX_CELLS = 4500, 150_000
 _FOLDS = 3
+_BOOSTING: dict[str, Any] = {
+    "max_iter": 40,
+    "max_leaf_nodes": 12,
+    "learning_rate": 0.3,
+    "max_bins": 32,
+    "min_samples_leaf": 2,
+    "l2_regularization": 3.0,
+}
 
 
 @dataclass(frozen=True)
@@ -42,15 +51,13 @@ def importance(
     if len(lines) < MIN_RESULTS or y.var() < 1e-12:
         return None
     x = np.hstack([configs[lines], shapes[groups]])
-    x -= x.min(axis=0)
-    x = x * LEVELS // (x.max(axis=0) + 1).clip(LEVELS)
     lost, added = 0.0, np.zeros(configs.shape[1])
     for fold in range(_FOLDS):
         held = np.arange(len(y)) % _FOLDS == fold
-        forest = Forest.fit(x[~held], y[~held])
+        forest = trees.boost(x[~held], y[~held], seed, **_BOOSTING)
         error = ((forest.predict(x[held]) - y[held]) ** 2).sum()
         lost += error
-        for column in sorted(forest.columns & set(range(len(added)))):
+        for column in np.flatnonzero(forest.gains()[: len(added)]):
             shuffled = x[held]
             shuffled[:, column] = x[_shuffled_within(groups, rng), column][held]
             added[column] += ((forest.predict(shuffled) - y[held]) ** 2).sum() - error

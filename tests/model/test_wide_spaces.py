@@ -66,9 +66,9 @@ def test_the_search_finds_the_few_changes_that_help_and_random_search_finds_none
 
 
 def test_the_opening_makes_few_changes_and_repeats_none():
-    opening = [seen.config for seen in search(0, 9).observations[1:]]
-    assert all(1 <= changes(config) <= 3 for config in opening)
-    changed = [item for config in opening for item in config.items() if item[1] != "default"]
+    initial = [seen.config for seen in search(0, 9).observations[1:]]
+    assert all(1 <= changes(config) <= 3 for config in initial)
+    changed = [item for config in initial for item in config.items() if item[1] != "default"]
     assert len(set(changed)) == len(changed)
 
 

@@ -53,7 +53,7 @@ def rows(file: File, reading: Reading) -> Iterator[Row]:
 
 def _runs(graph: "Graph", configs: "Configs", file: File, reading: Reading) -> Iterator[Row]:
     from tilewright_model.graph.reading.merging import FAILED
-    from tilewright_model.graph.recorded import speller
+    from tilewright_model.graph.recorded import config_reader
 
     if not (len(configs.timed) or configs.failures):
         reading.skip("graphs whose times are withheld", file.name)
@@ -61,7 +61,7 @@ def _runs(graph: "Graph", configs: "Configs", file: File, reading: Reading) -> I
     origin = Origin(f"tpugraphs_{configs.kind}", UNKNOWN_DEVICE, TOOL, "tpu")
     shape = to_json({"graph": graph.name})
     _check_name(graph, file, reading)
-    config_of = speller(configs)
+    config_of = config_reader(configs)
     text_of = lru_cache(maxsize=64)(lambda line: to_json(config_of(line)))
     times_ns = configs.run_times_ns.tolist()
     for run, (line, time_ns) in enumerate(zip(configs.rows.tolist(), times_ns, strict=True)):

@@ -21,7 +21,7 @@ MAX_CONFIGS = MAX_VALUES
 _DIGITS = f"{string.digits}{string.ascii_letters}+=_"
 _NODES_IN_A_VALUE = MAX_TEXT_LENGTH // (LAYOUT_FEATURES + len("//;"))
 
-Speller = Callable[[int], dict[str, Value]]
+ConfigReader = Callable[[int], dict[str, Value]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def recorded(graph: Graph) -> Recorded:
     if configs is None or not len(configs.timed):
         reason = "it has no configs" if configs is None else "its times are withheld, or all failed"
         raise InputError(f"{graph.name} cannot be replayed: {reason}.")
-    config_of = speller(configs)
+    config_of = config_reader(configs)
     known = {line: config_of(line) for line in sorted({*configs.timed.tolist(), *configs.failures})}
     results = (
         (config, None if line in configs.failures else float(configs.times_ns[line]), None)
@@ -54,12 +54,12 @@ def recorded(graph: Graph) -> Recorded:
     return Recorded(graph, recording, lines)
 
 
-def speller(configs: Configs) -> Speller:
+def config_reader(configs: Configs) -> ConfigReader:
     """Gives the parameters of a line. All lines have the same names, and no two the same values."""
     return _tiles(configs) if configs.kind == "tile" else _layouts(configs)
 
 
-def _tiles(configs: Configs) -> Speller:
+def _tiles(configs: Configs) -> ConfigReader:
     """A parameter for each size that some config sets, such as `output_bounds_2`."""
     bounds = configs.features.reshape(-1, len(BOUNDS), RANK + 2).astype(np.float64)
     sizes = bounds[..., :RANK]
@@ -81,7 +81,7 @@ def _number(value: float) -> Value:
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
-def _layouts(configs: Configs) -> Speller:
+def _layouts(configs: Configs) -> ConfigReader:
     """A parameter for each node, or for each few neighbours where the nodes are too many."""
     nodes = configs.nodes.tolist()
     size = -(-len(nodes) // MAX_PARAMETERS)

@@ -1,11 +1,11 @@
 """Boosted trees that score a shape's configs against each other."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from tilewright_model import trees
 from tilewright_model.heuristic import calibration, trust
 from tilewright_model.heuristic.binning import Bins, Features
 from tilewright_model.heuristic.cases import TOLERANCE, Split
@@ -57,7 +57,7 @@ def learn(features: Features, split: Split, seed: int) -> Boosted:
         model = _fit(features, train, _TREES, _RATE, seed)
         held_out = Examples(cases[fold::_FOLDS])
         bins = features.bins(held_out)
-        stages = islice(model.staged_predict(bins), _STEP - 1, None, _STEP)
+        stages = model.stages(bins, _STEP)
         judged.append([_judge(held_out, bins, scores) for scores in stages])
     best = int(np.argmin(np.sum([[stage[0] for stage in fold] for fold in judged], axis=0)))
     leads, firsts, slowdown = (
@@ -68,21 +68,24 @@ def learn(features: Features, split: Split, seed: int) -> Boosted:
     threshold = calibration.threshold(confidence, slowdown > TOLERANCE)
 
     final = _fit(features, Examples(cases, thin=True), (best + 1) * _STEP, _RATE, seed)
-    trees = tuple(_node(nodes, 0, features, 0, 1.0) for nodes in _nodes(final))
-    doubts = _nodes(doubter) if doubter is not None else []
-    adjusting = tuple(_node(nodes, 0, features, trust.RIVALS, trust.WEIGHT) for nodes in doubts)
-    return Boosted(features.formulas, trees, adjusting, threshold)
+    scoring = _nested(final.flat(), features, 0, 1.0)
+    adjusting = _nested(doubter.flat(), features, trust.RIVALS, trust.WEIGHT) if doubter else ()
+    return Boosted(features.formulas, scoring, adjusting, threshold)
 
 
-def _node(nodes: Any, i: int, features: Features, leads: int, weight: float) -> Node:
+def _nested(
+    flat: trees.FlatTrees, features: Features, leads: int, weight: float
+) -> tuple[Node, ...]:
     """The table that was fitted had `leads` columns before the features."""
-    one = nodes[i]
-    if one["is_leaf"]:
-        return weight * float(one["value"])
-    feature = int(one["feature_idx"]) - leads
-    cuts = trust.LEAD_CUTS if feature < 0 else features.cuts[feature]
-    sides = (_node(nodes, one[side], features, leads, weight) for side in ("left", "right"))
-    return [feature, float(cuts[int(one["num_threshold"])]), *sides]
+
+    def node(i: int) -> Node:
+        if flat.is_leaf(i):
+            return weight * float(flat.values[i])
+        feature = int(flat.columns[i]) - leads
+        cuts = trust.LEAD_CUTS if feature < 0 else features.cuts[feature]
+        return [feature, float(cuts[int(flat.values[i])]), *map(node, flat.sides[i])]
+
+    return tuple(map(node, flat.roots))
 
 
 def _judge(examples: Examples, bins: Bins, scores: Floats) -> tuple[Any, ...]:
@@ -104,51 +107,35 @@ def _targets(examples: Examples) -> tuple[Floats, Floats]:
     return examples.shares(-losses / _TEMPERATURE), (weights / weights.mean())[examples.shape_of]
 
 
-def _fit(features: Features, examples: Examples, trees: int, rate: float, seed: int) -> Any:
+def _fit(
+    features: Features, examples: Examples, count: int, rate: float, seed: int
+) -> trees.BoostedTrees:
     """Minimises cross-entropy within each shape, so no tree is spent on how slow losers are."""
-    from sklearn._loss.loss import HalfSquaredError
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
     wanted, weights = _targets(examples)
 
-    class WithinShape(HalfSquaredError):  # type: ignore[misc]
-        def gradient_hessian(
-            self, raw_prediction: Floats, gradient_out: Any, hessian_out: Any, **_: Any
-        ) -> tuple[Any, Any]:
-            shares = examples.shares(raw_prediction.ravel())
-            gradient_out.flat = weights * (shares - wanted)
-            hessian_out.flat = weights * shares * (1 - shares) + 1e-4
-            return gradient_out, hessian_out
+    def derivatives(scores: Floats) -> tuple[Floats, Floats]:
+        shares = examples.shares(scores)
+        return weights * (shares - wanted), weights * shares * (1 - shares) + 1e-4
 
-    loss = WithinShape()
-    loss.constant_hessian = False
-    model = HistGradientBoostingRegressor(
-        loss=loss,
+    return trees.boost(
+        features.bins(examples),
+        wanted,
+        seed,
+        loss=derivatives,
         learning_rate=rate,
-        max_iter=trees,
+        max_iter=count,
         max_leaf_nodes=min(_LEAVES, max(8, len(wanted) // 100)),
         min_samples_leaf=min(10, max(2, len(wanted) // 50)),
         l2_regularization=1.0,
         max_features=0.3,
-        early_stopping=False,
-        random_state=seed,
     )
-    return model.fit(features.bins(examples), wanted)
-
-
-def _nodes(model: Any) -> list[Any]:
-    # scikit-learn has no public way to read these trees.
-    return [tree.nodes for [tree] in model._predictors]
 
 
 def _screened(features: Features, train: Examples, seed: int) -> Features:
     costly = [bool(parameters_in(formula)) for formula in features.formulas]
     if sum(costly) <= _MAX_WITH_PARAMETERS and costly.count(False) <= _MAX_OF_SHAPE:
         return features
-    gains = np.zeros(len(costly))
-    for nodes in _nodes(_fit(features, train, _SCREENING_TREES, 3 * _RATE, seed)):
-        splits = nodes[nodes["is_leaf"] == 0]
-        np.add.at(gains, splits["feature_idx"], splits["gain"])
+    gains = _fit(features, train, _SCREENING_TREES, 3 * _RATE, seed).gains()
     ranked = np.argsort(-gains, kind="stable").tolist()
     of_shape = [i for i in ranked if not costly[i]][:_MAX_OF_SHAPE]
     return features.only(of_shape + [i for i in ranked if costly[i]][:_MAX_WITH_PARAMETERS])

@@ -46,7 +46,7 @@ class ParameterVote:
 @dataclass(frozen=True)
 class NearestWinners:
     keys: list[str]
-    dials: list[ParameterVote]
+    parameters: list[ParameterVote]
     winners: list[tuple[dict[str, Value], list[int]]]
     """Shapes, each with its fastest config."""
     sparse: bool
@@ -77,11 +77,11 @@ def learn(sweeps: Sequence[Sweep], cases: Sequence[Case], valid: Validity) -> Ne
     keys = sorted(varying, key=lambda key: -len(domain.values[key]))[:_MAX_KEYS]
     places = _scale(np.array([[case.shape[key] for key in keys] for case in usable], dtype=float))
     rows = [[values[name].index(case.configs[0][name]) for name in names] for case in usable]
-    dials = []
+    parameters = []
     for name, won in zip(names, zip(*rows, strict=True), strict=True):
         gaps = _gaps(values[name])
         needs = [[*valid.known, *valid.values.get((name, v), ())] for v in values[name]]
-        dials.append(
+        parameters.append(
             ParameterVote(
                 name,
                 values[name],
@@ -98,7 +98,7 @@ def learn(sweeps: Sequence[Sweep], cases: Sequence[Case], valid: Validity) -> Ne
     shapes = [{key: case.shape[key] for key in kept if key in case.shape} for case in usable]
     return NearestWinners(
         keys,
-        dials,
+        parameters,
         list(zip(shapes, rows, strict=True)),
         bool(typical < min(_WELL_TRIED, len(cases) / 2)),
         all(one.status in _HARMLESS for sweep in sweeps for one in sweep.results),

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
-
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
+from tilewright_model import trees
 from tilewright_model.heuristic import boosted, features, nearest_winners, tree, validity, waves
 from tilewright_model.heuristic.binning import Features
 from tilewright_model.heuristic.cases import Split
@@ -31,19 +30,17 @@ class Heuristic:
     """Keys that never varied, which a caller may leave out."""
     untrained: list[int]
     """The configs of `validity` that the model never saw a stable time for."""
-    precedents: nearest_winners.NearestWinners | None
+    nearest: nearest_winners.NearestWinners | None
 
 
 def train(sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int) -> Heuristic:
     """No time of a test shape is fitted, but where a config ran or failed is taken from all."""
-    import sklearn.ensemble  # noqa: F401 (a library's threads can be limited only once it is loaded)
-
     learnt = split.train if single_tree else split.train + split.validation
     whole = Examples(split.train)
     if not (formulas := features.propose(whole.shapes, whole.configs)):
         raise InputError("The shapes and the configs do not differ in anything to learn from.")
     model: boosted.Boosted | tree.Tree
-    with threadpool_limits(1):
+    with trees.one_thread():
         cut = Features.cut(formulas + waves.propose(formulas, whole), whole)
         if single_tree:
             model = tree.learn(cut, whole, Examples(split.validation), seed)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_model import trees
 from tilewright_model.heuristic import calibration
 from tilewright_model.heuristic.binning import Bins, Features
 from tilewright_model.heuristic.cases import TOLERANCE
@@ -44,20 +45,20 @@ class Tree:
 
 def learn(features: Features, train: Examples, validation: Examples, seed: int) -> Tree:
     """Keeps the tree whose first choices are fastest, and of equals the smallest."""
-    from sklearn.tree import DecisionTreeRegressor
-
     bins, held_out = features.bins(train), features.bins(validation)
     target = np.log(np.log(train.slowdown) + _FLOOR)
     grid = []
     for leaf_size in LEAF_SIZES:
         # A shallower tree is the top of a deeper one, so one fit serves every depth.
-        grown = DecisionTreeRegressor(
+        grown = trees.decision_tree(
+            bins,
+            target,
+            seed,
             max_depth=DEPTHS[-1],
             min_samples_leaf=leaf_size,
             max_leaf_nodes=_MAX_LEAVES,
             min_impurity_decrease=1e-9,
-            random_state=seed,
-        ).fit(bins, target)
+        )
         for depth in DEPTHS:
             scores = -_slowdowns(grown)[_descend(grown.tree_, held_out, depth)]
             loss = np.log(validation.slowdown[validation.picks(scores)]).mean()

@@ -4,11 +4,10 @@ A small lead over a config that is always about as fast is harmless, and a large
 where times are erratic. So a few small trees predict how much the first choice stands to lose.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_model import trees
 from tilewright_model.heuristic.binning import Bins
 from tilewright_model.heuristic.cases import TOLERANCE
 from tilewright_model.heuristic.features import Floats
@@ -24,10 +23,8 @@ _MIN_WRONG = 20
 
 def learn(
     leads: Floats, bins: Bins, slowdown: Floats, folds: NDArray[np.intp], seed: int
-) -> tuple[Any, Floats]:
+) -> tuple[trees.BoostedTrees | None, Floats]:
     """The model, if there are mistakes enough for one, and confidences that it has not fitted."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
     wrong, confidence = slowdown > TOLERANCE, leads[:, 0].copy()
     if wrong.sum() < _MIN_WRONG or len(set(folds[wrong])) < 2:
         return None, confidence
@@ -35,8 +32,11 @@ def learn(
     # Near misses are many more than wrong answers, and point to the same places.
     loss = (np.log(slowdown) / np.log(TOLERANCE)).clip(0, 1.5) ** 2
 
-    def fit(rows: NDArray[np.bool_]) -> Any:
-        return HistGradientBoostingRegressor(
+    def fit(rows: NDArray[np.bool_]) -> trees.BoostedTrees:
+        return trees.boost(
+            table[rows],
+            loss[rows],
+            seed,
             loss="poisson",
             max_iter=60,
             learning_rate=0.07,
@@ -44,9 +44,7 @@ def learn(
             min_samples_leaf=30,
             max_features=0.3,
             l2_regularization=5.0,
-            early_stopping=False,
-            random_state=seed,
-        ).fit(table[rows], loss[rows])
+        )
 
     for fold in np.unique(folds):
         own = folds == fold

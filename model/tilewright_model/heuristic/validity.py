@@ -39,16 +39,16 @@ def learn(sweeps: Sequence[Sweep]) -> Validity:
     configs: dict[tuple[Any, ...], dict[str, Value]] = {}
     ran: dict[tuple[Any, ...], list[dict[str, Value]]] = {}
     failed: dict[tuple[Any, ...], list[dict[str, Value]]] = {}
-    merit: dict[tuple[Any, ...], float] = {}
+    score: dict[tuple[Any, ...], float] = {}
     for sweep in sweeps:
         for place, one in enumerate(sweep.results):
             key = tuple(one.config.items())
             (ran if one.time_ns else failed).setdefault(key, []).append(sweep.answer.shape)
             if one.time_ns:
                 configs[key] = one.config
-                merit[key] = merit.get(key, 0.0) + 1 / (1 + place)
+                score[key] = score.get(key, 0.0) + 1 / (1 + place)
     width = max(1, *map(len, configs))
-    keys = sorted(configs, key=lambda key: (-merit[key], canonical(configs[key])))
+    keys = sorted(configs, key=lambda key: (-score[key], canonical(configs[key])))
     keys = keys[: min(MAX_CONFIGS, _MAX_VALUES // (width + len(domain.keys)))]
 
     spaces = [sweep.space for sweep in sweeps if sweep.space]

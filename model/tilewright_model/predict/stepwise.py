@@ -9,13 +9,12 @@ A row is a shape's sizes, then its parameters, all as integers.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
-from sklearn.ensemble import HistGradientBoostingClassifier
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
+
+from tilewright_model import trees
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -25,7 +24,7 @@ OPEN = -1
 _NEIGHBOURS = 12
 _FAR = 1e6
 _SHARPNESS = 20
-"""A value's merit is its speed over the best one's to this power: 5% slower is a third as good."""
+"""A value's label is its speed over the best one's to this power: 5% slower is a third as good."""
 _PATHS = 4
 """How many of a sweep's fastest configs are followed through the steps."""
 _SHAPES_AT_ONCE = 4000
@@ -60,13 +59,13 @@ class Stepwise:
         self._steps = [slice(end - width, end) for end, width in zip(ends, plan.steps, strict=True)]
         leading = np.concatenate([one.rows[:_PATHS] for one in tuned])
         self._values = [np.unique(leading[:, step], axis=0) for step in self._steps]
-        with threadpool_limits(1):
+        with trees.one_thread():
             self._models = [self._fit(number, tuned) for number in range(len(self._steps))]
 
     def predict(self, shapes: Ints) -> Ints:
         """A legal row for each shape, in order, leaving out shapes for which none was found."""
         parts = np.array_split(shapes, len(shapes) // _SHAPES_AT_ONCE + 1)
-        with threadpool_limits(1):
+        with trees.one_thread():
             return np.concatenate([self._decide(part) for part in parts])
 
     def _decide(self, shapes: Ints) -> Ints:
@@ -81,7 +80,7 @@ class Stepwise:
                     step, rows, self._neighbours(rows[:, : self._plan.sizes]), *chosen
                 )
                 scores[contested] = (
-                    model.decision_function(np.hstack([self._plan.describe(chosen[1]), votes]))
+                    model.predict(np.hstack([self._plan.describe(chosen[1]), votes]))
                     if model is not None
                     else votes[:, 0]
                 )
@@ -129,17 +128,17 @@ class Stepwise:
         first = agree[:, 0] * weights[owner, 0]
         return np.column_stack([*shares, first, alike.sum(axis=1)[owner], distances[owner, 0]])
 
-    def _fit(self, number: int, tuned: Sequence[TunedShape]) -> Any:
+    def _fit(self, number: int, tuned: Sequence[TunedShape]) -> trees.BoostedTrees | None:
         step = self._steps[number]
-        paths = [path for one in tuned for path in _merits(one, step)]
+        paths = [path for one in tuned for path in _labels(one, step)]
         rows = np.full((len(paths), self._winners.shape[1]), OPEN, np.int64)
         rows[:, : step.start] = [start for start, _ in paths]
         owner, offers = self._offers(number, rows)
         pairs = zip(owner.tolist(), offers[:, step].tolist(), strict=True)
-        merit = np.array([paths[path][1].get(tuple(value), 0.0) for path, value in pairs])
-        telling = (np.bincount(owner)[owner] > 1) & (np.bincount(owner, merit)[owner] > 0)
-        owner, offers, merit = owner[telling], offers[telling], merit[telling]
-        good, bad = merit > 0, merit < 1
+        label = np.array([paths[path][1].get(tuple(value), 0.0) for path, value in pairs])
+        telling = (np.bincount(owner)[owner] > 1) & (np.bincount(owner, label)[owner] > 0)
+        owner, offers, label = owner[telling], offers[telling], label[telling]
+        good, bad = label > 0, label < 1
         if not (good.any() and bad.any()):
             return None
         # Most shapes to predict have a size that was never tuned. Half are taught that way.
@@ -147,21 +146,18 @@ class Stepwise:
         hidden = rng.permuted(shapes, axis=1)[:, 0] * rng.integers(2, size=len(rows))
         votes = self._votes(step, rows, self._neighbours(shapes, hidden), owner, offers)
         features = np.hstack([self._plan.describe(offers), votes])
-        model = HistGradientBoostingClassifier(
+        return trees.boost_classifier(
+            np.vstack([features[good], features[bad]]),
+            np.repeat([1, 0], [good.sum(), bad.sum()]),
+            np.concatenate([label[good], 1 - label[bad]]),
+            seed=0,
             max_iter=80,
             l2_regularization=5.0,
             min_samples_leaf=int(np.clip(len(tuned) // 2, 1, 20)),
-            early_stopping=False,
-            random_state=0,
-        )
-        return model.fit(
-            np.vstack([features[good], features[bad]]),
-            np.repeat([1, 0], [good.sum(), bad.sum()]),
-            np.concatenate([merit[good], 1 - merit[bad]]),
         )
 
 
-def _merits(
+def _labels(
     one: TunedShape, step: slice
 ) -> list[tuple[tuple[int, ...], dict[tuple[int, ...], float]]]:
     """For each way in which the fastest rows begin, the best that each value of a step led to."""
@@ -169,7 +165,7 @@ def _merits(
     for start in dict.fromkeys(map(tuple, one.rows[:_PATHS, : step.start].tolist())):
         following = (one.rows[:, : step.start] == start).all(axis=1)
         speeds = one.speeds[following]
-        merits = ((speeds / speeds[0]) ** _SHARPNESS).tolist()
+        labels = ((speeds / speeds[0]) ** _SHARPNESS).tolist()
         values = map(tuple, one.rows[following, step][::-1].tolist())
-        paths.append((start, dict(zip(values, merits[::-1], strict=True))))
+        paths.append((start, dict(zip(values, labels[::-1], strict=True))))
     return paths

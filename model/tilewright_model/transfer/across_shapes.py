@@ -11,6 +11,7 @@ from tilewright_core.history import Source, distance
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Space
 from tilewright_core.values import Config, Value, canonical
+from tilewright_model import trees
 from tilewright_model.search.encoding import Floats
 from tilewright_model.transfer import shape_features
 from tilewright_model.transfer.shape_features import Columns, Feature
@@ -88,11 +89,11 @@ def _fit(
     features: list[Feature], data: Columns, speeds: list[float], weights: list[float]
 ) -> tuple[list[Feature], Any]:
     """A few quick trees pick the features that matter, and a forest is grown on those."""
-    from sklearn.ensemble import ExtraTreesRegressor
 
-    def grow(table: shape_features.Table, trees: int, share: float) -> Any:
-        forest = ExtraTreesRegressor(trees, min_samples_leaf=2, max_features=share, random_state=0)
-        return forest.fit(table, speeds, weights)
+    def grow(table: shape_features.Table, count: int, share: float) -> Any:
+        return trees.extra_trees(
+            table, speeds, weights, 0, n_estimators=count, min_samples_leaf=2, max_features=share
+        )
 
     table = shape_features.table(features, data)
     importance = grow(table, _SCREENING_TREES, 0.2).feature_importances_

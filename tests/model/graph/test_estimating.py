@@ -12,7 +12,7 @@ from support.timed_programs import CALL_NS, COLLECTIVES, chain, drawn, loop, ste
 from tilewright_core.errors import InputError
 from tilewright_core.estimate import ESTIMATORS
 from tilewright_model.graph import model_file, reading
-from tilewright_model.graph.estimating import fitting, rates, training
+from tilewright_model.graph.estimating import rates, training
 from tilewright_model.graph.estimating.estimator import Estimator
 from tilewright_model.graph.estimating.work import from_graph
 
@@ -121,7 +121,7 @@ def test_real_modules(trained, kind):
 
 
 def test_a_resumed_run_is_the_run_that_was_interrupted(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "_SAVE_EVERY_S", 0)
+    monkeypatch.setattr("tilewright_model.graph.training.CHECKPOINT_EVERY_S", 0)
     graphs, checkpoint = [timed(*program) for program in LEARNT[:8]], tmp_path / "checkpoint"
 
     def interrupt(done, *_):
@@ -136,8 +136,12 @@ def test_a_resumed_run_is_the_run_that_was_interrupted(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run(checkpoint=checkpoint, progress=interrupt)
     assert run(checkpoint=checkpoint) == (whole, 2)
+    saved = model_file.read(checkpoint).parts
     other, resumed_at = run(checkpoint=checkpoint, seed=1)
     assert other != whole and resumed_at == 0
+    # The network's weights are read before the damage is found, and must not stay.
+    model_file.write(checkpoint, {**saved, "optimizer": model_file.Part({})})
+    assert run(checkpoint=checkpoint) == (whole, 0)
 
 
 def test_a_group_on_both_sides_of_the_split_is_told_of():

@@ -148,10 +148,10 @@ def test_an_interrupted_run_resumes_to_the_same_model_without_reading_again(tmp_
     run(*command, tmp_path / "whole")
     step = fitting.RankingFit._step
 
-    def interrupted(fit, done):
+    def interrupted(fit):
         if fit.state.step == 13:
             raise KeyboardInterrupt
-        step(fit, done)
+        step(fit)
 
     with monkeypatch.context() as patch:
         patch.setattr(fitting.RankingFit, "_step", interrupted)

@@ -18,13 +18,13 @@ from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, reading
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.ranking import (
+    baseline,
     layout_inputs,
     metrics,
     noise,
     seen,
     ties,
     training,
-    trees,
 )
 
 PARTS = {"tile": Part({"width": 3}, {"w": np.arange(6.0).reshape(2, 3).T, "n": np.array(7)})}
@@ -127,9 +127,9 @@ def test_noise_is_measured_from_repeats(tmp_path):
 
 def test_a_scene_keeps_the_sites_surroundings_and_links_sites_through_other_nodes(tmp_path):
     [graph] = reading.read(layout_file(tmp_path / "g.npz", 0, dots=3, tail=500))
-    scene = layout_inputs.scene(graph)
-    assert (len(graph), len(scene.opcodes)) == (507, 8)
-    assert scene.links.tolist() == [[1, 0], [2, 1]]
+    subgraph = layout_inputs.subgraph(graph)
+    assert (len(graph), len(subgraph.opcodes)) == (507, 8)
+    assert subgraph.links.tolist() == [[1, 0], [2, 1]]
 
 
 def test_a_config_is_held_out_whatever_else_the_file_has(tmp_path):
@@ -158,5 +158,5 @@ def test_the_stored_trees_predict_as_scikit_learn_does(tmp_path):
     below = (times[:, None] > times).sum(1) + (times[:, None] >= times).sum(1)
     peer = HistGradientBoostingRegressor(min_samples_leaf=min(20, len(table) // 10))
     expected = peer.fit(table, below / (2 * len(times))).predict(table)
-    found = trees.scores(Part({}, trees.fit([example], 0)), graph)
+    found = baseline.scores(Part({}, baseline.fit([example], 0)), graph)
     np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=1e-9)

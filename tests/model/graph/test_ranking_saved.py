@@ -7,7 +7,7 @@ import pytest
 
 from support.ranked_graphs import layout_file, tile_file
 from tilewright_model.graph import reading
-from tilewright_model.graph.ranking import trees
+from tilewright_model.graph.ranking import baseline
 from tilewright_model.graph.ranking.ranker import Ranker
 
 SAVED = Path(__file__).parent / "saved"
@@ -22,4 +22,4 @@ def test_a_saved_model_gives_the_scores_that_it_gave(tmp_path, kind, seed):
     expected = json.loads((SAVED / "ranking-1.json").read_text())[f"{kind} {seed}"]
     assert ranker.seen.has(graph) == expected["seen"]
     assert ranker.scores(graph) == pytest.approx(expected["network"], abs=2e-3)
-    assert trees.scores(ranker.part, graph) == pytest.approx(expected["trees"], abs=1e-4)
+    assert baseline.scores(ranker.part, graph) == pytest.approx(expected["trees"], abs=1e-4)

@@ -46,8 +46,8 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
     model = heuristic.model
     imports, shared = _copy(chooser)
     more, own = _copy(tree if isinstance(model, Tree) else boosted)
-    further, moving = _copy(mover) if heuristic.precedents else ([], "")
-    moves = f"_Mover({_as_json(asdict(heuristic.precedents))})" if heuristic.precedents else "None"
+    further, moving = _copy(mover) if heuristic.nearest else ([], "")
+    moves = f"_Mover({_as_json(asdict(heuristic.nearest))})" if heuristic.nearest else "None"
     lines = sorted({"import json", *imports, *more, *further}, key=lambda x: (x[0] == "f", x))
     keys = [*heuristic.sizes, *heuristic.labels]
     constraints = []

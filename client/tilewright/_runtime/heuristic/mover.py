@@ -18,9 +18,9 @@ class _Mover:
     """A row is a config as the position of each parameter's value."""
 
     def __init__(self, data: Mapping[str, Any]) -> None:
-        self.keys, self.dials = data["keys"], data["dials"]
+        self.keys, self.parameters = data["keys"], data["parameters"]
         self.sparse, self.untried = data["sparse"], data["untried"]
-        self.names = [dial["name"] for dial in self.dials]
+        self.names = [one["name"] for one in self.parameters]
         self.winners = [(self.place(shape), shape, tuple(row)) for shape, row in data["winners"]]
 
     def place(self, shape: Mapping[str, Any]) -> list[float]:
@@ -34,17 +34,17 @@ class _Mover:
     ) -> list[dict[str, Any]]:
         """Valid configs near the neighbours' consensus, then near each one's winner."""
         listed = [
-            [i for i, needs in enumerate(dial["needs"]) if all(map(holds, needs))]
-            for dial in self.dials
+            [i for i, needs in enumerate(one["needs"]) if all(map(holds, needs))]
+            for one in self.parameters
         ]
         if not all(listed) or any(n not in self.names for names, _ in constraints for n in names):
             return []
-        search = _Search(self.dials, listed, [
+        search = _Search(self.parameters, listed, [
             ([self.names.index(name) for name in names], passes) for names, passes in constraints
         ])  # fmt: skip
         found = [search.nearest(row) for row in dict.fromkeys(self.starts(shape))]
         return [
-            {dial["name"]: dial["values"][i] for dial, i in zip(self.dials, row, strict=True)}
+            {one["name"]: one["values"][i] for one, i in zip(self.parameters, row, strict=True)}
             for row in dict.fromkeys(filter(None, found))
         ]
 
@@ -70,10 +70,8 @@ class _Mover:
             return orders[keys][:count]
 
         consensus = []
-        for at, dial in enumerate(self.dials):
-            votes = [
-                dial["gaps"][rows[i][at]] for i in nearest(tuple(dial["keys"]), dial["voters"])
-            ]
+        for at, one in enumerate(self.parameters):
+            votes = [one["gaps"][rows[i][at]] for i in nearest(tuple(one["keys"]), one["voters"])]
             totals = list(map(sum, zip(*votes, strict=True)))
             consensus.append(totals.index(min(totals)))
         closest = [alike[i] for i in nearest(tuple(range(len(here))), _NEIGHBOURS)]
@@ -83,8 +81,8 @@ class _Mover:
     def carry(self, row: _Row, own: Mapping[str, Any], shape: Mapping[str, Any]) -> _Row:
         """A value that was one of its own shape's sizes, as a whole tile is, follows that size."""
         moved = list(row)
-        for at, dial in enumerate(self.dials):
-            values, key = dial["values"], dial["follows"]
+        for at, one in enumerate(self.parameters):
+            values, key = one["values"], one["follows"]
             if key is not None and values[row[at]] == own[key] and shape[key] in values:
                 moved[at] = values.index(shape[key])
         return tuple(moved)
@@ -93,26 +91,28 @@ class _Mover:
 class _Search:
     """Moves rows to valid ones nearby, by changing what their broken constraints name."""
 
-    def __init__(self, dials: Any, listed: list[list[int]], constraints: Sequence[Any]) -> None:
-        self.dials, self.listed, self.left = dials, listed, _BUDGET
+    def __init__(
+        self, parameters: Any, listed: list[list[int]], constraints: Sequence[Any]
+    ) -> None:
+        self.parameters, self.listed, self.left = parameters, listed, _BUDGET
         self.checks: list[tuple[list[int], Any, Any, dict[Any, bool]]] = [
             (named, itemgetter(*named) if named else len, passes, {})
             for named, passes in constraints
         ]
         self.naming = [
             {c for c, (named, _) in enumerate(constraints) if at in named}
-            for at in range(len(dials))
+            for at in range(len(parameters))
         ]
 
     def passes(self, check: int, row: _Row) -> bool:
         self.left -= 1
         named, key_of, passes, known = self.checks[check]
         if (key := key_of(row)) not in known:
-            known[key] = passes([self.dials[at]["values"][row[at]] for at in named])
+            known[key] = passes([self.parameters[at]["values"][row[at]] for at in named])
         return bool(known[key])
 
     def nearest(self, start: _Row) -> _Row | None:
-        gaps = [dial["gaps"][i] for dial, i in zip(self.dials, start, strict=True)]
+        gaps = [one["gaps"][i] for one, i in zip(self.parameters, start, strict=True)]
         options = [
             sorted(own, key=gap.__getitem__) for own, gap in zip(self.listed, gaps, strict=True)
         ]

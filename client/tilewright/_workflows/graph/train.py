@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tilewright_model.graph.program import Graph
     from tilewright_model.graph.ranking.evaluation import Summary
     from tilewright_model.graph.ranking.examples import Example
-    from tilewright_model.graph.ranking.fitting import State
+    from tilewright_model.graph.ranking.fitting import RankingState
     from tilewright_model.graph.ranking.training import Settings
     from tilewright_model.graph.ranking.workspace import Workspace
 
@@ -206,7 +206,7 @@ def _ranker(
 
     started = False
 
-    def tell(_: str, done: float, state: "State") -> None:
+    def tell(_: str, done: float, state: "RankingState") -> None:
         nonlocal started
         if not started and state.step:
             listener.note(f"Resuming the {kind} network at step {state.step:,}.")

@@ -36,7 +36,7 @@ def size_bytes(arrays: Iterable[Array]) -> float:
     return sum(elements(array) * element_bytes(array.element) for array in arrays)
 
 
-def spelt(arrays: tuple[Array, ...]) -> str:
+def format_arrays(arrays: tuple[Array, ...]) -> str:
     each = [f"{array.element}[{','.join(map(str, array.dimensions))}]" for array in arrays]
     return each[0] if len(each) == 1 else f"({', '.join(each)})"
 

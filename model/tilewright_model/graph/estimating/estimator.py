@@ -10,7 +10,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.estimate import DEFAULT_TOP, ESTIMATORS, Cost, Estimate, check_request
 from tilewright_model.graph import model_file
 from tilewright_model.graph.estimating import table
-from tilewright_model.graph.estimating.amounts import spelt
+from tilewright_model.graph.estimating.amounts import format_arrays
 from tilewright_model.graph.estimating.schedule import Schedule
 from tilewright_model.graph.estimating.training_range import REVISION, TrainingRange
 from tilewright_model.graph.estimating.work import Work, work_of
@@ -53,7 +53,7 @@ class Estimator:
 
         def cost(launch: int) -> Cost:
             instruction = graph.instructions[nodes[launch]]
-            texts = instruction.name, instruction.opcode, spelt(instruction.outputs)
+            texts = instruction.name, instruction.opcode, format_arrays(instruction.outputs)
             name, opcode, shape, label = (text[:_MAX_TEXT] for text in (*texts, instruction.label))
             executions, own_ns = schedule.executions[nodes[launch]], float(times_ns[launch])
             return Cost(name, opcode, shape, label, executions, own_ns, bool(collective[launch]))

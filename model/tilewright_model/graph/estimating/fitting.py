@@ -1,21 +1,17 @@
 """Fits the network to step times and profiles, and can stop and go on after any epoch."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tilewright_core.errors import InputError
-from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.estimating.disk_cache import DiskCache
 from tilewright_model.graph.estimating.network import EstimatorNetwork
 from tilewright_model.graph.estimating.work import Work
-from tilewright_model.graph.optimizer import Optimizer
+from tilewright_model.graph.training import Training, TrainingState
 
 _BATCH_PROGRAMS, _BATCH_ROWS = 16, 20_000
 _STEPS, _MIN_EPOCHS, _MAX_EPOCHS = 600, 10, 300
@@ -29,7 +25,6 @@ _ENOUGH_PROGRAMS = 500
 """Past this many, the restraints fade."""
 _TRACING_NS = 1000.0
 """A profiler's own cost blurs anything shorter."""
-_SAVE_EVERY_S = 5.0
 
 
 def epochs_for(programs: int, steps: int | None) -> int:
@@ -39,38 +34,51 @@ def epochs_for(programs: int, steps: int | None) -> int:
     return min(_MAX_EPOCHS, max(_MIN_EPOCHS, _STEPS // batches))
 
 
-class EstimatorFit:
-    def __init__(self, network: EstimatorNetwork, works: DiskCache, seed: int, epochs: int) -> None:
-        self.network, self._works, self._seed, self._epochs = network, works, seed, epochs
-        self.epoch = 0
-        self._identity = f"{works.fingerprint} {seed} {epochs}"
-        self._steps, self._optimizer = 0, Optimizer(network)
-        self._both = nn.ModuleList([network, self._optimizer])
+@dataclass
+class EstimatorState(TrainingState):
+    epoch: int = 0
 
-    def run(
-        self, time_s: float, checkpoint: Path | None, progress: Callable[[int, int, str], None]
+
+class EstimatorFit(Training[EstimatorState]):
+    """Short of time, it goes through the same fall of the learning rate in fewer epochs."""
+
+    def __init__(
+        self, network: EstimatorNetwork, works: DiskCache, seed: int, epochs: int, time_s: float
     ) -> None:
-        """Short of time, it goes through the same fall of the learning rate in fewer epochs."""
-        started = saved = time.monotonic()
-        self.network.train()
-        while self.epoch < self._epochs:
-            # Seeded by the epoch, so that a resumed run is the run that was interrupted.
-            rng = np.random.default_rng([self._seed, self.epoch])
+        state = EstimatorState(identity=f"{works.fingerprint} {seed} {epochs}")
+        super().__init__(network, state, time_s)
+        self.network, self._works, self._seed, self._epochs = network.train(), works, seed, epochs
+        self.error: float | None = None
+        """The median over an epoch, when one has just ended."""
+        self._left: Iterator[list[Work]] = iter(())
+        self._misses: list[float] = []
+
+    @property
+    def _share_of_steps(self) -> float:
+        return (self.state.epoch + len(self._misses) / len(self._works)) / self._epochs
+
+    def _step(self) -> None:
+        if not self._misses:
+            rng = np.random.default_rng([self._seed, self.state.epoch])
             torch.manual_seed(int(rng.integers(2**62)))
-            misses, seen = [], 0
-            for works in self._batches(rng):
-                done = (self.epoch + seen / len(self._works)) / self._epochs
-                spent = (time.monotonic() - started) / time_s
-                if spent >= 1:
-                    return
-                misses.append(self._step(works, max(done, spent - 0.1) if spent > 0.5 else done))
-                seen += len(works)
-            self.epoch += 1
-            if checkpoint and time.monotonic() - saved >= _SAVE_EVERY_S:
-                self._save(checkpoint)
-                saved = time.monotonic()
-            error = np.median(np.abs(np.expm1(np.concatenate(misses))))
-            progress(self.epoch, self._epochs, f"median error {error:.1%}")
+            self._left = self._batches(rng)
+        done, spent = self._share_of_steps, self._share_of_time
+        if spent > 0.5:
+            done = max(done, spent - 0.1)
+        pace = min(1.0, 0.1 + 20 * done) * (1 + math.cos(math.pi * done)) / 2
+        loss, misses = self._loss(next(self._left))
+        self._descend(loss, _RATE * pace, _DECAY)
+        self._misses += misses.tolist()
+
+    def _after_step(self, checkpoint_due: bool) -> bool:
+        """Random draws are seeded by the epoch, so a run can resume only between two."""
+        if len(self._misses) < len(self._works):
+            self.error = None
+            return False
+        self.error = float(np.median(np.abs(np.expm1(self._misses))))
+        self.state.epoch += 1
+        self._misses = []
+        return checkpoint_due
 
     def _batches(self, rng: np.random.Generator) -> Iterator[list[Work]]:
         works: list[Work] = []
@@ -82,8 +90,8 @@ class EstimatorFit:
             works.append(self._works[which])
         yield works
 
-    def _step(self, works: list[Work], done: float) -> list[float]:
-        pace = min(1.0, 0.1 + 20 * done) * (1 + math.cos(math.pi * done)) / 2
+    def _loss(self, works: list[Work]) -> tuple[Tensor, Tensor]:
+        """And how far off each program is, in log time."""
         batch = self.network.batch(works)
         times_ns, overheads_ns, boldness = self.network(batch)
         measured_ns = times_ns.new_tensor([work.time_ns for work in works])
@@ -102,22 +110,7 @@ class EstimatorFit:
         restraint = (pulls * summed(boldness) / summed(times_ns.detach()).clamp(min=1e-9)).mean()
         restraint = restraint + _TOKEN_RESTRAINT * self.network.log_factors.square().sum()
         fading = min(1.0, _ENOUGH_PROGRAMS / len(self._works))
-        loss = (_huber(misses) + profiles).mean() + fading * restraint
-        self._steps += 1
-        self._optimizer.step(loss, self._steps, _RATE * pace, _DECAY)
-        return list(misses.tolist())
-
-    def _save(self, path: Path) -> None:
-        settings = {"identity": self._identity, "epoch": self.epoch, "steps": self._steps}
-        model_file.write(path, {"checkpoint": model_file.Part(settings, sage.weights(self._both))})
-
-    def resume(self, path: Path) -> None:
-        """A checkpoint of other data or settings, or a damaged one, is passed over."""
-        with suppress(InputError, KeyError):
-            part = model_file.read(path).part("checkpoint")
-            if part.settings["identity"] == self._identity:
-                sage.restore(self._both, part.arrays, str(path))
-                self.epoch, self._steps = part.settings["epoch"], part.settings["steps"]
+        return (_huber(misses) + profiles).mean() + fading * restraint, misses
 
 
 def _huber(misses: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
+from threadpoolctl import threadpool_limits
 
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
@@ -88,14 +88,14 @@ def train(
 class Fitted:
     network: network.EstimatorNetwork
     table: table.CostTable
-    experience: TrainingRange
+    training_range: TrainingRange
     epochs: int
     resumed_at: int
 
     @property
     def parts(self) -> dict[str, Part]:
         return {
-            table.PART: Part(to_data(self.experience), self.table.arrays),
+            table.PART: Part(to_data(self.training_range), self.table.arrays),
             network.PART: Part({"epochs": self.epochs}, sage.weights(self.network)),
         }
 
@@ -112,13 +112,19 @@ def fit(
     rates_ns = rates.fit(np.array([work.totals() for work in works]), times_ns)
     torch.manual_seed(seed)
     untrained = _untrained(works, rates_ns).to(sage.device())
-    run = fitting.EstimatorFit(untrained, works, seed, fitting.epochs_for(len(works), steps))
-    if checkpoint and checkpoint.exists():
+    epochs = fitting.epochs_for(len(works), steps)
+    run = fitting.EstimatorFit(untrained, works, seed, epochs, time_s or math.inf)
+    if checkpoint:
         run.resume(checkpoint)
-    resumed_at = run.epoch
-    run.run(time_s or math.inf, checkpoint, progress)
+    resumed_at = run.state.epoch
+
+    def tell() -> None:
+        if run.error is not None:
+            progress(run.state.epoch, epochs, f"median error {run.error:.1%}")
+
+    run.run(checkpoint, tell)
     seen = {token for work in works for token in np.unique(work.rows["tokens"][:, [0, 2]]).tolist()}
-    experience = TrainingRange(
+    training_range = TrainingRange(
         REVISION,
         len(works),
         tuple(sorted({work.form for work in works})),
@@ -126,7 +132,9 @@ def fit(
         float(times_ns.max()),
         tuple(sorted(seen)),
     )
-    return Fitted(run.network, table.build(works, rates_ns), experience, run.epoch, resumed_at)
+    return Fitted(
+        run.network, table.build(works, rates_ns), training_range, run.state.epoch, resumed_at
+    )
 
 
 def _untrained(works: Iterable[Work], rates_ns: NDArray[np.float64]) -> network.EstimatorNetwork:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
-from tilewright_model.graph.estimating.amounts import Amounts, bits, size_bytes, spelt
+from tilewright_model.graph.estimating.amounts import Amounts, bits, format_arrays, size_bytes
 from tilewright_model.graph.estimating.rates import AMOUNTS, PRODUCTS, class_of
 from tilewright_model.graph.estimating.schedule import CONTROL, WRAPPERS, Schedule, without_phase
 from tilewright_model.graph.program import Graph
@@ -164,8 +164,8 @@ class _Builder:
         kind = f"{self._variant(launch)} of {self._variant(chief)}"
         steps = Counter(self._instructions[member].opcode for member in members)
         recipe = f"{kind} {sorted(steps.items())}"
-        operands = [spelt(self._instructions[operand].outputs) for operand in own.operands]
-        exact = f"{recipe} {spelt(own.outputs)} {operands} {amounts.operations(chief)}"
+        operands = [format_arrays(self._instructions[operand].outputs) for operand in own.operands]
+        exact = f"{recipe} {format_arrays(own.outputs)} {operands} {amounts.operations(chief)}"
         keys = [token(f"{self._form == UNOPTIMIZED} {key}") for key in (exact, recipe, kind)]
         read, written = self._read_bytes(launch), amounts.written_bytes(launch)
         share = 1.0 if launch in self._stored else _FUSED_SHARE

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from tilewright_model.graph.program import Graph
-from tilewright_model.graph.ranking import metrics, noise, seen, trees
+from tilewright_model.graph.ranking import baseline, metrics, noise, seen
 from tilewright_model.graph.ranking.ranker import Ranker
 
 NEW, HELD_OUT, TRAINED = "new graphs", "held-out configs", "trained on"
@@ -63,7 +63,7 @@ def score(graph: Graph, ranker: Ranker) -> Scored:
 
     methods = {"model": _figures(times, ranker.scores(chosen), gap)}
     if data != TRAINED:
-        methods["trees"] = _figures(times, trees.scores(ranker.part, chosen), gap)
+        methods["trees"] = _figures(times, baseline.scores(ranker.part, chosen), gap)
     if configs.default is not None and np.isfinite(default := configs.times_ns[configs.default]):
         methods["default"] = Figures(float(default / times.min() - 1), None, None, None, None)
     methods["random"] = _figures(times, np.zeros(len(lines)), gap)

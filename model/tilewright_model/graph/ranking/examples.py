@@ -26,8 +26,8 @@ class Example:
     configs: int
     key: int
 
-    def scene(self) -> Subgraph:
-        with np.load(f"{self.path}.scene") as arrays:
+    def subgraph(self) -> Subgraph:
+        with np.load(f"{self.path}.subgraph") as arrays:
             return Subgraph.from_arrays(dict(arrays))
 
     def labels(self) -> NDArray[np.void]:
@@ -42,7 +42,7 @@ class Example:
     def is_whole(self) -> bool:
         """False where a crash of the machine, or a person, has cut or removed its files."""
         try:
-            self.scene()
+            self.subgraph()
             self.features(np.array([self.configs - 1]))
             return len(self.labels()) == self.configs
         except (OSError, EOFError, ValueError, LookupError, BadZipFile):
@@ -63,8 +63,8 @@ def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | Non
         lines = lines[~seen.held_out(keys[lines], hold_out, seed)]
     if len(lines) < 2 or np.ptp(configs.times_ns[lines]) == 0:
         return None
-    scene = INPUTS[configs.kind].scene(graph)
-    if not len(scene.sites):
+    subgraph = INPUTS[configs.kind].subgraph(graph)
+    if not len(subgraph.sites):
         return None
     labels = np.empty(len(lines), _LABEL)
     labels["log_time"], labels["key"] = np.log(configs.times_ns[lines]), keys[lines]
@@ -72,8 +72,8 @@ def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | Non
     labels["variance"] /= configs.runs[lines].clip(min=1)
     try:
         # Not named .npz, or a model's folder inside the data's would be read as more data.
-        with open(f"{path}.scene", "wb") as file:
-            np.savez(file, **scene.to_arrays())
+        with open(f"{path}.subgraph", "wb") as file:
+            np.savez(file, **subgraph.to_arrays())
         np.save(f"{path}.labels.npy", labels)
         np.save(f"{path}.configs.npy", configs.features[lines])
     except OSError as error:

@@ -23,7 +23,7 @@ _CONVOLUTION = 26
 _ROLES = [[106, 105], [94, 93], [100, 99]]
 
 
-def scene(graph: Graph) -> Subgraph:
+def subgraph(graph: Graph) -> Subgraph:
     assert graph.configs is not None
     sites = graph.configs.nodes.astype(np.int64)
     tensors, inputs = Tensors.of(graph.features), operands(graph)

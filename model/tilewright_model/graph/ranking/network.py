@@ -26,9 +26,9 @@ _STATES_AT_ONCE = 16_384
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """A scene on a device."""
+    """A subgraph on a device."""
 
-    scene: Subgraph
+    subgraph: Subgraph
     opcodes: Tensor
     features: Tensor
     sites: Tensor
@@ -36,17 +36,17 @@ class Placed:
     links: sage.Neighbours
 
     @classmethod
-    def on(cls, device: torch.device, scene: Subgraph) -> "Placed":
+    def on(cls, device: torch.device, subgraph: Subgraph) -> "Placed":
         def put(array: NDArray[Any]) -> Tensor:
             return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
         return cls(
-            scene,
-            put(scene.opcodes),
-            put(scene.features),
-            put(scene.sites),
-            sage.Neighbours(put(scene.edges), len(scene.opcodes)),
-            sage.Neighbours(put(scene.links), len(scene.sites)),
+            subgraph,
+            put(subgraph.opcodes),
+            put(subgraph.features),
+            put(subgraph.sites),
+            sage.Neighbours(put(subgraph.edges), len(subgraph.opcodes)),
+            sage.Neighbours(put(subgraph.links), len(subgraph.sites)),
         )
 
 
@@ -76,7 +76,7 @@ class RankingNetwork(nn.Module):
 
     def pool(self, placed: Placed, context: Tensor, configs: NDArray[Any]) -> Tensor:
         """(configs, 4 * width), of which the score is a linear function."""
-        inputs = INPUTS[self.kind].inputs(placed.scene.facts, configs)
+        inputs = INPUTS[self.kind].inputs(placed.subgraph.facts, configs)
         scale, shift, heed = context[:, None].chunk(3, -1)
         states = self.config(torch.from_numpy(inputs).to(context.device)) * (1 + scale) + shift
         for layer in self.after:

@@ -55,7 +55,7 @@ class Ranker:
         kind = self.network.kind
         if graph.configs is None or graph.configs.kind != kind:
             raise InputError(f"{graph.name} has no {kind} configs to rank.")
-        placed = Placed.on(self.network.score.weight.device, INPUTS[kind].scene(graph))
+        placed = Placed.on(self.network.score.weight.device, INPUTS[kind].subgraph(graph))
         return self.network.embed(placed, graph.configs.features)
 
     def order(self, graph: Graph) -> list[int]:

@@ -22,7 +22,7 @@ _WINDOW, _KERNEL_OUTPUT_FEATURE, _OUTPUT_BATCH_AND_FEATURE = slice(37, 43), 100,
 _UNITS = np.array([LANES, SUBLANES, 1, 1, 1, 1])
 
 
-def scene(graph: Graph) -> Subgraph:
+def subgraph(graph: Graph) -> Subgraph:
     tensors = Tensors.of(graph.features)
     physical = np.take_along_axis(tensors.sizes, tensors.layouts, 1)
     extents = np.ceil(np.where(tensors.layouts >= 0, physical, 1) / _UNITS)

@@ -7,21 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright_core.errors import InputError
 from tilewright_model.graph import sage
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph, Kind
+from tilewright_model.graph.ranking import baseline, seen, ties
 from tilewright_model.graph.ranking import examples as stored
-from tilewright_model.graph.ranking import seen, ties, trees
 from tilewright_model.graph.ranking.examples import Example
-from tilewright_model.graph.ranking.fitting import Budget, RankingFit, State
+from tilewright_model.graph.ranking.fitting import RankingFit, RankingState
 from tilewright_model.graph.ranking.ranker import REVISION
 
 KINDS: tuple[Kind, ...] = ("tile", "layout")
 _FIRST_STEPS, _STEPS_A_GRAPH = 800, {"tile": 40, "layout": 200}
 _NARROW, _WIDE, _CONFIGS_FOR_WIDE = 32, 96, 50_000
 
-Progress = Callable[[Kind, float, State], None]
+Progress = Callable[[Kind, float, RankingState], None]
 
 
 @dataclass(frozen=True)
@@ -70,14 +69,10 @@ def _part(
     configs = sum(example.configs for example in learned)
     width = _WIDE if configs > _CONFIGS_FOR_WIDE else _NARROW
     usual = min(_FIRST_STEPS + _STEPS_A_GRAPH[kind] * len(learned), 100 + 4 * configs)
-    fit, checkpoint = RankingFit(examples, width, settings.seed), folder / f"{kind}.checkpoint"
-    if checkpoint.exists():
-        try:
-            fit.resume(checkpoint)
-        except InputError:
-            fit = RankingFit(examples, width, settings.seed)
-    budget = Budget(settings.steps or usual, time_s)
-    fit.run(budget, checkpoint, lambda done, state: progress(kind, done, state))
+    fit = RankingFit(examples, width, settings.seed, settings.steps or usual, time_s)
+    fit.resume(checkpoint := folder / f"{kind}.checkpoint")
+    fit.run(checkpoint, lambda: progress(kind, fit.done, fit.state))
+    best = fit.best()
 
     listed = learned if configs <= seen.MAX_CONFIGS else []
     keys = np.concatenate([np.zeros(0, np.uint64), *(one.labels()["key"] for one in listed)])
@@ -95,5 +90,5 @@ def _part(
         "valid_graphs": len(examples) - len(learned),
         "valid_tau": fit.state.best_tau,
     }
-    fitted = ties.fit(learned, settings.seed) | trees.fit(learned, settings.seed)
-    return Part(facts, sage.weights(fit.best) | record.arrays() | fitted)
+    fitted = ties.fit(learned, settings.seed) | baseline.fit(learned, settings.seed)
+    return Part(facts, sage.weights(best) | record.arrays() | fitted)

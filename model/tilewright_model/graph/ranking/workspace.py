@@ -1,15 +1,15 @@
 """The folder in which a training run keeps its data and checkpoints until the model is written."""
 
-import fcntl
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file
@@ -52,27 +52,26 @@ def opened(out: Path, files: Sequence[Path], choices: object) -> Iterator[Worksp
         key = hashlib.sha256(json.dumps([REVISION, stamps, choices]).encode()).hexdigest()[:8]
         folder = out.with_name(f"{out.name[:50]}.training-{key}")
         folder.mkdir(exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
+    lock = filelock.FileLock(folder / "lock")
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another command is training {out} on these files.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
-        keep = None
-        try:
-            yield Workspace(folder)
-            keep = False
-        except KeyboardInterrupt:
-            keep = (folder / _INDEX).exists()
-            raise
-        finally:
-            if keep is None:  # An error. What was learned before it is worth keeping.
-                keep = any(folder.glob("*.checkpoint"))
-            if not keep:
-                shutil.rmtree(folder, ignore_errors=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another command is training {out} on these files.") from None
+    except (OSError, NotImplementedError):
+        pass  # Some network file systems have no locks.
+    keep = None
+    try:
+        yield Workspace(folder)
+        keep = False
+    except KeyboardInterrupt:
+        keep = (folder / _INDEX).exists()
+        raise
     finally:
-        os.close(lock)
+        if keep is None:  # An error. What was learned before it is worth keeping.
+            keep = any(folder.glob("*.checkpoint"))
+        # NFS cannot remove a folder while a file in it is open.
+        lock.release()
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -4,12 +4,14 @@ They are stored beside the network, so that `graph evaluate` needs no training f
 """
 
 from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilewright_core.errors import InputError
+from tilewright_model import trees
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph
 from tilewright_model.graph.ranking import seen
@@ -18,7 +20,6 @@ from tilewright_model.graph.ranking.tensors import RANK
 
 _MAX_ROWS, _MAX_COLUMNS = 100_000, 500
 _MAX_OWN, _ROWS_FOR_OWN = 8, 40
-_ROWS_AT_ONCE = 256
 _SHARED = "trees.shared"
 
 Arrays = dict[str, NDArray[Any]]
@@ -67,9 +68,6 @@ def _summary(features: NDArray[Any]) -> NDArray[Any]:
 
 
 def _fit(name: str, table: NDArray[Any], target: NDArray[np.float64], seed: int) -> Arrays:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
-
     # A layout has thousands of columns, most of them constant or copies of another.
     varied = (table != table[0]).mean(0)
     distinct: dict[int, int] = {}
@@ -77,39 +75,12 @@ def _fit(name: str, table: NDArray[Any], target: NDArray[np.float64], seed: int)
         if len(distinct) < _MAX_COLUMNS:
             distinct.setdefault(hash(table[:, column].tobytes()), column)
     columns = np.array(sorted(distinct.values()))
-    model = HistGradientBoostingRegressor(
-        min_samples_leaf=min(20, max(1, len(table) // 10)), early_stopping=False, random_state=seed
-    )
-    with threadpool_limits(1):
-        model.fit(table[:, columns], target)
-    # scikit-learn has no public way to read these trees.
-    trees = [tree.nodes for [tree] in model._predictors]
-    sizes = [len(tree) for tree in trees]
-    roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(trees)
-    leaf = nodes["is_leaf"] > 0
-    sides = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(roots, sizes)[:, None]
-    sides[leaf] = np.flatnonzero(leaf)[:, None]
-    return {
-        f"{name}.roots": roots,
-        f"{name}.sides": sides.astype(np.int32),
-        f"{name}.columns": columns[nodes["feature_idx"]].astype(np.int32),
-        f"{name}.values": np.where(leaf, nodes["value"], nodes["num_threshold"]),
-    }
+    leaf_size = min(20, max(1, len(table) // 10))
+    flat = trees.boost(table[:, columns], target, seed, min_samples_leaf=leaf_size).flat()
+    flat = replace(flat, columns=columns[flat.columns].astype(np.int32))
+    return {f"{name}.{key}": array for key, array in asdict(flat).items()}
 
 
 def _predict(part: Part, name: str, table: NDArray[Any]) -> NDArray[np.float64]:
-    keys = ("roots", "sides", "columns", "values")
-    roots, sides, columns, values = (part.arrays[f"{name}.{key}"] for key in keys)
-    total = np.zeros(len(table))
-    for start in range(0, len(table), _ROWS_AT_ONCE):
-        rows = table[start : start + _ROWS_AT_ONCE]
-        at = np.tile(roots, (len(rows), 1))
-        # Children follow their parents, and a leaf leads to itself.
-        while True:
-            right = np.take_along_axis(rows, columns[at], 1) > values[at]
-            below = np.maximum(at, sides[at, right.astype(int)])
-            if (below == at).all():
-                break
-            at = below
-        total[start : start + len(rows)] = values[at].sum(1)
-    return total
+    arrays = (part.arrays[f"{name}.{field.name}"] for field in fields(trees.FlatTrees))
+    return trees.FlatTrees(*arrays).predict(table)

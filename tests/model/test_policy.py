@@ -116,7 +116,7 @@ def test_configs_off_the_grid_change_nothing():
 
 
 @pytest.mark.parametrize("time_ns", [None, 0.0, -1.0, math.nan, math.inf])
-def test_with_no_usable_time_the_opening_goes_on(time_ns):
+def test_with_no_usable_time_the_initial_design_goes_on(time_ns):
     proposal = policy.propose(started(timer=lambda *_: time_ns), 8)
     assert [pick.origin for pick in proposal.picks] == ["initial"] * 8
     assert (proposal.expected_gain, proposal.pruned_share, proposal.note) == (None, 0, "")
@@ -153,6 +153,7 @@ def test_an_unknown_strategy_is_named():
         policy.propose(Problem(GRID), 8, "randon")
 
 
+@pytest.mark.system
 def test_torch_is_imported_only_for_a_fit_or_on_request():
     script = """
 import sys

@@ -60,12 +60,13 @@ def share_of_gain(problem):
     return land.log_slowdown(winner.config) / land.best
 
 
+@pytest.mark.system
 def test_the_search_finds_the_few_changes_that_help_and_random_search_finds_none():
     assert mean(share_of_gain(search(seed, 120)) for seed in range(4)) > 0.5
     assert all(share_of_gain(search(seed, 120, "random")) == 0 for seed in range(4))
 
 
-def test_the_opening_makes_few_changes_and_repeats_none():
+def test_the_initial_design_makes_few_changes_and_repeats_none():
     initial = [seen.config for seen in search(0, 9).observations[1:]]
     assert all(1 <= changes(config) <= 3 for config in initial)
     changed = [item for config in initial for item in config.items() if item[1] != "default"]
@@ -89,7 +90,7 @@ def test_picks_are_valid_and_a_round_is_full_when_the_neighbourhood_is_too_small
     assert all(space.allows(pick.config) for pick in picks)
 
 
-def test_without_a_default_the_opening_fills_the_space():
+def test_without_a_default_the_initial_design_fills_the_space():
     proposal = policy.propose(Problem(Space.of(CHOICES, ["c0 == 'default' or c1 != 'v1'"])), 8)
     assert {pick.origin for pick in proposal.picks} == {"initial"}
     assert all(changes(pick.config) > 20 for pick in proposal.picks)

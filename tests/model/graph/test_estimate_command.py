@@ -23,6 +23,8 @@ from tilewright_server.coordinator import Coordinator
 from tilewright_server.rpc import estimates
 from tilewright_server.rpc.service import Server
 
+pytestmark = pytest.mark.system
+
 MODULE = COLLECTIVES.encode()
 
 

@@ -69,6 +69,7 @@ def attach(tmp_path):
     return attached
 
 
+@pytest.mark.system
 def test_a_real_trace_in_both_its_formats(tmp_path, monkeypatch):
     need(find_spec("jax"), "JAX")
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")

@@ -99,6 +99,7 @@ def test_a_layout_is_spelt_from_minor_to_major_in_its_operand_s_slot():
     assert graph.configs.features.tolist() == [[[*unset * 2, 0, 2, 1, *unset, 1, 0, 2, *unset]]]
 
 
+@pytest.mark.system
 def test_each_parameter_is_placed_on_an_array_of_its_shape(monkeypatch):
     pytest.importorskip("jax")
     monkeypatch.syspath_prepend(KERNELS)

@@ -94,7 +94,7 @@ def test_results_teach_which_of_the_prior_s_traits_matter():
     assert taught > blind + 0.2
 
 
-def test_the_opening_is_the_prior_s_and_its_pruning_is_audited_then_and_later():
+def test_the_initial_design_is_the_prior_s_and_its_pruning_is_audited_then_and_later():
     problem, proposals = search(prior_of(ridge), 40)
     first = proposals[0]
     assert [pick.origin for pick in first.picks] == ["prior"] * 6 + ["audit"] * 2
@@ -158,7 +158,7 @@ def test_a_pickled_problem_gives_the_same_round():
     assert "prior" in {pick.origin for pick in proposal.picks}
 
 
-def test_history_leaves_the_prior_half_of_the_opening():
+def test_history_leaves_the_prior_half_of_the_initial_design():
     earlier = search(None, 16)[0].observations
     problem = Problem(TILES, history=(Source("old", earlier, {}),), prior=prior_of(ridge))
     origins = [pick.origin for pick in policy.propose(problem, 8).picks]

@@ -213,7 +213,7 @@ def test_other_strategies_ignore_history():
     assert policy.propose(problem, 8, "random") == policy.propose(Problem(TILES), 8, "random")
 
 
-def test_an_adviser_that_breaks_gives_random_picks_and_a_note(monkeypatch):
+def test_a_source_model_that_breaks_gives_random_picks_and_a_note(monkeypatch):
     monkeypatch.setattr(across_shapes, "predictor", lambda *_: lambda rows: rows[:, 0] * math.nan)
     proposal = policy.propose(Problem(TILES, history=(single(BEST, shape={"m": 1}),)), 8)
     assert [pick.origin for pick in proposal.picks] == ["random"] * 8

@@ -1,6 +1,6 @@
 """When a confirmed winner, the incumbent, gives way to another config."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright_core import stats
@@ -19,6 +19,7 @@ class Winner:
     is_default: bool
     default_ns: float | None
     trials: int
+    measured_at: float
     baseline: Baseline | None
     compared: tuple[str, ...] | None
     """Digests of the configs that it, or a winner that it displaced, has been held against.
@@ -40,13 +41,10 @@ def has_met(challenger: Winner, incumbent: Winner) -> bool:
     return incumbent.compared is None and challenger.trials >= incumbent.trials
 
 
-def reigning(winners: Iterable[Winner]) -> Winner | None:
-    """Of one shape's winners on one device, oldest first, the one that none has displaced."""
-    incumbent = None
-    for challenger in winners:
-        if incumbent is None or has_met(challenger, incumbent):
-            incumbent = challenger
-    return incumbent
+def displaces(challenger: Winner, incumbent: Winner) -> bool:
+    """Of two stores' winners, the one held against the other stands. If each was, the newer."""
+    newer = challenger.measured_at > incumbent.measured_at
+    return has_met(challenger, incumbent) and (newer or not has_met(incumbent, challenger))
 
 
 def carried_over(config: Config, space: Space, default: Config) -> dict[str, Value] | None:
@@ -59,8 +57,8 @@ def failure_counts(incumbent: Winner, status: Status, default_works: bool) -> bo
     """Whether an incumbent's failure is its own. Beside a failing default, it is the set-up's."""
     if status is Status.LOST:
         return False
-    needs_default = incumbent.default_ns is not None and not incumbent.is_default
-    return default_works or not needs_default or status is Status.WRONG_RESULT
+    default_never_did = incumbent.default_ns is None
+    return default_works or default_never_did or status in (Status.WRONG_RESULT, Status.INVALID)
 
 
 def defended(samples: Sequence[Sequence[float]], default: int | None, held: int) -> stats.Verdict:

@@ -57,7 +57,7 @@ def _judge(
     if winner is None:
         return Standing.BROKEN, "The winner is no longer in the space."
     if not winner.median_ns:
-        return Standing.BROKEN, f"The winner now fails ({winner.status}: {winner.message})"
+        return Standing.BROKEN, f"The winner now fails ({winner.status}: {winner.message})."
     timed = [measurement for measurement in taken if measurement.status is Status.OK]
     race = stats.decide([measurement.samples_ns for measurement in timed], timed.index(winner))
     if race.low and race.low > _BEATEN:

@@ -39,7 +39,7 @@ _INSTALLED_ONLY = (
 )
 
 
-class Coordinator(SqlStore):
+class Coordinator:
     """Serves the jobs that it owns. Any number of coordinators may share one store."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Coordinator(SqlStore):
 
         Given `cores`, the model thinks on those only, and so disturbs no timing on the others.
         """
-        super().__init__(database)
+        self.database, self.store = database, SqlStore(database)
         self._cores = cores
         self._owner = ownership.new_owner()
         self._shared = not fleet
@@ -120,7 +120,7 @@ class Coordinator(SqlStore):
                 jobs.release(connection, self._owner)
         except UnreachableError as error:
             log.warning("%s", error)
-        super().close()
+        self.store.close()
 
     def submit(
         self, request: JobRequest, bundle: Bundle | None, model: Blob | None = None

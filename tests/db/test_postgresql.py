@@ -44,7 +44,7 @@ def test_awkward_values_come_back_the_same(store, tmp_path):
     def check(location, searches):
         with closing(Coordinator(Database(location))) as coordinator:
             worker.run(coordinator, JobRequest("fake", (shape,), strategy="exhaustive"), named)
-            [answer] = coordinator.find(Query(TEXT, shapes=(shape,), device=TEXT)).answers
+            [answer] = coordinator.store.find(Query(TEXT, shapes=(shape,), device=TEXT)).answers
         assert sum(lease.kind is TrialKind.SEARCH for lease in worker.leases) == searches
         assert {answer.kernel, answer.kernel_version, answer.device, answer.toolchain} == {TEXT}
         assert canonical([answer.shape, answer.config]) == canonical(
@@ -72,7 +72,7 @@ def test_shapes_that_are_equal_as_numbers_stay_apart(store):
             coordinator, JobRequest("fake", shapes, strategy="exhaustive")
         )
         for shape in shapes:
-            [answer] = coordinator.find(Query("fake", shapes=(shape,))).answers
+            [answer] = coordinator.store.find(Query("fake", shapes=(shape,))).answers
             assert canonical(answer.shape) == canonical(shape)
 
 

@@ -45,14 +45,17 @@ def everything(store):
 
 def check_it_is_whole_and_tunes(store, revision):
     with closing(Coordinator(Database(store))) as coordinator:
-        found = coordinator.find(Query("fake")).answers
+        found = coordinator.store.find(Query("fake")).answers
         assert [(a.config, a.median_ns) for a in found] == [({"x": 2}, 100), ({"x": 2}, 200)]
-        first = coordinator.job(1, 10, audit=True)
+        first = coordinator.store.job(1, 10, audit=True)
         assert (first.state, first.tried, first.failures[0].count) == ("done", 8, 2)
-        assert [task.verdict for task in coordinator.job(2, 10).tasks] == ["good", "regressed"]
+        assert [task.verdict for task in coordinator.store.job(2, 10).tasks] == [
+            "good",
+            "regressed",
+        ]
         assert coordinator.bundle(BUNDLE.key) == BUNDLE
-        assert coordinator.job(3).kernel == "fake"
-        coordinator.cancel(3)
+        assert coordinator.store.job(3).kernel == "fake"
+        coordinator.store.cancel(3)
         wider = worker(size=5)
         assert [a.config for a in wider.run(coordinator, request())] == [{"x": 4}] * 2
     searched = [lease.shapes[0]["m"] for lease in wider.leases if lease.kind is TrialKind.SEARCH]

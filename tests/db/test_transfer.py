@@ -170,12 +170,12 @@ def test_a_merge_renumbers_every_link_and_starts_no_job(rich, store):
         own = query(store, "SELECT * FROM results ORDER BY id")
         outcome = loaded(store, data)
         assert outcome.added == outcome.rows
-        assert coordinator.job(2).siblings == (3,)
-        assert coordinator.job(4).state == "interrupted"
+        assert coordinator.store.job(2).siblings == (3,)
+        assert coordinator.store.job(4).state == "interrupted"
         assert coordinator.lease(other.info, 0.1) is None
         with closing(SqlStore(Database(source))) as before:
             expected = replace(before.job(1, 10, audit=True), id=2, siblings=(3,))
-        assert coordinator.job(2, 10, audit=True) == expected
+        assert coordinator.store.job(2, 10, audit=True) == expected
     assert query(store, "SELECT * FROM results WHERE job = 1 ORDER BY id") == own
     twins = query(store, "SELECT id, twin_of FROM measurements WHERE twin_of IS NOT NULL")
     assert twins == [{"id": len(own) + 3, "twin_of": len(own) + 1}]

@@ -191,7 +191,7 @@ def test_installed_only_refuses_files_and_the_recheck_of_one(tmp_path):
     with serving(tmp_path) as before:
         before.coordinator.submit(request, bundle)
         worker = WorkerInfo("w", CPU)
-        while before.coordinator.job(1).state.is_open:
+        while before.coordinator.store.job(1).state.is_open:
             if lease := before.coordinator.lease(worker, 0.05):
                 before.coordinator.report(honest(lease))
     with (

@@ -54,7 +54,7 @@ def test_under_any_order_of_events_each_config_counts_once(coordinator, seed):
     rng = random.Random(seed)
     job = coordinator.submit(replace(REQUEST, shapes=({"m": 1}, {"m": 2})), None).job
     held, ended, accepted = {}, [], set()
-    while coordinator.job(job).state.is_open:
+    while coordinator.store.job(job).state.is_open:
         name, action = rng.choice("abcd"), rng.random()
         worker = WorkerInfo(name, CPU)
         if name not in held:
@@ -79,7 +79,9 @@ def test_under_any_order_of_events_each_config_counts_once(coordinator, seed):
             assert not coordinator.heartbeat(worker, late.trial, late.attempt)
     rows = searched(coordinator)
     assert len(rows) == len({(row["shape"], row["config"]) for row in rows}) == 24
-    assert [answer.config for answer in coordinator.find(Query("fake")).answers] == [{"x": 5}] * 2
+    assert [answer.config for answer in coordinator.store.find(Query("fake")).answers] == [
+        {"x": 5}
+    ] * 2
 
 
 def test_a_trial_lost_three_times_is_given_up_and_a_later_job_retries_it(coordinator):
@@ -140,8 +142,8 @@ def test_a_job_stays_with_its_toolchain_and_says_when_that_is_gone(coordinator):
     coordinator.report(honest(wait_for(lambda: coordinator.lease(WORKER, 1))))
     upgraded = WorkerInfo("w", replace(CPU, toolchain="cc 2"))
     assert coordinator.lease(upgraded, 0.2) is None
-    wait_for(lambda: "no such worker is left" in coordinator.job(job).message)
-    assert coordinator.job(job).state is JobState.RUNNING
+    wait_for(lambda: "no such worker is left" in coordinator.store.job(job).message)
+    assert coordinator.store.job(job).state is JobState.RUNNING
 
 
 def test_a_kernel_that_one_worker_cannot_read_goes_to_another(coordinator):
@@ -160,5 +162,5 @@ def test_an_interrupted_budget_goes_on_with_the_time_that_was_left(coordinator):
     coordinator.report(honest(wait_for(lambda: coordinator.lease(WORKER, 1))))
     with coordinator.database.write() as connection:
         connection.execute(sa.update(tables.jobs).values(started_at=tables.now() - 600))
-    coordinator.cancel(job, interrupt=True)
-    assert 600 <= coordinator.job(coordinator.submit(request, None).job).elapsed_s < 700
+    coordinator.store.cancel(job, interrupt=True)
+    assert 600 <= coordinator.store.job(coordinator.submit(request, None).job).elapsed_s < 700

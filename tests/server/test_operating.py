@@ -129,6 +129,6 @@ def test_a_python_caller_hears_that_its_job_was_cancelled(tmp_path):
         ThreadPoolExecutor() as pool,
     ):
         call = pool.submit(tw.tune, "smm", "4x4x4", server=server.address)
-        server.coordinator.cancel(wait_for(lambda: server.coordinator.jobs(1))[0].id)
+        server.coordinator.store.cancel(wait_for(lambda: server.coordinator.store.jobs(1))[0].id)
         with pytest.raises(tw.TilewrightError, match="was cancelled"):
             call.result()

@@ -59,7 +59,7 @@ def test_a_lease_and_a_budget_outlast_a_suspend(store, monkeypatch):
             paused_s = clock.paused_s() + HOUR_S
             monkeypatch.setattr(clock, "paused_s", lambda: paused_s)
         coordinator.maintenance.step()
-        status = coordinator.job(job)
+        status = coordinator.store.job(job)
         assert status.state is JobState.RUNNING and status.elapsed_s < REQUEST.time_s
         assert coordinator.report(WORKER(lease)) is Receipt.ACCEPTED
 

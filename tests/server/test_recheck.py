@@ -70,7 +70,7 @@ def test_nothing_is_decided_where_the_default_fails_too(upgraded, failing):
     worker.run(coordinator, RECHECK)
     assert verdicts(worker) == ["good", ""]
     assert "the default fails too (crash: It crashed.)" in worker.status.tasks[1].message
-    answer = coordinator.find(Query("fake")).answers[1]
+    answer = coordinator.store.find(Query("fake")).answers[1]
     assert (answer.config, answer.confirmed, answer.toolchain) == ({"x": 20}, True, "cc 1")
 
 
@@ -111,16 +111,16 @@ def test_a_slowdown_in_small_steps_is_held_against_the_tuned_time(coordinator):
 def test_a_good_winner_keeps_its_place_and_its_search_still_teaches(upgraded):
     coordinator, worker = upgraded(lambda x: 98 if x == 19 else usual(x))
     assert [answer.config for answer in worker.run(coordinator, RECHECK)] == [{"x": 20}] * 2
-    [precedent] = coordinator.precedents(Query("fake", shapes=({"m": 3},)))
+    [precedent] = coordinator.store.precedents(Query("fake", shapes=({"m": 3},)))
     assert sorted(len(source.observations) for source in precedent.sources) == [5, 5, 30, 30]
 
 
 def test_going_back_to_a_working_toolchain_brings_its_answers_back(upgraded):
     coordinator, worker = upgraded(lambda x: None if x == 20 else usual(x))
     worker.run(coordinator, replace(RECHECK, shapes=({"m": 2},)))
-    assert coordinator.find(Query("fake")).answers[1].config == {"x": 19}
+    assert coordinator.store.find(Query("fake")).answers[1].config == {"x": 19}
     before = Simulated(lambda _, config: usual(config["x"]), GRID)
     coordinator.lease(before.info, 0)
     before.run(coordinator, JobRequest("fake", ({"m": 2},), strategy="exhaustive"))
     assert len(before.leases) == 1
-    assert coordinator.find(Query("fake")).answers[1].config == {"x": 20}
+    assert coordinator.store.find(Query("fake")).answers[1].config == {"x": 20}

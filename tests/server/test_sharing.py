@@ -130,14 +130,14 @@ def test_many_workers_at_once_time_each_config_once(coordinator, store):
 
     def work(name):
         accepted = 0
-        while coordinator.job(job).state.is_open:
+        while coordinator.store.job(job).state.is_open:
             if lease := coordinator.lease(WorkerInfo(name, CPU), 0.1):
                 assert coordinator.report(honest(lease)) is Receipt.ACCEPTED
                 accepted += lease.kind is TrialKind.SEARCH
         return accepted
 
     with ThreadPoolExecutor(16) as pool:
-        assert sum(pool.map(work, "abcdefghijklmnop")) == 360 == coordinator.job(job).tried
+        assert sum(pool.map(work, "abcdefghijklmnop")) == 360 == coordinator.store.job(job).tried
     rows = query(store, "SELECT shape, config FROM results WHERE phase = 'search'")
     assert len({tuple(row.values()) for row in rows}) == len(rows) == 360
 

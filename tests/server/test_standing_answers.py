@@ -39,7 +39,7 @@ def tune(coordinator, who, *sizes, file="a", answer=None, **options):
 
 
 def best(coordinator, name="fake"):
-    return [answer.config for answer in coordinator.find(Query(name)).answers]
+    return [answer.config for answer in coordinator.store.find(Query(name)).answers]
 
 
 def leased(who, kind):
@@ -53,7 +53,7 @@ def test_results_are_reused_only_with_the_libraries_that_they_ran(coordinator):
     new.time_ns = lambda _, config: None if config["rows"] == 4 else quicker(_, config)
     assert tune(coordinator, new) == best(coordinator) == [{"rows": 2}]
     assert new.status.reused == 0 and len(leased(new, TrialKind.SEARCH)) == 3
-    [sweep] = coordinator.sweeps(Query("fake")).sweeps
+    [sweep] = coordinator.store.sweeps(Query("fake")).sweeps
     assert [one.status for one in sweep.results] == ["ok", "ok", "crash"]
 
     tune(coordinator, new)
@@ -78,11 +78,11 @@ def test_only_configs_of_todays_space_count(coordinator):
     assert tune(coordinator, worker((1, 2, 8))) == [{"rows": 8}]
     assert tune(coordinator, narrower := worker((1, 2, 4))) == best(coordinator) == [{"rows": 4}]
     assert leased(narrower, TrialKind.SEARCH) == [{"rows": 4}]
-    [sweep] = coordinator.sweeps(Query("fake")).sweeps
+    [sweep] = coordinator.store.sweeps(Query("fake")).sweeps
     assert [one.config["rows"] for one in sweep.results] == [4, 2, 1]
     assert tune(coordinator, worker((1, 2))) == best(coordinator) == [{"rows": 2}]
     tune(coordinator, worker((2, 1)))  # Another default.
-    assert coordinator.find(Query("fake")).answers[0].is_default
+    assert coordinator.store.find(Query("fake")).answers[0].is_default
 
 
 def test_a_job_keeps_its_space_when_another_is_given_a_different_one(store):
@@ -127,7 +127,7 @@ def test_an_interrupted_job_displaces_nothing(coordinator):
     def answer(lease):
         if len(edited.leases) < 2:
             return edited(lease)
-        coordinator.cancel(lease.job, interrupt=True)
+        coordinator.store.cancel(lease.job, interrupt=True)
 
     assert tune(coordinator, edited, answer=answer) == [{"rows": 1}]
     assert best(coordinator) == [{"rows": 4}]
@@ -139,10 +139,10 @@ def test_a_job_in_which_the_default_fails_too_displaces_nothing(coordinator, cha
     sound = worker(libraries={"acme": "1"})
     tune(coordinator, sound)
     broken = replace(sound, time_ns=lambda _, c: 5 if c["rows"] in works else None, **change)
-    assert tune(coordinator, broken) != [{"rows": 4}]
+    assert tune(coordinator, broken) == [None]
     assert "winner stays rows=4" in broken.status.tasks[0].message
     assert best(coordinator) == [{"rows": 4}]
-    assert coordinator.sweeps(Query("fake")).sweeps[0].results[0].config == {"rows": 4}
+    assert coordinator.store.sweeps(Query("fake")).sweeps[0].results[0].config == {"rows": 4}
     assert tune(coordinator, sound) == [{"rows": 4}]
 
 
@@ -191,12 +191,8 @@ def test_a_smaller_job_from_a_dump_displaces_nothing(
     for place, who, trials in jobs[:: -1 if small_first else 1]:
         with closing(Coordinator(Database(place))) as coordinator:
             tune(coordinator, who, trials=trials)
-    with closing(Database(places[1])) as other:
-        dump.write(other, file := io.BytesIO(), None)
     with closing(Coordinator(Database(store))) as coordinator:
-        load(
-            coordinator.database, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump")
-        )
+        loaded_from(coordinator, places[1])
         assert best(coordinator) == [{"rows": 4}]
         assert tune(coordinator, worker()) == best(coordinator) == [{"rows": 4}]
 
@@ -211,7 +207,11 @@ def test_different_kernels_of_one_name_are_never_mixed(coordinator):
     tune(coordinator, worker(version="aaaa"), 8, 16)
     tune(coordinator, worker(name="unroll", version="bbbb"), 16, 32, file="b")
     recheck = JobRequest("fake", (), recheck=True)
-    for ask in (coordinator.find, coordinator.sweeps, lambda _: coordinator.submit(recheck, None)):
+    for ask in (
+        coordinator.store.find,
+        coordinator.store.sweeps,
+        lambda _: coordinator.submit(recheck, None),
+    ):
         with pytest.raises(InputError, match=r"fake@bbbb \(unroll\); fake@aaaa \(rows\)"):
             ask(Query("fake"))
     assert best(coordinator, "fake@aa") == [{"rows": 4}] * 2
@@ -224,10 +224,93 @@ def test_different_kernels_of_one_name_are_never_mixed(coordinator):
 def test_another_file_with_the_same_parameters_is_kept_apart(coordinator, store):
     tune(coordinator, worker(version="aaaa"), 8, 16)
     assert tune(coordinator, worker(version="bbbb"), 16, file="b", trials=1) == [{"rows": 4}]
-    found = coordinator.find(Query("fake"))
+    found = coordinator.store.find(Query("fake"))
     assert [(a.shape["n"], a.kernel_version) for a in found.answers] == [(16, "bbbb")]
     assert found.complete and "Left out: fake@aaaa" in found.notes[0]
     tune(coordinator, worker(version="aaaa"), 8, file="b")  # So it was the same file, moved.
-    found = coordinator.find(Query("fake"))
+    found = coordinator.store.find(Query("fake"))
     assert len(found.answers) == 2 and not found.notes
     assert len(query(store, "SELECT 1 FROM best_configs")) == 3
+
+
+def loaded_from(coordinator, path):
+    with closing(Database(path)) as other:
+        dump.write(other, file := io.BytesIO(), None)
+    load(coordinator.database, DumpReader(io.BufferedReader(io.BytesIO(file.getvalue())), "dump"))
+
+
+@pytest.mark.parametrize("theirs_first", [False, True])
+@pytest.mark.parametrize("file", ["a", "b"])
+def test_a_loaded_winner_waits_for_a_re_timing(coordinator, tmp_path, theirs_first, file):
+    def here():
+        tune(coordinator, worker((1, 2, 4, 8), version="v2"), trials=3)
+
+    def there():
+        with closing(Coordinator(Database(tmp_path / "other.db"))) as other:
+            tune(other, worker((1, 8)), file=file)
+
+    for job in (there, here) if theirs_first else (here, there):
+        job()
+    loaded_from(coordinator, tmp_path / "other.db")
+    assert best(coordinator) == [{"rows": 4}]
+    here()
+    assert best(coordinator) == [{"rows": 8}]
+
+
+def test_a_winner_that_another_job_confirms_meanwhile_keeps_its_place(store):
+    small = worker(version="v2")
+    with closing(Coordinator(Database(store))) as one, closing(Coordinator(Database(store))) as two:
+
+        def answer(lease):
+            if lease.kind is TrialKind.CONFIRM:
+                tune(two, worker())
+            return small(lease)
+
+        assert tune(one, small, answer=answer, trials=1) == [{"rows": 1}]
+        assert best(one) == [{"rows": 4}]
+
+
+def test_a_default_that_won_is_not_displaced_by_failing_unless_that_is_asked_for(coordinator):
+    tune(coordinator, worker((4, 2, 1)))
+    broken = worker((4, 2, 1), time_ns=lambda _, config: 400 if config["rows"] == 1 else None)
+    broken.run(coordinator, JobRequest("fake", (), recheck=True))
+    assert "--retry-failed" in broken.status.tasks[0].message
+    assert best(coordinator) == tune(coordinator, worker((4, 2, 1))) == [{"rows": 4}]
+    broken.version = "v2"
+    assert tune(coordinator, broken) == [None] and best(coordinator) == [{"rows": 4}]
+    assert tune(coordinator, broken, retry_failed=True) == best(coordinator) == [{"rows": 1}]
+
+
+def test_a_winner_that_an_edit_rules_out_gives_way_though_the_default_goes_too(coordinator):
+    tune(coordinator, worker((2, 1, 4)))
+    edited = worker((2, 1, 4), version="v2")
+
+    def answer(lease):
+        report = edited(lease)
+        refused = {"status": Status.INVALID, "samples_ns": ()}
+        taken = [replace(m, **refused) if m.config["rows"] > 1 else m for m in report.measurements]
+        return replace(report, measurements=tuple(taken))
+
+    assert tune(coordinator, edited, answer=answer) == best(coordinator) == [{"rows": 1}]
+
+
+def test_a_winner_carries_over_to_a_shape_that_has_gained_a_default(coordinator):
+    tune(coordinator, worker())
+    typed = worker(version="v2")
+
+    def answer(lease):
+        report = typed(replace(lease, shapes=({"n": 8, "dtype": "float64"},)))
+        if report.description:
+            described = replace(report.description, shape_defaults={"dtype": "float64"})
+            return replace(report, description=described)
+        return report
+
+    assert tune(coordinator, typed, answer=answer, trials=1) == [{"rows": 4}]
+    [found] = coordinator.store.find(Query("fake", shapes=({"n": 8},))).answers
+    assert found.kernel_version == "v2"
+
+
+def test_two_copies_of_a_file_part_when_each_is_edited(coordinator):
+    for version, file, size in (("v1", "a", 8), ("v1", "b", 8), ("v2", "b", 16), ("v3", "a", 32)):
+        tune(coordinator, worker(version=version), size, file=file)
+    assert [answer.shape["n"] for answer in coordinator.store.find(Query("fake")).answers] == [32]

@@ -27,9 +27,9 @@ def test_a_job_waits_out_a_refused_write(coordinator, store, caplog):
         job = coordinator.submit(REQUEST, None).job
         wait_for(lambda: "not today" in caplog.text)
         coordinator._planner.step()
-        assert coordinator.job(job).state.is_open
+        assert coordinator.store.job(job).state.is_open
     [answer] = honest().run(coordinator, REQUEST)
-    assert answer.config == {"x": 2} and coordinator.job(job).state is JobState.DONE
+    assert answer.config == {"x": 2} and coordinator.store.job(job).state is JobState.DONE
 
 
 def test_a_job_whose_write_is_never_taken_fails_with_the_reason(coordinator):
@@ -40,8 +40,8 @@ def test_a_job_whose_write_is_never_taken_fails_with_the_reason(coordinator):
         mock.patch.object(planner.trials, "enqueue", side_effect=refusal),
     ):
         job = coordinator.submit(REQUEST, None).job
-        wait_for(lambda: coordinator.job(job).state is JobState.FAILED)
-    assert "never" in coordinator.job(job).message
+        wait_for(lambda: coordinator.store.job(job).state is JobState.FAILED)
+    assert "never" in coordinator.store.job(job).message
 
 
 def test_a_lease_that_was_committed_is_given_though_the_store_then_fails(coordinator):

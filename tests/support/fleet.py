@@ -30,8 +30,8 @@ def submit(server, name=None, n=6):
 
 
 def ended(server, job):
-    wait_for(lambda: not server.coordinator.job(job).state.is_open)
-    return server.coordinator.job(job)
+    wait_for(lambda: not server.coordinator.store.job(job).state.is_open)
+    return server.coordinator.store.job(job)
 
 
 def given_back(db):

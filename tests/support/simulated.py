@@ -69,12 +69,12 @@ class Simulated:
         plan = coordinator._planner.step
         with mock.patch.object(coordinator._planner, "step", return_value=False):
             job = coordinator.submit(request, bundle).job
-            while coordinator.job(job).state.is_open:
+            while coordinator.store.job(job).state.is_open:
                 while plan():
                     pass
                 if (lease := coordinator.lease(self.info, 0)) and (
                     report := (answer or self)(lease)
                 ):
                     assert coordinator.report(report) is Receipt.ACCEPTED
-        self.status = coordinator.job(job, 1000, audit=True)
-        return coordinator.find(Query(job=job)).answers
+        self.status = coordinator.store.job(job, 1000, audit=True)
+        return coordinator.store.find(Query(job=job)).answers

@@ -92,7 +92,7 @@ def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impa
         scratch.rename(tmp_path / "elsewhere")
         gate.touch()
         assert "cannot write to" in wait_for(lambda: server.coordinator.workers()[0].trouble)
-        wait_for(lambda: "out of service" in server.coordinator.job(1).message)
+        wait_for(lambda: "out of service" in server.coordinator.store.job(1).message)
         scratch.mkdir()
         [answer] = job.result(60)
     assert answer.config == {"x": 3} and not failures(db)

@@ -113,6 +113,15 @@ def test_a_crash_does_not_outlive_the_library_that_caused_it(cluster, tmp_path, 
     assert cluster.tune(kernel, "n=8")[0].config == {"fast": True}
 
 
+def test_a_winner_gives_way_when_its_library_drops_what_it_needs(cluster, tmp_path, library):
+    kernel = declare(tmp_path, *WAYS["for one config"])
+    library("FACTOR = 2")
+    assert cluster.tune(kernel, "n=8")[0].config == {"fast": True}
+    library("RENAMED = 2")
+    assert cluster.tune(kernel, "n=8")[0].config == {"fast": False}
+    assert [row["status"] for row in cluster.failed] == ["compile_error"]
+
+
 def test_a_fallback_for_a_missing_library_is_not_reused_once_it_is_there(
     cluster, tmp_path, library
 ):

@@ -15,7 +15,8 @@ from tilewright_proto import own_token
 from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
 from tilewright_proto.remote import is_loopback, loopback_address, split_address
 from tilewright_server.coordinator import Coordinator
-from tilewright_server.http.metrics import MetricsServer
+from tilewright_server.http.listener import HttpListener
+from tilewright_server.http.routes import routes_of
 from tilewright_server.rpc.access import Tokens
 from tilewright_server.rpc.service import Security, Server
 
@@ -53,7 +54,9 @@ def serve(
         database = Database(db)
         coordinator = Coordinator(database, installed_only=installed_only)
         server = stack.enter_context(closing(Server(coordinator, listen, security, True)))
-        exporter = metrics and stack.enter_context(closing(MetricsServer(coordinator, metrics)))
+        exporter = metrics and stack.enter_context(
+            closing(HttpListener(routes_of(coordinator), metrics))
+        )
         ready(server.address, exporter.address if exporter else "")
         log.info(
             "Results go to %s. Add workers with: tilewright workers --server %s",

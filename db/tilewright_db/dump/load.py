@@ -5,9 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tilewright_core.incumbent import has_met
+from tilewright_core.incumbent import displaces
 from tilewright_core.job import JobState
-from tilewright_db.dump import freshness, identity, ids
+from tilewright_db.dump import contests, freshness, identity, ids
 from tilewright_db.dump.dump import Progress
 from tilewright_db.dump.ids import IDS
 from tilewright_db.dump.lines import DumpReader
@@ -42,8 +42,11 @@ def load(database: Database, reader: DumpReader, progress: Progress | None = Non
         updated = _update_jobs(connection)
         _complete_problems(connection)
         freshness.carry_staleness(connection)
+        winners = contests.confirmed(connection)
         added[answers.name] = _add(connection, answers)
-        return Loaded(rows, added, _replace_answers(connection), updated)
+        replaced = _replace_answers(connection)
+        contests.settle(connection, winners)
+        return Loaded(rows, added, replaced, updated)
 
 
 def _end_open_jobs(connection: sa.Connection) -> None:
@@ -143,9 +146,8 @@ def _replace_answers(connection: sa.Connection) -> int:
         connection.execute(sa.select(*side).where(same, contested).order_by(side.problem_id)).all()
         for side in (answers.c, theirs)
     )
-    won = [
-        own.problem_id for own, other in zip(ours, others, strict=True) if _displaces(other, own)
-    ]
+    pairs = zip(map(as_winner, others), map(as_winner, ours), strict=True)
+    won = [own.problem_id for other, own in pairs if displaces(other, own)]
     count = _overwrite(
         connection, answers, theirs, standing(theirs) > standing(answers.c), contested.is_not(True)
     )
@@ -154,13 +156,6 @@ def _replace_answers(connection: sa.Connection) -> int:
             connection, answers, theirs, answers.c.problem_id.in_(won[start : start + _PAGE])
         )
     return count
-
-
-def _displaces(theirs: Any, ours: Any) -> bool:
-    """A winner that was held against the other's stands. Where each was, the newer does."""
-    challenger, incumbent = as_winner(theirs), as_winner(ours)
-    newer = theirs.measured_at > ours.measured_at
-    return has_met(challenger, incumbent) and (newer or not has_met(incumbent, challenger))
 
 
 def _overwrite(connection: sa.Connection, table: sa.Table, theirs: Any, *conditions: Any) -> int:

@@ -5,7 +5,6 @@ import os
 import re
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,6 +22,7 @@ LOCK_WAIT_S = 5.0
 
 _NO_RIGHTS = ("42501", "3F000")
 """PostgreSQL's codes for a privilege that is lacking, and for no schema that may be used."""
+_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, "55P03")
 _NOT_QUITE_A_URL = re.compile(r"^postgres(ql)?(:|//)|(^|\s)(host|dbname|password)\s*=")
 
 
@@ -74,16 +74,16 @@ class Database:
 
     def _use_write_ahead_log(self) -> None:
         # This pragma does not wait for a lock, and two commands may create one file together.
-        deadline = time.monotonic() + LOCK_WAIT_S
-        while True:
-            try:
-                with self._explained(), self._engine.connect() as connection:
-                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                return
-            except UnreachableError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+        import tenacity
+
+        for attempt in tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(UnreachableError),
+            stop=tenacity.stop_after_delay(LOCK_WAIT_S),
+            wait=tenacity.wait_fixed(0.05),
+            reraise=True,
+        ):
+            with attempt, self._explained(), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def close(self) -> None:
         self._engine.dispose()
@@ -150,22 +150,29 @@ class Database:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
             if isinstance(error, sa.exc.DataError):
                 raise InputError(f"The database cannot hold a value: {cause}.") from None
-            mistake = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError)
-            if "invalid connection option" in cause or "bad value for" in cause:
+            code = _code(getattr(error, "orig", error))
+            # The driver, not the server, refuses an option in the URL, and so gives no code.
+            if isinstance(error, sa.exc.ProgrammingError) and not (code or error.statement):
                 raise InputError(f"The database URL cannot be used: {cause}.") from None
-            if mistake and getattr(getattr(error, "orig", None), "sqlstate", "") not in _NO_RIGHTS:
+            mistake = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError)
+            if mistake and code not in _NO_RIGHTS:
                 raise
-            if "not a database" in cause:
+            if code == sqlite3.SQLITE_NOTADB:
                 raise InputError(
                     f"{self.name} is not a Tilewright database, nor any SQLite file. "
                     "It was left as it is; choose another with --db."
                 ) from None
-            if "locked" in cause or "lock timeout" in cause:
+            if code in _LOCKED:
                 raise UnreachableError(
                     f"The database {self.name} is locked by another program, "
                     "whose transaction must end first."
                 ) from None
             raise UnreachableError(f"The database {self.name} cannot be used: {cause}.") from None
+
+
+def _code(error: object) -> str | int | None:
+    """PostgreSQL's SQLSTATE, or SQLite's primary result code."""
+    return getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorcode", 0) & 0xFF or None
 
 
 def insert(connection: sa.Connection, table: sa.Table) -> Any:

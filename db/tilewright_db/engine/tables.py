@@ -272,4 +272,6 @@ answers = sa.Table(
     sa.Column("libraries", Json),
     sa.Column("compared", Json),
     sa.Column("space_key", sa.Text),
+    # It was never held against the winner that stands for its shape, so being newer does not count.
+    _needed("set_aside", sa.Boolean, False),
 )

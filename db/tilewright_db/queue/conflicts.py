@@ -9,8 +9,6 @@ from tilewright_db.queue import tasks as task_queries
 from tilewright_db.queue.jobs import IS_OPEN, SILENT_S
 from tilewright_db.queue.tasks import Task
 
-WAITING_FOR = "Waiting for job "
-
 _mine, _my_job = tasks.alias("mine"), jobs.alias("my_job")
 # A recheck that has given its verdict cannot begin again.
 _GIVES_WAY = sa.and_(jobs.c.priority < _my_job.c.priority, tasks.c.verdict == "")
@@ -32,6 +30,10 @@ def blocking(connection: sa.Connection, job: int) -> dict[int, int]:
     """For each of a job's tasks that cannot begin, the job that it waits for."""
     rows = connection.execute(_RIVALS.where(_mine.c.job_id == job, ~_GIVES_WAY))
     return {row.mine: row.job_id for row in rows}
+
+
+def naming(job: int) -> str:
+    return f"job {job}, which is tuning the same shape."
 
 
 def take_problem(connection: sa.Connection, task: Task) -> bool:

@@ -25,10 +25,8 @@ _JOBS = sa.select(
 )
 _finished = tasks.c.state.in_([TaskState.DONE, TaskState.FAILED])
 _planned = sa.case((_finished, tasks.c.tried), else_=tasks.c.planned)
-_blocked = sa.case((tasks.c.message.startswith(conflicts.WAITING_FOR), tasks.c.message))
 _TOTALS = sa.select(
-    sa.func.count(_blocked).label("blocked"),
-    sa.func.max(_blocked).label("why_blocked"),
+    sa.func.count(sa.case((tasks.c.state == TaskState.WAITING, 1))).label("waiting"),
     sa.func.count().label("shapes"),
     sa.func.count(sa.case((_finished, 1))).label("shapes_done"),
     sa.func.count(_planned).label("bounded"),
@@ -110,8 +108,10 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
             message = "Waiting for a coordinator to take it up."
         else:
             state, message = JobState.INTERRUPTED, ""
-    if state is JobState.RUNNING and 0 < totals.blocked == totals.shapes - totals.shapes_done:
-        message = message or totals.why_blocked
+    if state is JobState.RUNNING and 0 < totals.waiting == totals.shapes - totals.shapes_done:
+        blocked = conflicts.blocking(connection, job.id)
+        if not message and len(blocked) == totals.waiting:
+            message = f"Waiting for {conflicts.naming(max(blocked.values()))}"
     planned = totals.planned if 0 < totals.shapes == totals.bounded else None
     if job.total_trials is not None and state.is_open:
         planned = max(totals.tried, min(planned or job.total_trials, job.total_trials))

@@ -6,19 +6,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from tilewright_core.codec import from_data, to_data
-from tilewright_core.history import distance
 from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.libraries import Libraries
 from tilewright_core.recheck import Baseline
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
-from tilewright_core.values import Value, digest
+from tilewright_core.values import Shape, Value, digest
 from tilewright_db.engine.database import insert
 from tilewright_db.engine.tables import jobs, kernels, problems, tasks
 from tilewright_db.queue import bundles
 from tilewright_db.queue.jobs import IS_OPEN
 
-_NEIGHBOURS = 12
 _ACTIVE = [TaskState.SEARCHING, TaskState.CONFIRMING]
 
 
@@ -210,19 +208,14 @@ def end_unanswered(connection: sa.Connection, task: int, message: str) -> None:
     update(connection, task, state=TaskState.DONE, message=message, best_config=None, best_ns=None)
 
 
-def raise_hopes(connection: sa.Connection, task: Task, gain: float) -> None:
-    """A gain on one shape may repeat on its neighbours, whatever the model last expected there."""
+def expected_gains(connection: sa.Connection, job: int) -> dict[int, tuple[Shape, float | None]]:
+    """For each task that is searching, its shape and what the model expects of its next round."""
     rows = connection.execute(
-        sa.select(tasks.c.id, tasks.c.gain, problems.c.shape)
+        sa.select(tasks.c.id, problems.c.shape, tasks.c.gain)
         .join(problems)
-        .where(tasks.c.job_id == task.job_id, tasks.c.state == TaskState.SEARCHING)
-    ).all()
-    for own in (row for row in rows if row.id == task.id):
-        nearest = sorted(rows, key=lambda row: distance(row.shape, own.shape))[:_NEIGHBOURS]
-        for row in nearest:
-            hope = gain / (1 + distance(row.shape, own.shape)) ** 2
-            if row.gain is not None and hope > row.gain:
-                update(connection, row.id, gain=hope)
+        .where(tasks.c.job_id == job, tasks.c.state == TaskState.SEARCHING)
+    )
+    return {row.id: (row.shape, row.gain) for row in rows}
 
 
 def first_error(connection: sa.Connection, job: int) -> str | None:

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from tilewright_core.answer import Answer, Found, Query, timestamp
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import suggestion
-from tilewright_core.incumbent import reigning
 from tilewright_core.job import TaskState
 from tilewright_core.libraries import Libraries
 from tilewright_core.recheck import Baseline
@@ -19,7 +18,7 @@ from tilewright_core.values import Config, Shape, Value, digest, format_values, 
 from tilewright_db.engine.database import insert
 from tilewright_db.engine.tables import answers, jobs, kernels, now, problems, tasks
 from tilewright_db.results import families
-from tilewright_db.results.winners import as_winner
+from tilewright_db.results.winners import STANDING_LAST
 
 _FIGURES = [column for column in answers.c if column.name != "problem_id"]
 _SELECT = sa.select(
@@ -29,11 +28,11 @@ _SELECT = sa.select(
     problems.c.id.label("problem_id"),
     *_FIGURES,
 )
-# A search that ended with no config leaves an earlier job's winner stored, but did not find it.
+# A search that decided nothing has no answer, whatever is stored for its problem.
 _IS_THE_TASKS = sa.and_(
     answers.c.problem_id == problems.c.id,
     sa.or_(
-        ~answers.c.confirmed,
+        answers.c.config.is_(None),
         tasks.c.state != TaskState.DONE,
         tasks.c.best_config.is_not(None),
         tasks.c.baseline.is_not(None),
@@ -51,6 +50,8 @@ class Evidence:
     space_key: str
     compared: tuple[str, ...]
     """As a `Winner` has it."""
+    set_aside: bool = False
+    """Another job confirmed a winner meanwhile, which is not among those."""
 
 
 def save(
@@ -90,6 +91,7 @@ def save(
             "libraries": evidence and evidence.libraries,
             "space_key": evidence and evidence.space_key,
             "compared": evidence and evidence.compared,
+            "set_aside": bool(evidence and evidence.set_aside),
         },
     )
 
@@ -102,7 +104,7 @@ def evidence_of(connection: sa.Connection, problem: int) -> Evidence | None:
 
 def uphold(connection: sa.Connection, problem: int, trials: int) -> None:
     """Notes that a search has ended with nothing new to confirm."""
-    changes = {"trials": trials, "baseline": None, "given_at": now()}
+    changes = {"trials": trials, "baseline": None, "given_at": now(), "set_aside": False}
     connection.execute(sa.update(answers).filter_by(problem_id=problem).values(changes))
 
 
@@ -124,9 +126,9 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     statement = (
         _SELECT.select_from(answers.join(problems).join(kernels))
         .where(problems.c.kernel_id.in_([version.id for version in known]))
-        .order_by(answers.c.config.is_not(None))
+        .order_by(answers.c.confirmed, answers.c.config.is_not(None))
         .order_by(answers.c.source == "measured", answers.c.source == "imported")
-        .order_by(answers.c.given_at, answers.c.problem_id)
+        .order_by(*STANDING_LAST)
     )
     name = known[-1].name
     first = sa.select(problems.c.shape).limit(1)
@@ -139,11 +141,7 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
         statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
     rows = connection.execute(statement).all()
     chosen, no_match = _devices(rows, query.device)
-    grouped: dict[tuple[str, str], list[Any]] = {}
-    for row in rows:
-        if row.device in chosen:
-            grouped.setdefault((row.shape_key, row.device), []).append(row)
-    newest = {key: _standing(group) for key, group in grouped.items()}
+    newest = {(row.shape_key, row.device): row for row in rows if row.device in chosen}
     notes = []
     if no_match:
         notes.append(no_match)
@@ -155,9 +153,10 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
         picked = []
         for shape, spellings in zip(query.shapes, keys, strict=True):
             hits = [newest[k, d] for k in spellings for d in chosen if (k, d) in newest]
-            # An import may spell the shape without the kernel's defaults.
-            tuned = {row.device for row in hits if row.source == "measured"}
-            hits = [row for row in hits if row.source == "measured" or row.device not in tuned]
+            # An import, or another version, may spell the shape with other defaults.
+            measured = sorted((row for row in hits if row.source == "measured"), key=_standing)
+            tuned = {row.device: row for row in measured}
+            hits = [row for row in hits if tuned.get(row.device, row) is row]
             picked += hits
             if not hits and (chosen or not rows):
                 notes.append(f"{name} has not been tuned for {format_values(shape)}.")
@@ -165,11 +164,8 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
     return picked, Found((), (*notes, *namesakes), not notes and all(row.config for row in picked))
 
 
-def _standing(rows: Sequence[Any]) -> Any:
-    """The confirmed winner that none has displaced, or else the last of these answers."""
-    confirmed = {row.problem_id: row for row in rows if row.confirmed} if rows[1:] else {}
-    winner = reigning(map(as_winner, confirmed.values()))
-    return confirmed[winner.problem_id] if winner else rows[-1]
+def _standing(row: Any) -> tuple[bool, bool, float]:
+    return row.confirmed, not row.set_aside, row.given_at
 
 
 def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple[str, ...]]:
@@ -231,7 +227,7 @@ def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:
 def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
     siblings = connection.scalar(sa.select(jobs.c.siblings).filter_by(id=job))
     rows = connection.execute(
-        _SELECT.add_columns(tasks.c.message)
+        _SELECT.add_columns(tasks.c.message, tasks.c.tried)
         .select_from(tasks.join(problems).join(kernels).outerjoin(answers, _IS_THE_TASKS))
         .where(tasks.c.job_id.in_([job, *(siblings or ())]))
         .order_by(tasks.c.job_id, tasks.c.id)
@@ -261,6 +257,7 @@ def _no_kernel(connection: sa.Connection, query: Query) -> str:
 
 def as_answer(row: Any) -> Answer:
     data = {key: value for key, value in row._mapping.items() if value is not None}
+    data.setdefault("trials", data.get("tried", 0))
     if row.measured_at is not None:
         data["measured_at"] = timestamp(row.measured_at)
     return from_data(Answer, data)

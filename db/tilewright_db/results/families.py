@@ -22,7 +22,7 @@ class Family:
     versions: list[Any] = field(default_factory=list)
     """Rows of `kernels`, oldest first."""
     files: set[str] = field(default_factory=set)
-    """Empty for versions from before schema 0004, which may have come from any file."""
+    """Those of its newest version. Empty before schema 0004, when it may have been any."""
     parameters: set[str] = field(default_factory=set)
 
     @property
@@ -52,7 +52,7 @@ def named(connection: sa.Connection, name: str) -> list[Family]:
         for family in [f for f in kin if f.files & files] or kin[-1:]:
             found.remove(family)
             own.versions = sorted([*family.versions, *own.versions], key=lambda row: row.id)
-            own.files |= family.files
+            own.files = own.files or family.files
         found.append(own)
     return found
 
@@ -106,12 +106,12 @@ def _parameters(connection: sa.Connection, version: Any) -> set[str]:
     return {name for default in examples for name in default or ()}
 
 
-def _last_answered(connection: sa.Connection, family: Family) -> tuple[bool, float]:
+def _last_answered(connection: sa.Connection, family: Family) -> tuple[bool, bool, float]:
     last = (
-        sa.select(answers.c.confirmed, answers.c.given_at)
+        sa.select(*answers.c["confirmed", "set_aside", "given_at"])
         .join(problems)
         .where(problems.c.kernel_id.in_(family.ids))
-        .order_by(answers.c.confirmed.desc(), answers.c.given_at.desc())
+        .order_by(answers.c.confirmed.desc(), answers.c.set_aside, answers.c.given_at.desc())
     )
     row = connection.execute(last.limit(1)).first()
-    return (row.confirmed, row.given_at) if row else (False, 0.0)
+    return (row.confirmed, not row.set_aside, row.given_at) if row else (False, False, 0.0)

@@ -8,8 +8,16 @@ import sqlalchemy as sa
 
 from tilewright_core.answer import Query
 from tilewright_core.codec import from_data
-from tilewright_core.history import Observation, Precedent, Source, distance
-from tilewright_core.imported import TIMING
+from tilewright_core.history import (
+    Observation,
+    Precedent,
+    Source,
+    distance,
+    folded,
+    most_telling,
+    nearest_shapes,
+    thinned,
+)
 from tilewright_core.libraries import Libraries, still_there
 from tilewright_core.recheck import RUNNERS_UP, Baseline
 from tilewright_core.space import Parameter, Space
@@ -19,11 +27,9 @@ from tilewright_db.engine.tables import answers, kernels, measurements, problems
 from tilewright_db.results import answers as answer_queries
 from tilewright_db.results import families, sweeps
 
-SAME_SHAPE_SOURCES = 8
-OTHER_SHAPE_SOURCES = 64
 SAME_SHAPE_ROWS = 25_000
 OTHER_SHAPE_ROWS = 400
-"""The most results read from one source. Past that, the fastest half and an even spread."""
+"""The most results read from one source."""
 SUGGESTIONS = 4
 _CACHED_ROWS = 300_000
 
@@ -55,7 +61,7 @@ class History:
         used = sa.select(measurements.c.libraries).filter_by(problem_id=problem).distinct()
         other_code = not all(still_there(one, present) for one in connection.scalars(used))
         own = connection.execute(
-            sa.select(kernels.c.name, *problems.c["shape", "shape_key", "device", "kind"])
+            sa.select(kernels.c.name, *problems.c["shape", "device", "kind"])
             .join(kernels)
             .where(problems.c.id == problem)
         ).one()
@@ -66,20 +72,9 @@ class History:
                 )
             )
         ).all()
-        others = sorted(others, key=lambda row: row.device != own.device)
-        same = [r for r in others if r.shape_key == own.shape_key or _fills(own.shape, r)]
-        # Other shapes are learnt as one, which would mix up kinds of device. Imported rows that
-        # bear the kernel's name were meant for it, whatever they ran on.
-        chosen = {row.id for row in same}
-        alike = [
-            row
-            for row in others
-            if row.id not in chosen and (row.kind == own.kind or row.timing == TIMING)
-        ]
-        near = _nearest(alike, own.shape)
+        same, near = most_telling(others, own.shape, own.device, own.kind)
         sources = [
-            replace(self._source(connection, row, SAME_SHAPE_ROWS), shape=own.shape)
-            for row in same[:SAME_SHAPE_SOURCES]
+            replace(self._source(connection, row, SAME_SHAPE_ROWS), shape=own.shape) for row in same
         ]
         sources += [self._source(connection, row, OTHER_SHAPE_ROWS) for row in near]
         return tuple(source for source in sources if source.observations)
@@ -95,7 +90,7 @@ class History:
             here = [row for row in rows if row.device == device]
             version = versions[here[0].kernel_id]
             shape = answer_queries.as_stored(query.shapes[0], version, here[0].shape)
-            near = _nearest(here, shape)
+            near = nearest_shapes(here, shape)
             nearest = connection.execute(
                 sa.select(problems).filter_by(id=_nearest_of(here, version.id, shape))
             ).one()
@@ -121,23 +116,10 @@ class History:
         if row.id not in self._cache or self._cache[row.id].key != key:
             if sum(len(source.observations) for source in self._cache.values()) > _CACHED_ROWS:
                 self._cache.clear()
-            seen = _observations(connection, row.id)
-            if len(seen) > limit:
-                rest = seen[limit // 2 :]
-                seen = seen[: limit // 2] + rest[:: -(-2 * len(rest) // limit)]
+            seen = thinned(_observations(connection, row.id), limit)
             default = row.default_config or {}
             self._cache[row.id] = Source(key, tuple(seen), row.shape, default, row.device)
         return self._cache[row.id]
-
-
-def _nearest(rows: Sequence[Any], shape: Shape) -> list[Any]:
-    """The first of `rows` for each shape, nearest first. A lone default teaches nothing."""
-    first = {row.shape_key: row for row in reversed(rows)}
-    # The first may be a recheck's few configs, so a far larger search of the shape counts too.
-    largest = {row.shape_key: row for row in sorted(rows, key=lambda row: row.trials)}
-    kept = [*first.values(), *(r for k, r in largest.items() if r.trials > 2 * first[k].trials)]
-    ranked = sorted(kept, key=lambda row: (row.trials < 2, distance(row.shape, shape), row.id))
-    return ranked[:OTHER_SHAPE_SOURCES]
 
 
 def _nearest_of(rows: Sequence[Any], version: int, shape: Shape) -> int:
@@ -148,11 +130,6 @@ def _nearest_of(rows: Sequence[Any], version: int, shape: Shape) -> int:
 def _observations(connection: sa.Connection, problem: int) -> list[Observation]:
     found = sweeps.of_problem(connection, problem)
     return [Observation(one.config, one.time_ns, cost_s or None) for one, cost_s in found]
-
-
-def _fills(own: Shape, other: Any) -> bool:
-    """Whether an imported shape is this one, but for the keys that its file did not record."""
-    return other.timing == TIMING and _folded(other.shape).items() <= _folded(own).items()
 
 
 def _space_of(shape: Shape, sources: Sequence[Source]) -> Space:
@@ -176,13 +153,9 @@ def suggestions(connection: sa.Connection, problem: int) -> list[dict[str, Value
         .where(answers.c.median_ns.is_(None), answers.c.config.is_not(None))
         .order_by(problems.c.id)
     ).all()
-    wanted = _folded(own.shape)
-    nearest = sorted(rows, key=lambda row: distance(_folded(row.shape), wanted))
+    wanted = folded(own.shape)
+    nearest = sorted(rows, key=lambda row: distance(folded(row.shape), wanted))
     return list({canonical(row.config): row.config for row in nearest}.values())[:SUGGESTIONS]
-
-
-def _folded(shape: Shape) -> dict[str, Value]:
-    return {key.casefold(): value for key, value in shape.items()}
 
 
 def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
@@ -201,6 +174,7 @@ def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
         .where(answers.c.config.is_not(None))
         .order_by(
             answers.c.confirmed.desc(),
+            answers.c.set_aside,
             (problems.c.id == problem).desc(),
             (problems.c.kernel_id == own.kernel_id).desc(),
             answers.c.given_at.desc(),

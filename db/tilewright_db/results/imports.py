@@ -1,7 +1,6 @@
 """Lands staged rows in the store, leaving out those that it already has."""
 
 import json
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tilewright_core.imported import TIMING, Imported, Origin, Role
+from tilewright_core.times import of_repeats
 from tilewright_core.trial import Phase, Status
 from tilewright_core.values import canonical, digest
 from tilewright_db.engine import postgresql
@@ -158,9 +158,9 @@ class _Landing:
             outcome.wrong.add(config)
         else:
             outcome.untimed = offered
-            if times:
-                result = statistics.median(times), config
-                outcome.best = min(outcome.best or result, result)
+        if typical_ns := of_repeats(times, wrong):
+            result = typical_ns, config
+            outcome.best = min(outcome.best or result, result)
         if len(self._waiting) >= _ROWS_AT_ONCE:
             self._flush()
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from tilewright_core import times
 from tilewright_core.job import JobRequest
 from tilewright_core.libraries import Libraries, still_there
 from tilewright_core.space import Space
@@ -26,14 +27,11 @@ class KnownResult(NamedTuple):
     config: dict[str, Value]
     status: Status
     message: str
-    paired_ns: float | None
+    time_ns: float | None
+    """The search's, with drift taken out; None if it has failed."""
     cost_s: float
     is_twin: bool
     """It was not timed, since it is the same kernel as a config that was."""
-
-    @property
-    def time_ns(self) -> float | None:
-        return self.paired_ns if self.status is Status.OK else None
 
 
 class TrialRows(NamedTuple):
@@ -108,7 +106,8 @@ def append_twin(connection: sa.Connection, job: int, trial: int, config: Config,
 _KNOWN = (
     sa.select(
         sa.cast(_m.config, sa.Text).label("config"),
-        *_m["phase", "status", "message", "paired_ns", "job_id", "timeout_s", "twin_of"],
+        *_m["phase", "status", "message", "median_ns", "paired_ns", "timeout_s", "twin_of"],
+        _m.job_id.label("job"),
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
         sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
@@ -125,34 +124,26 @@ def known(
     rows: Sequence[Any] = connection.execute(_KNOWN, {"problem": task.problem_id}).all()
     job, used = task.job_id, {row.libraries for row in rows}
     same_code = {text for text in used if text and still_there(json.loads(text), present)}
-    rows = [row for row in rows if row.job_id == job or row.libraries in same_code]
-    # When nothing has ever worked, the cause is more likely the machine than the configs.
-    hopeless = not any(row.status == Status.OK for row in rows if row.job_id != job)
+    worked = any(row.median_ns and row.job != job and row.libraries in same_code for row in rows)
 
-    def stands(row: Any) -> bool:
-        if row.status == Status.OK or row.job_id == job:
+    def counts(row: Any) -> bool:
+        if row.job == job:
             return True
-        if row.status == Status.LOST or request.retry_failed:
-            return False
-        return row.timeout_s >= request.timeout_s if row.status == Status.TIMEOUT else not hopeless
+        stands = row.median_ns or times.failure_stands(row.status, row.timeout_s, request, worked)
+        return bool(stands) and row.libraries in same_code and _allows(space, row.config)
 
-    searched: dict[str, KnownResult] = {}
-    for row in filter(stands, rows):
-        text, phase, status, message, paired_ns, _, _, twin_of, cost_s, _ = row
-        key, config = _config(text)
-        if row.job_id != job and not _allows(space, text):
-            continue
-        first = searched.get(key) if phase == Phase.CONFIRM else None
-        if first:
-            # A config that failed its confirmation cannot be trusted, however it did before.
-            searched[key] = first._replace(status=Status(status), message=message)
-        elif phase == Phase.SEARCH or status != Status.OK:
-            twin = twin_of is not None
-            searched[key] = KnownResult(
-                key, config, Status(status), message, paired_ns, cost_s, twin
-            )
-    # A config that failed one recheck and passed the next has no time from a search to go by.
-    return [r for r in searched.values() if r.paired_ns or r.status is not Status.OK]
+    found = times.by_config(((row.config, row) for row in filter(counts, rows)), False)
+    return [
+        KnownResult(
+            *_config(text),
+            Status(rows[-1].status),
+            rows[-1].message,
+            time_ns,
+            (trial or rows[-1]).cost_s,
+            trial is not None and trial.twin_of is not None,
+        )
+        for text, (time_ns, rows, trial) in found.items()
+    ]
 
 
 @lru_cache(maxsize=20_000)

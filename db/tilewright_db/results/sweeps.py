@@ -1,15 +1,14 @@
 """Reads every config's result for a kernel's shapes."""
 
 import json
-import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core import times
 from tilewright_core.answer import Query
 from tilewright_core.codec import from_data
 from tilewright_core.libraries import Libraries, changed
@@ -26,7 +25,8 @@ _RESULTS = (
     sa.select(
         _m.problem_id,
         sa.cast(_m.config, sa.Text).label("config"),
-        *_m["phase", "status", "message", "trial_id", "median_ns", "paired_ns", "build_s"],
+        *_m["phase", "status", "message", "median_ns", "paired_ns", "build_s"],
+        _m.job_id.label("job"),
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
         sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
@@ -91,44 +91,23 @@ def of_problem(connection: sa.Connection, problem: int) -> list[tuple[Timed, flo
 
 
 def merged(rows: Sequence[Any]) -> list[tuple[Timed, float]]:
-    """One result for each config, fastest first, with what its trial cost.
-
-    A confirmation's time is the surer, so it wins. Imported repeats give their median.
-    """
-    taken: dict[str, list[Any]] = {}
-    finals: dict[int, list[Any]] = {}
-    for row in rows:
-        if row.phase == Phase.IMPORTED:
-            taken.setdefault(row.config, []).append(row)
-        elif row.phase == Phase.CONFIRM and row.median_ns:
-            finals.setdefault(row.trial_id, []).append(row)
-        else:
-            taken[row.config] = [row]
-    found = {text: (_timed(group), group[-1].cost_s) for text, group in taken.items()}
-    for final in list(finals.values())[-1:]:
-        # The search's first config is its reference, which sets the scale of its times.
-        known = ((row, found[row.config][0].time_ns) for row in final if row.config in found)
-        scale = next((time_ns / row.median_ns for row, time_ns in known if time_ns), 1.0)
-        for row in final:
-            before, cost_s = found.get(row.config, (None, 0.0))
-            sure = _timed([row], row.median_ns * scale)
-            found[row.config] = replace(sure, build_s=(before or sure).build_s), cost_s
-    return sorted(found.values(), key=lambda pair: pair[0].time_ns or float("inf"))
+    """One result for each config, fastest first, with what its trial cost."""
+    found = times.by_config((row.config, row) for row in rows).values()
+    listed = [(_timed(one), (one.trial or one.rows[-1]).cost_s) for one in found]
+    return sorted(listed, key=lambda pair: pair[0].time_ns or float("inf"))
 
 
-def _timed(rows: list[Any], time_ns: float | None = None) -> Timed:
-    # A config that was ever wrong is wrong, however often it also passed.
-    rows = [row for row in rows if row.status == Status.WRONG_RESULT] or rows
+def _timed(one: times.ConfigTime[Any]) -> Timed:
+    time_ns, rows, trial = one
     last = rows[-1]
-    runs = [row.paired_ns or row.median_ns for row in rows if row.median_ns]
-    if not runs:
+    if time_ns is None:
         return Timed(
             _config(last.config), Status(last.status), None, (), last.build_s, last.message
         )
-    time_ns = time_ns or statistics.median(runs)
+    runs = [row.paired_ns or row.median_ns for row in rows if row.median_ns]
     if len(rows) == 1 and last.samples != "[]":
         runs = [sample * time_ns / last.median_ns for sample in json.loads(last.samples)]
-    return Timed(_config(last.config), Status.OK, time_ns, tuple(runs), last.build_s)
+    return Timed(_config(last.config), Status.OK, time_ns, tuple(runs), (trial or last).build_s)
 
 
 @lru_cache(maxsize=20_000)

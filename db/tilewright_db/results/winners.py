@@ -6,10 +6,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from tilewright_core.codec import from_data
-from tilewright_core.incumbent import Winner, reigning
+from tilewright_core.incumbent import Winner, has_met
 from tilewright_core.values import digest
 from tilewright_db.engine.tables import answers, kernels, measurements, problems
 from tilewright_db.results import families
+
+_MAX_OTHERS = 6
+STANDING_LAST = (~answers.c.set_aside, answers.c.given_at, answers.c.problem_id)
+"""An order for a shape's confirmed answers."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,8 @@ class Winners:
     incumbent: Winner | None
     """The one that `best` gives."""
     others: tuple[Winner, ...]
-    """The incumbents of other kernels with the name, one of which may be this one, moved."""
-    compared: frozenset[str]
-    """The configs that whoever displaces the incumbent has thereby outlasted."""
+    """Others that deserve a re-timing: those that never met the incumbent, those from before the
+    shape gained a key, and those of other kernels with the name, one of which may be this one."""
 
     @property
     def defending(self) -> list[Winner]:
@@ -33,36 +36,38 @@ class Winners:
 
 def of(connection: sa.Connection, problem: int) -> Winners:
     here = connection.execute(
-        sa.select(kernels.c.name, *problems.c["kernel_id", "shape_key", "device"])
-        .join(kernels)
+        sa.select(*kernels.c["name", "shape_defaults"])
+        .add_columns(*problems.c["kernel_id", "shape", "shape_key", "device"])
+        .select_from(problems.join(kernels))
         .where(problems.c.id == problem)
     ).one()
     known = families.named(connection, here.name)
+    versions = [version for family in known for version in family.versions]
     rows = connection.execute(
-        sa.select(answers, problems.c.kernel_id)
+        sa.select(answers, *problems.c["kernel_id", "shape_key"])
         .join(problems)
-        .where(problems.c.kernel_id.in_([number for family in known for number in family.ids]))
-        .where(problems.c.shape_key == here.shape_key, problems.c.device == here.device)
-        .where(answers.c.confirmed)
-        .order_by(answers.c.given_at, answers.c.problem_id)
+        .where(problems.c.kernel_id.in_([version.id for version in versions]))
+        .where(problems.c.shape_key.in_({_key_in(version, here) for version in versions}))
+        .where(problems.c.device == here.device, answers.c.confirmed)
+        .order_by(*STANDING_LAST)
     ).all()
-    kin: list[Winner] = []
-    others = []
-    for family in known:
-        found = [as_winner(row) for row in rows if row.kernel_id in family.ids]
-        if here.kernel_id in family.ids:
-            kin = found
-        elif winner := reigning(found):
-            others.append(winner)
-    incumbent = reigning(kin)
-    # A winner that came later and did not displace the incumbent has not been outlasted.
-    earlier = kin[: kin.index(incumbent) + 1] if incumbent else []
-    return Winners(
-        next((winner for winner in kin if winner.problem_id == problem), None),
-        incumbent,
-        tuple(others),
-        frozenset(key for one in earlier for key in (digest(one.config), *(one.compared or ()))),
-    )
+    family_of = {number: family.ids[0] for family in known for number in family.ids}
+    standing = {(family_of[row.kernel_id], row.shape_key): row for row in rows}
+    top = standing.pop((family_of[here.kernel_id], here.shape_key), None)
+    incumbent = as_winner(top) if top else None
+    unmet = [
+        winner
+        for winner in (as_winner(row) for row in rows if row.set_aside)
+        if not (incumbent and has_met(incumbent, winner))
+    ]
+    own = next((as_winner(row) for row in rows if row.problem_id == problem), None)
+    return Winners(own, incumbent, (*map(as_winner, standing.values()), *unmet)[-_MAX_OTHERS:])
+
+
+def _key_in(version: Any, here: Any) -> str:
+    """The shape without the defaults that the kernel has gained since that version."""
+    gained = {k: v for k, v in here.shape_defaults.items() if k not in version.shape_defaults}
+    return digest({k: v for k, v in here.shape.items() if (k, v) not in gained.items()})
 
 
 def as_winner(row: Any) -> Winner:

@@ -1,20 +1,16 @@
-"""Prometheus metrics, and probes for systems that cannot ask gRPC over TLS."""
+"""Prometheus metrics."""
 
-import socket
-import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tilewright_core.errors import InputError, UnreachableError
+from tilewright_core.errors import UnreachableError
 from tilewright_core.trial import Status
-from tilewright_proto.remote import split_address
 from tilewright_server.coordinator import Coordinator
 
 
@@ -78,43 +74,8 @@ class _Figures(Collector):
             yield _family(name, text, (), totals(key).get("", 0.0))
 
 
-class MetricsServer:
-    """Serves `/metrics`, `/healthz` (the process lives) and `/readyz` (it is taking work)."""
-
-    def __init__(self, coordinator: Coordinator, address: str) -> None:
-        registry = prometheus.CollectorRegistry()
-        registry.register(_Figures(coordinator))
-        prometheus.ProcessCollector(registry=registry)
-        host, port = split_address(address, 9421)
-
-        class Handler(BaseHTTPRequestHandler):
-            timeout = 10
-
-            def do_GET(self) -> None:
-                path = self.path.partition("?")[0]
-                ready = 200 if coordinator.maintenance.ready else 503
-                status = {"/metrics": 200, "/healthz": 200, "/readyz": ready}.get(path, 404)
-                body = prometheus.generate_latest(registry) if path == "/metrics" else b""
-                with suppress(ConnectionError):
-                    self.send_response(status)
-                    self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-                    self.send_header("Content-Length", str(len(body)))
-                    self.end_headers()
-                    self.wfile.write(body)
-
-            def log_message(self, *_: Any) -> None:
-                """Probes come every few seconds, and would bury the log."""
-
-        class Http(ThreadingHTTPServer):
-            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-        try:
-            self._http = Http((host.strip("[]"), port), Handler)
-        except OSError as error:
-            raise InputError(f"Cannot serve metrics on {address}: {error.strerror}.") from None
-        self.address = f"{host}:{self._http.server_address[1]}"
-        threading.Thread(target=self._http.serve_forever, name="metrics", daemon=True).start()
-
-    def close(self) -> None:
-        self._http.shutdown()
-        self._http.server_close()
+def registry_of(coordinator: Coordinator) -> prometheus.CollectorRegistry:
+    registry = prometheus.CollectorRegistry()
+    registry.register(_Figures(coordinator))
+    prometheus.ProcessCollector(registry=registry)
+    return registry

@@ -1,9 +1,11 @@
 """Shares one budget between a job's shapes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from tilewright_core.history import distance
 from tilewright_core.job import JobRequest, TaskState
+from tilewright_core.values import Shape
 from tilewright_db.queue.tasks import Task
 
 SMALL_GAIN = 0.003
@@ -18,6 +20,7 @@ _CONFIRMATION_TRIALS = 6
 """Confirming a shape takes about as long as this many of its trials."""
 _MAX_RESERVE = 0.4
 _MIN_ROUND = 4
+_NEIGHBOURS = 12
 
 
 def expected_improvement(task: Task, request: JobRequest) -> float:
@@ -30,6 +33,18 @@ def expected_improvement(task: Task, request: JobRequest) -> float:
         gain *= task.weight * (task.best_ns or 1.0)
     fresh = task.tried - task.reused
     return gain / max(task.spent_s / fresh, 1e-4) if request.time_s and fresh else gain
+
+
+def raised_gains(
+    expected: Mapping[int, tuple[Shape, float | None]], task: int, gain: float
+) -> dict[int, float]:
+    """A gain on one shape may repeat on its neighbours, whatever the model last expected there."""
+    if task not in expected:
+        return {}
+    apart = {other: distance(shape, expected[task][0]) for other, (shape, _) in expected.items()}
+    nearest = sorted(apart, key=apart.__getitem__)[:_NEIGHBOURS]
+    hopes = ((other, gain / (1 + apart[other]) ** 2, expected[other][1]) for other in nearest)
+    return {other: hope for other, hope, before in hopes if before is not None and hope > before}
 
 
 def has_settled(task: Task, request: JobRequest) -> bool:

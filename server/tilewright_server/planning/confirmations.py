@@ -51,11 +51,17 @@ def file_confirmation(
 ) -> None:
     task, timed = context.task, _timed(taken)
     described, found = tasks.described(connection, task), winners.of(connection, task.problem_id)
-    request = jobs.request(connection, task.job_id)
-    known = measurements.known(connection, task, request, described.space, context.present)
-    outcomes = {r.key: r for r in known} | {canonical(one.config): one for one in taken}
     rechecked = None if task.verdict else task.baseline
-    doubt = _doubt(connection, context, found, described, outcomes)
+    outcomes: _Outcomes = {canonical(one.config): one for one in taken}
+    doubt = ""
+    if not {_key(one, described) for one in found.defending} <= {
+        canonical(m.config) for m in timed
+    }:
+        request = jobs.request(connection, task.job_id)
+        known = measurements.known(connection, task, request, described.space, context.present)
+        outcomes = {**{result.key: result for result in known}, **outcomes}
+        if not (request.retry_failed and timed):
+            doubt = _doubt(connection, context, found, described, outcomes)
     if doubt:
         _file_undecided(connection, context, trial, taken, doubt)
         return
@@ -85,7 +91,8 @@ def file_confirmation(
         verdict = incumbent.defended(samples, default, place[held])
     else:
         verdict = stats.decide(samples, default)
-    winner = timed[verdict.winner].config
+    winner, compared = timed[verdict.winner].config, _compared(found, described, taken, outcomes)
+    unmet = bool(found.incumbent and digest(found.incumbent.config) not in compared)
     answers.save(
         connection,
         task.problem_id,
@@ -93,9 +100,7 @@ def file_confirmation(
         context.default,
         task.tried or len(taken),
         verdict,
-        answers.Evidence(
-            context.libraries, described.key, _compared(found, described, taken, outcomes)
-        ),
+        answers.Evidence(context.libraries, described.key, compared, unmet),
         rechecked,
     )
     if state is TaskState.DONE:
@@ -156,12 +161,13 @@ def _doubt(
         elif failure.status is Status.LOST:
             cause = "it could not be re-timed"
         elif nothing_works or not incumbent.failure_counts(winner, failure.status, default_works):
-            cause = "the default fails too" if default and not winner.is_default else "all fail"
+            cause = "the default fails too" if default and not winner.is_default else "it fails"
         else:
             continue
         return (
             f"Nothing is decided, and the winner stays {format_values(winner.config):.300}: "
-            f"{cause} ({failure.status}: {failure.message})"
+            f"{cause} ({failure.status}: {failure.message}). Mend the set-up, or tune with "
+            "--retry-failed to let a config that works take its place."
         )
     return ""
 
@@ -197,9 +203,8 @@ def _compared(
     """
     present = {canonical(one.config) for one in taken if one.status is not Status.LOST}
     compared = {digest(one.config) for one in taken if canonical(one.config) in present}
-    for winner in found.defending:
+    for winner in (*found.defending, *found.others):
         key = _key(winner, described)
         if not key or key in present or (key in outcomes and outcomes[key].status is not Status.OK):
             compared |= {digest(winner.config), *(winner.compared or ())}
-            compared |= found.compared if winner is found.incumbent else set()
     return tuple(sorted(compared))

@@ -204,8 +204,8 @@ class Planner:
     ) -> bool:
         """Says whom each blocked shape waits for, or ends the wait. Returns whether any changed."""
         state = TaskState.DONE if out_of_time else TaskState.WAITING
-        start = "Time ran out waiting for job " if out_of_time else conflicts.WAITING_FOR
-        wanted = {t: f"{start}{job}, which is tuning the same shape." for t, job in blocked.items()}
+        start = "Time ran out waiting for" if out_of_time else "Waiting for"
+        wanted = {task: f"{start} {conflicts.naming(job)}" for task, job in blocked.items()}
         changed = [t.id for t in unfinished if wanted.get(t.id, t.message) != t.message]
         if changed:
             with self._database.write() as connection:

@@ -228,9 +228,8 @@ class Search:
             if not self._ranked:
                 answers.save(connection, problem, None, self.default, len(self.known))
                 if found.incumbent and self.known:
-                    message += (
-                        f" The stored winner stays {format_values(found.incumbent.config):.300}."
-                    )
+                    stays = format_values(found.incumbent.config)
+                    message = f"The stored winner stays {stays:.300}. {message}"
                 tasks.end_unanswered(connection, self.task.id, message)
                 return True
             wanted = finalists(found, self.described, self.known, self._ranked)

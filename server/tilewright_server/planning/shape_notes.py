@@ -24,6 +24,8 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
         counts = Counter(r.status for r in known.values() if not r.is_twin).most_common()
         example = next(r for r in known.values() if r.status is counts[0][0])
         kinds = ", ".join(f"{count} {status}" for status, count in counts)
+        if len(known) == 1:
+            return f"The only config tried failed ({example.status}): {example.message}"
         return f"All {len(known)} configs failed ({kinds}). For example: {example.message}"
     if not space.allows(default):
         broken = space.broken_by(default)

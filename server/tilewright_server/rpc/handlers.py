@@ -62,40 +62,48 @@ class Handlers(rpc.CoordinatorServicer):
 
     @_call
     def GetJob(self, request: pb.GetJobRequest, _: Any) -> pb.JobStatus:
-        return pack(pb.JobStatus, self.coordinator.job(request.job, request.tasks, request.audit))
+        return pack(
+            pb.JobStatus, self.coordinator.store.job(request.job, request.tasks, request.audit)
+        )
 
     @_call
     def ListJobs(self, request: pb.ListJobsRequest, _: Any) -> pb.ListJobsResponse:
         before = request.before if request.HasField("before") else None
-        return pack(pb.ListJobsResponse, jobs=self.coordinator.jobs(request.limit or 100, before))
+        return pack(
+            pb.ListJobsResponse, jobs=self.coordinator.store.jobs(request.limit or 100, before)
+        )
 
     @_call
     def CancelJob(self, request: pb.CancelJobRequest, _: Any) -> pb.JobStatus:
-        return pack(pb.JobStatus, self.coordinator.cancel(request.job, request.interrupt))
+        return pack(pb.JobStatus, self.coordinator.store.cancel(request.job, request.interrupt))
 
     @_call
     def FindAnswers(self, request: pb.Query, _: Any) -> pb.Found:
         limit = min(request.limit or ANSWERS_PAGE, ANSWERS_PAGE)
-        return pack(pb.Found, self.coordinator.find(replace(unpack(Query, request), limit=limit)))
+        return pack(
+            pb.Found, self.coordinator.store.find(replace(unpack(Query, request), limit=limit))
+        )
 
     @_call
     def FindSweeps(self, request: pb.Query, _: Any) -> pb.Sweeps:
-        return pack(pb.Sweeps, self.coordinator.sweeps(unpack(Query, request), RESULTS_PAGE))
+        return pack(pb.Sweeps, self.coordinator.store.sweeps(unpack(Query, request), RESULTS_PAGE))
 
     @_call
     def FindRecords(self, request: pb.RecordQuery, _: Any) -> pb.Records:
-        return pack(pb.Records, self.coordinator.records(unpack(RecordQuery, request)))
+        return pack(pb.Records, self.coordinator.store.records(unpack(RecordQuery, request)))
 
     @_call
     def ImportRows(self, batches: Iterable[pb.ImportBatch], _: Any) -> pb.Imported:
         try:
-            return pack(pb.Imported, self.coordinator.import_rows(*import_stream.receive(batches)))
+            return pack(
+                pb.Imported, self.coordinator.store.import_rows(*import_stream.receive(batches))
+            )
         except grpc.RpcError:  # Reading a stream raises this once its client has gone.
             raise InputError("The import was cancelled, so nothing was stored.") from None
 
     @_call
     def FindPrecedents(self, request: pb.Query, _: Any) -> pb.FindPrecedentsResponse:
-        found = self.coordinator.precedents(unpack(Query, request))
+        found = self.coordinator.store.precedents(unpack(Query, request))
         return pack(pb.FindPrecedentsResponse, precedents=found)
 
     @_call

@@ -22,6 +22,7 @@ from tilewright_db.queue import jobs, tasks, trials
 from tilewright_db.queue.tasks import Context
 from tilewright_db.queue.trials import Trial
 from tilewright_db.results import answers, measurements
+from tilewright_server.planning.budget import raised_gains
 from tilewright_server.planning.confirmations import file_confirmation
 
 _SURPRISE = 0.98
@@ -185,7 +186,9 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         default_ns=default_ns,
     )
     if gained and best_ns and task.best_ns and jobs.shares_gains(connection, task.job_id):
-        tasks.raise_hopes(connection, task, 1 - best_ns / task.best_ns)
+        expected = tasks.expected_gains(connection, task.job_id)
+        for other, gain in raised_gains(expected, task.id, 1 - best_ns / task.best_ns).items():
+            tasks.update(connection, other, gain=gain)
     if best_ns:
         so_far = stats.Verdict(0, best_ns, default_ns)
         answers.save(connection, task.problem_id, best_config, context.default, tried, so_far)

@@ -189,7 +189,7 @@ def test_a_search_tries_imported_winners_first_and_learns_from_imported_times(st
     request = JobRequest("fake", ({"m": 1, "dtype": "float64"},), trials=4)
     with closing(Coordinator(Database(store))) as coordinator:
         timed = [row(x, 5.0 + abs(x - 700)) for x in range(0, 1000, 20)]
-        coordinator.import_rows([timed, [row(333, m=64, role=Role.WINNER)]])
+        coordinator.store.import_rows([timed, [row(333, m=64, role=Role.WINNER)]])
         [answer] = worker.run(coordinator, request)
         assert worker.leases[2].configs == ({"x": 335},)
         assert (answer.config, answer.source, answer.trials) == ({"x": 700}, "measured", 4)

@@ -96,7 +96,7 @@ def test_a_cache_filed_under_a_kernel_feeds_the_search_of_that_shape(tmp_path):
         tw.import_files(path, kernel=f"{tmp_path}/mine.py:fake", shape={"n": n}, db=db)
     worker = Simulated(lambda _, config: 100 + abs(config["x"] - 700), {"x": range(0, 1000, 5)})
     with closing(Coordinator(Database(db))) as coordinator:
-        imported = coordinator.find(Query("fake", shapes=({"n": 4096},))).answers
+        imported = coordinator.store.find(Query("fake", shapes=({"n": 4096},))).answers
         assert [(one.shape, one.config) for one in imported] == [({"n": 4096}, {"x": 700})]
         [warm] = worker.run(coordinator, JobRequest("fake", ({"n": 4096},), trials=4))
     assert (warm.config, warm.source, warm.trials) == ({"x": 700}, "measured", 4)

@@ -29,10 +29,10 @@ def test_the_rows_are_the_views_however_they_are_paged_or_fetched(store, tuner, 
         for limit, size in (("PAGE_ROWS", 7), ("_PAGE_RECORDS", 1), ("_PAGE_CHARACTERS", 300)):
             with monkeypatch.context() as patch:
                 patch.setattr(records, limit, size)
-                assert server.coordinator.records(RecordQuery(Query())).next_page
+                assert server.coordinator.store.records(RecordQuery(Query())).next_page
                 assert tw.results(server=server.address) == rows
         with pytest.raises(tw.InputError, match="not a page"):
-            server.coordinator.records(RecordQuery(Query(), page="1:" + "9" * 30))
+            server.coordinator.store.records(RecordQuery(Query(), page="1:" + "9" * 30))
 
 
 def test_rows_are_chosen_by_job_shape_and_device(store, tuner):

@@ -13,12 +13,12 @@ CREATE TABLE answers (
 	measured_at DOUBLE NOT NULL, 
 	given_at DOUBLE NOT NULL, 
 	trials INTEGER NOT NULL, 
-	source TEXT NOT NULL, libraries TEXT, compared TEXT, space_key TEXT, 
+	source TEXT NOT NULL, libraries TEXT, compared TEXT, space_key TEXT, set_aside BOOLEAN DEFAULT 0 NOT NULL, 
 	PRIMARY KEY (problem_id), 
 	FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
-INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.79867908155400156979e+09,1.79867908155400156979e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69');
-INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79867908170000767708e+09,1.79867908170000767708e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf');
+INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.7986814399859890938e+09,1.7986814399859890938e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69',0);
+INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79868144006999588014e+09,1.79868144006999588014e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf',0);
 CREATE TABLE bundle_files (
 	bundle TEXT NOT NULL, 
 	path TEXT NOT NULL, 
@@ -56,9 +56,9 @@ CREATE TABLE jobs (
 	request TEXT NOT NULL, priority INTEGER DEFAULT '0' NOT NULL, libraries TEXT, installed TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,6.07622000188712263479e-04,1.79867908124400520319e+09,1.79867908124400520319e+09,1.79867908129598641402e+09,1.79867908146999478337e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,'{}','{}');
-INSERT INTO "jobs" VALUES(2,'c4470efc8d584ec4','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1798679081.50198,1798679081.50198,1798679081.51401,1.79867908170801401139e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,'{}','{}');
-INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79867908175198888773e+09,1.79867908175198888773e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,NULL,NULL);
+INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,7.91957999808801105245e-04,1.79868143941701197621e+09,1.79868143836998486519e+09,1798681438.59002,1.79868143965398526195e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,'{}','{}');
+INSERT INTO "jobs" VALUES(2,'c4470efc8d584ec4','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1.7986814399509861469e+09,1.79868143979600811008e+09,1.79868143985599565504e+09,1.79868144008101963999e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,'{}','{}');
+INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79868144015001964566e+09,1.79868144015001964566e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "total_trials": null, "trials": null, "weights": []}',0,NULL,NULL);
 CREATE TABLE kernels (
 	id INTEGER NOT NULL, 
 	name TEXT NOT NULL, 
@@ -96,30 +96,30 @@ CREATE TABLE measurements (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(trial_id) REFERENCES trials (id)
 );
-INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79867908134499049181e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79867908136800384519e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79867908136800384519e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.7986790813760101795e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.7986790813760101795e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79867908138401651381e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79867908140200090405e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79867908140200090405e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79867908140200090405e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79867908142899727823e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79867908143800950054e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79867908143800950054e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1798679081.44501,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1798679081.44501,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79867908145301628108e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79867908146601176259e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79867908146601176259e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79867908146601176259e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79867908155400156979e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79867908155400156979e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79867908155400156979e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79867908169598436358e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
-INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79867908169598436358e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
-INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79867908169598436358e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
+INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.7986814389340133667e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79868143909398031229e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143909398031229e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79868143915199637412e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143915199637412e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79868143921198391909e+09,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143929100179675e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79868143929100179675e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79868143929100179675e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79868143945201492306e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79868143950001287459e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143950001287459e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.798681439528980732e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.798681439528980732e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79868143955899477005e+09,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143961701107023e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79868143961701107023e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79868143961701107023e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79868143997701692574e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79868143997701692574e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79868143997701692574e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79868144006999588014e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
+INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79868144006999588014e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
+INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79868144006999588014e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
 CREATE TABLE problems (
 	id INTEGER NOT NULL, 
 	kernel_id INTEGER NOT NULL, 
@@ -193,20 +193,20 @@ CREATE TABLE trials (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79867909728500270844e+09,NULL,NULL,'[]',NULL,0);
-INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79867909734000158313e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
-INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909736200904842e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909737098097796e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909737898731227e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79867909739998912813e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79867909742799139023e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
-INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909743800950045e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909744400405885e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79867909745201063156e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1798679097.464,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79867909751199817657e+09,NULL,NULL,'[]',NULL,0);
-INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79867909755001854901e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79867909757701492307e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
+INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145453900432585e+09,NULL,NULL,'[]',NULL,0);
+INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79868145491498303409e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
+INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79868145507201290128e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.7986814551179993153e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79868145517400383954e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145527599477767e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
+INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79868145544199681284e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
+INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79868145548898911469e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79868145551900291442e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79868145554998254778e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
+INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145559999227526e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
+INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145583298254014e+09,NULL,NULL,'[]',NULL,0);
+INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145594201421736e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
+INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79868145603998184208e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
 CREATE UNIQUE INDEX kernels_identity ON kernels (name, version);
 CREATE UNIQUE INDEX problems_identity ON problems (kernel_id, shape_key, device, toolchain, timing);
 CREATE INDEX jobs_by_state ON jobs (state);

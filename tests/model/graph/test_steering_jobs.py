@@ -85,7 +85,9 @@ class LayoutWorker(Simulated):
         return replace(report, description=replace(report.description, shapes=shapes))
 
     def serve(self, coordinator, job, trials=float("inf")):
-        while (status := coordinator.job(job, 1, True)).state.is_open and status.tried < trials:
+        while (
+            status := coordinator.store.job(job, 1, True)
+        ).state.is_open and status.tried < trials:
             if lease := coordinator.lease(self.info, 0.05):
                 coordinator.report(self(lease))
         return status

@@ -3,6 +3,7 @@
 import errno
 import os
 import subprocess
+import sys
 import tempfile
 
 from tilewright_core.errors import CompileError
@@ -46,12 +47,19 @@ def probe() -> str:
     return ""
 
 
+def _is_part_of_a_library(error: ImportError) -> bool:
+    """What a library that is here no longer has is missing on every host with that version."""
+    name = error.name or ""
+    lacking = name.partition(".")[0] if isinstance(error, ModuleNotFoundError) else name
+    return bool(getattr(sys.modules.get(lacking), "__file__", None))
+
+
 def trouble_behind(error: BaseException | None) -> Trouble:
     """What an exception, or one that it was raised from, says of the host."""
     seen = set()
     while error and id(error) not in seen:
         seen.add(id(error))
-        if isinstance(error, ImportError):
+        if isinstance(error, ImportError) and not _is_part_of_a_library(error):
             return Trouble.MISSING
         if isinstance(error, OSError) and error.errno in (*_SHORTAGES, errno.ENOMEM):
             return Trouble.SHORTAGE

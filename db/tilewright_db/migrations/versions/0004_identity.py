@@ -21,6 +21,9 @@ def upgrade() -> None:
         for name in names.split():
             op.add_column(table, sa.Column(name, JSON))
     op.add_column("answers", sa.Column("space_key", sa.Text))
+    op.add_column(
+        "answers", sa.Column("set_aside", sa.Boolean, nullable=False, server_default=sa.false())
+    )
 
     when = "strftime('%Y-%m-%dT%H:%M:%fZ', x.measured_at, 'unixepoch')"
     # Replacing a view keeps its grants, and the views that people have built on it.

@@ -13,8 +13,8 @@ _RATE = re.compile(
 
 def nanoseconds_in(unit: str) -> float | None:
     """None for what is not a unit of time."""
-    spelt = re.fullmatch(r"(.*?)(s|secs?|seconds?)", unit.strip().casefold())
-    return _NANOSECONDS.get(spelt[1]) if spelt else None
+    match = re.fullmatch(r"(.*?)(s|secs?|seconds?)", unit.strip().casefold())
+    return _NANOSECONDS.get(match[1]) if match else None
 
 
 def parted(cell: str) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, NothingToExport
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows import overwriting
-from tilewright._workflows.connect import connect
+from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright._workflows.writing import write
@@ -42,7 +42,7 @@ def export(
     gpu: str = "",
     partial: bool = False,
     device: str = "",
-    db: str | os.PathLike[str] | None = None,
+    db: Db = None,
     server: str | None = None,
 ) -> list[Path]:
     """Writes a kernel's results as `tilewright export` does, and returns the files' paths.
@@ -84,7 +84,7 @@ def run_export(
     gpu: str,
     partial: bool,
     device: str,
-    db: str | os.PathLike[str] | None,
+    db: Db,
     server: str | None,
 ) -> ExportOutcome:
     chosen = loading.for_export(format_name)

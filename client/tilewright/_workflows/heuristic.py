@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilewright._workflows.connect import connect
+from tilewright._workflows.connect import Db, connect
 from tilewright_core.errors import InputError, check_choice
 from tilewright_core.kernel import Kernel
 
@@ -29,7 +29,7 @@ def heuristic(
     evaluate: _Path | Iterable[_Path] = (),
     seed: int = 0,
     device: str = "",
-    db: _Path | None = None,
+    db: Db = None,
     server: str | None = None,
 ) -> dict[str, Any]:
     """Writes a module as `tilewright heuristic` does, and returns what its `--json` prints.
@@ -68,7 +68,7 @@ def run_heuristic(
     evaluate: Iterable[str],
     seed: int,
     device: str,
-    db: _Path | None,
+    db: Db,
     server: str | None,
 ) -> "Built":
     check_choice("model", model, MODELS)

@@ -13,7 +13,7 @@ from tilewright._formats.base.reading import Options, Reading
 from tilewright._io import files
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows import filing
-from tilewright._workflows.connect import connect
+from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright_core.answer import Answer, Query
@@ -53,7 +53,7 @@ def import_files(
     time_column: str = "",
     unit: str = "",
     replace: bool = False,
-    db: _Path | None = None,
+    db: Db = None,
     server: str | None = None,
 ) -> dict[str, Any]:
     """Reads files into the store as `tilewright import` does, and returns what its `--json` prints.
@@ -117,7 +117,7 @@ def run_import(
     kernel: str | Kernel,
     options: Options,
     replace: bool,
-    db: _Path | None,
+    db: Db,
     server: str | None,
     progress: Callable[[float, str], None] = lambda share, doing: None,
 ) -> ImportOutcome:

@@ -73,11 +73,11 @@ def _export(job: Export, loader: Loader) -> dict[str, str]:
 
 def _one_for_each_path(tables: list[_Table], paths: dict[str, Path]) -> list[_Table]:
     """An --out that ends in a version's folder has room for that version's table alone."""
-    rivals: dict[object, list[_Table]] = {}
+    by_path: dict[object, list[_Table]] = {}
     for table in tables:
-        rivals.setdefault(paths.get(table.path, table.path), []).append(table)
+        by_path.setdefault(paths.get(table.path, table.path), []).append(table)
     chosen = []
-    for path, group in rivals.items():
+    for path, group in by_path.items():
         folder = Path(os.path.abspath(str(path))).parent.name
         fitting = [table for table in group if f"/{folder}/" in table.path] or group
         if len(fitting) > 1:

@@ -172,6 +172,7 @@ def test_with_no_safe_winner_there_is_no_list_to_give_triton(tmp_path):
         module["__getattr__"]("CONFIGS")
 
 
+@pytest.mark.system
 def test_tritons_autotuner_is_right_with_the_list_and_wrong_with_all_winners(tmp_path):
     imported(tmp_path, "128,8,9,ok\n128,64,3,ok\n200,8,4,ok\n200,64,1,wrong\n")
     done = subprocess.run(

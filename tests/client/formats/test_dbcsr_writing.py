@@ -95,6 +95,7 @@ def test_a_table_comes_back_under_another_name(tmp_path):
         ("Mi250", {"minblocks: blocks": 43}),
     ],
 )
+@pytest.mark.system
 def test_real_tables_come_back_byte_for_byte_and_keep_the_rules(bench, gpu, rejected):
     text = (REAL / (name := f"parameters_{gpu}.json")).read_bytes().decode()
     bench.load(name, text)

@@ -242,6 +242,7 @@ def test_the_real_cutlass_tables():
 
 
 @real
+@pytest.mark.system
 def test_every_line_of_a_real_log_is_a_row_or_is_counted():
     with zipfile.ZipFile(path := DATA / "autoheuristic" / "pad_mm_a100_data.zip") as archive:
         lines = archive.read(archive.namelist()[0]).splitlines()[2:]

@@ -7,6 +7,7 @@ from tilewright._formats.heuristic import building
 from tilewright_core.errors import InputError
 
 
+@pytest.mark.system
 def test_torch_loads_the_class_and_it_decides_as_the_model_does(toy, tmp_path, monkeypatch):
     import torch
     from torch._inductor.autoheuristic import artifacts

@@ -11,6 +11,7 @@ LOG = ROOT.parent / "shared" / "data" / "autoheuristic" / "pad_mm_a100_data.zip"
 
 
 @pytest.mark.skipif(not LOG.exists(), reason="AutoHeuristic's logs are not in ../shared")
+@pytest.mark.system
 def test_a_part_of_the_pad_mm_log(run, tmp_path):
     with zipfile.ZipFile(LOG) as archive, archive.open("pad_mm_a100_data.txt") as log:
         part = "".join(itertools.islice(io.TextIOWrapper(log), 9002))

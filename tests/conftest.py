@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import tilewright as tw
-from support import ROOT, Cli, need, query
+from support import ROOT, Cli, InlineCli, need, query
 from tilewright._workflows.session import LocalFleet
 from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
@@ -73,6 +73,14 @@ def store(new_store):
 def cli(request, tmp_path):
     db = request.getfixturevalue("store") if "store" in request.fixturenames else None
     with closing(Cli(tmp_path, db)) as commands:
+        yield commands
+
+
+@pytest.fixture
+def inline(request, tmp_path):
+    """As `cli`, with the same folder and store, but only `start` makes a process."""
+    db = request.getfixturevalue("store") if "store" in request.fixturenames else None
+    with closing(InlineCli(tmp_path, db)) as commands:
         yield commands
 
 

@@ -59,29 +59,30 @@ def serve(cli, address="127.0.0.1:0", **options):
     return process, ("--server", process.stdout.readline().split()[-1])
 
 
-def test_a_detached_job_waits_for_workers_and_says_why(cli, store):
-    _, at = serve(cli)
-    job = cli.json(*SLEEPY, *at, "--detach")["job"]
-    assert cli.json(*SLEEPY, *at, "--detach")["job"] == job
-    wait_for(lambda: "No worker is connected" in cli("jobs", "show", job, *at).stdout)
-    gpu_job = cli("tune", "triton-matmul", "--shape", "8x8x8", *at, "--detach").stdout.strip()
+@pytest.mark.system
+def test_a_detached_job_waits_for_workers_and_says_why(inline, store):
+    _, at = serve(inline)
+    job = inline.json(*SLEEPY, *at, "--detach")["job"]
+    assert inline.json(*SLEEPY, *at, "--detach")["job"] == job
+    wait_for(lambda: "No worker is connected" in inline("jobs", "show", job, *at).stdout)
+    gpu_job = inline("tune", "triton-matmul", "--shape", "8x8x8", *at, "--detach").stdout.strip()
 
-    workers = cli.start("workers", *at, "--no-ray", env={"CUDA_VISIBLE_DEVICES": ""})
-    [answer] = cli.json("jobs", "watch", job, *at)
+    workers = inline.start("workers", *at, "--no-ray", env={"CUDA_VISIBLE_DEVICES": ""})
+    [answer] = json.loads(inline.finish(inline.start("jobs", "watch", job, *at, "--json")).stdout)
     assert answer["config"] == {"x": 13}
-    assert cli.json("best", "sleepy", *at) == cli.json("best", "sleepy") == [answer]
+    assert inline.json("best", "sleepy", *at) == inline.json("best", "sleepy") == [answer]
     wait_for(
-        lambda: "needs a cuda or hip device" in cli.json("jobs", "show", gpu_job, *at)["message"]
+        lambda: "needs a cuda or hip device" in inline.json("jobs", "show", gpu_job, *at)["message"]
     )
 
-    assert "is cancelled" in cli("jobs", "cancel", gpu_job, *at).stdout
-    assert [j["state"] for j in cli.json("jobs", *at, "list")] == ["cancelled", "done"]
-    assert [j["id"] for j in cli.json("jobs", "list", "--before", gpu_job)] == [job]
-    assert "was cancelled" in cli("jobs", "watch", gpu_job, *at, status=1).stderr
-    assert "no job 99" in cli("jobs", "show", 99, *at, status=2).stderr
+    assert "is cancelled" in inline("jobs", "cancel", gpu_job, *at).stdout
+    assert [j["state"] for j in inline.json("jobs", *at, "list")] == ["cancelled", "done"]
+    assert [j["id"] for j in inline.json("jobs", "list", "--before", gpu_job)] == [job]
+    assert "was cancelled" in inline("jobs", "watch", gpu_job, *at, status=1).stderr
+    assert "no job 99" in inline("jobs", "show", 99, *at, status=2).stderr
     workers.terminate()
-    cli.finish(workers)
-    assert len(cli.processes()) == 1
+    inline.finish(workers)
+    assert len(inline.processes()) == 1
 
 
 def test_a_job_survives_a_killed_coordinator(cli, tmp_path):
@@ -136,11 +137,12 @@ def test_workers_and_builders_run_on_every_node_of_an_existing_ray_cluster(cli, 
     assert ray.returncode == 0 and home == after != away
 
 
-def test_a_token_is_needed_when_the_server_has_one(cli):
-    _, at = serve(cli, env={"TILEWRIGHT_TOKEN": "sesame"})
-    assert "TILEWRIGHT_TOKEN" in cli("jobs", "list", *at, status=2).stderr
-    assert cli.json("jobs", "list", *at, env={"TILEWRIGHT_TOKEN": "sesame"}) == []
-    assert "TILEWRIGHT_TOKEN" in cli("workers", *at, "--no-ray", status=2).stderr
+@pytest.mark.system
+def test_a_token_is_needed_when_the_server_has_one(inline):
+    _, at = serve(inline, env={"TILEWRIGHT_TOKEN": "sesame"})
+    assert "TILEWRIGHT_TOKEN" in inline("jobs", "list", *at, status=2).stderr
+    assert inline.json("jobs", "list", *at, env={"TILEWRIGHT_TOKEN": "sesame"}) == []
+    assert "TILEWRIGHT_TOKEN" in inline("workers", *at, "--no-ray", status=2).stderr
 
 
 def test_a_taken_port_and_a_stopped_server_are_explained(cli):
@@ -152,5 +154,5 @@ def test_a_taken_port_and_a_stopped_server_are_explained(cli):
 
 
 @pytest.mark.parametrize("address", ["http://localhost:1", "localhost:port", ":7421"])
-def test_a_bad_address_is_refused(cli, address):
-    assert "HOST:PORT" in cli("jobs", "list", "--server", address, status=2).stderr
+def test_a_bad_address_is_refused(inline, address):
+    assert "HOST:PORT" in inline("jobs", "list", "--server", address, status=2).stderr

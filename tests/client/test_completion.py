@@ -12,7 +12,7 @@ import pexpect
 import pytest
 from typer.completion import get_completion_script
 
-from support import ROOT, Cli, need
+from support import ROOT, InlineCli, need
 from tilewright._cli import completion
 from tilewright._workflows import stored_names
 
@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
     (folder / "small").mkdir()
     (folder / "table.csv").write_text("m,tile,time\n1,2,3\n")
     columns = "--shape-columns m --config-columns tile --time-column time --unit us --device x"
-    with closing(Cli(folder)) as cli:
+    with closing(InlineCli(folder)) as cli:
         for name in ("imported_one", "imp$(touch was-run)"):
             cli("import", "table.csv", *columns.split(), "--kernel", name)
     return folder
@@ -109,6 +109,6 @@ def test_a_missing_damaged_or_silent_store_gives_the_built_in_names(tmp_path, mo
 
 
 def test_a_query_with_no_kernel_lists_the_stored_ones(folder):
-    with closing(Cli(folder)) as cli:
+    with closing(InlineCli(folder)) as cli:
         assert "imported_one" in cli("best", status=2).stderr
         assert "two.py:first or two.py:second" in cli("tune", "two.py", status=2).stderr

@@ -1,15 +1,49 @@
 """What all commands do alike: choosing the store, errors, and naming the files written."""
 
+import ast
+import inspect
 import json
 import os
+import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 import tilewright as tw
-from tilewright._cli import output
-from tilewright._cli.display import place
+from tilewright._cli import display, output
 from tilewright._workflows.connect import chosen_server
+from tilewright._workflows.session import retry
+
+
+@pytest.mark.system
+def test_public_names_load_on_first_use():
+    program = """
+import sys, tilewright as tw
+assert not [name for name in sys.modules if name.startswith(("tilewright_", "tilewright."))]
+assert set(tw.__all__) <= set(dir(tw)) and not hasattr(tw, "tuen")
+from tilewright import *
+assert all(callable(globals()[name]) for name in tw.__all__)
+assert not sys.modules.keys() & {"ray", "torch", "grpc", "matplotlib"}
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_type_checkers_see_each_public_name_where_it_loads_from():
+    nodes = ast.walk(ast.parse(inspect.getsource(tw)))
+    imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.module != "typing"]
+    assert {alias.name: n.module for n in imports for alias in n.names} == tw._HOMES
+    assert sorted(tw._HOMES) == sorted(tw.__all__)
+
+
+def test_a_retry_warns_once_and_ends_only_by_its_check(caplog):
+    call = mock.Mock(side_effect=[tw.UnreachableError("Away."), tw.UnreachableError("Still."), 7])
+    assert retry(call) == 7 and caplog.messages == ["Away. Waiting for it."]
+    with pytest.raises(tw.UnreachableError, match="Given up"):
+        call = mock.Mock(side_effect=tw.UnreachableError("Away."))
+        retry(call, mock.Mock(side_effect=tw.UnreachableError("Given up.")))
+    with pytest.raises(tw.InputError):
+        retry(mock.Mock(side_effect=[tw.InputError("No such job."), 7]))
 
 
 def test_an_option_overrides_both_variables_and_two_variables_are_refused(monkeypatch):
@@ -23,28 +57,29 @@ def test_an_option_overrides_both_variables_and_two_variables_are_refused(monkey
         tw.best("smm")
 
 
-def test_the_variable_takes_every_command_to_the_server(cli, cluster):
-    del cli.env["TILEWRIGHT_DB"]
-    cli.env |= {"TILEWRIGHT_SERVER": cluster.address, "XDG_DATA_HOME": str(cli.folder)}
-    said = cli("tune", "smm", "--shape", "4x4x4", "--trials", "1").stderr
+def test_the_variable_takes_every_command_to_the_server(inline, cluster):
+    del inline.env["TILEWRIGHT_DB"]
+    inline.env |= {"TILEWRIGHT_SERVER": cluster.address, "XDG_DATA_HOME": str(inline.folder)}
+    said = inline("tune", "smm", "--shape", "4x4x4", "--trials", "1").stderr
+    assert "job 1: 1 config of 1 shape, 0 failed" in said
     assert said.endswith("See why: tilewright report --job 1 --out report.html\n")
-    assert len(cli.json("workers", "--list")) == 1
-    done = cli("export", "smm", "--format", "csv", "--out", "a.csv", "--json")
+    assert len(inline.json("workers", "--list")) == 1
+    done = inline("export", "smm", "--format", "csv", "--out", "a.csv", "--json")
     assert (json.loads(done.stdout), done.stderr) == ({"files": ["a.csv"]}, "Wrote a.csv.\n")
-    done = cli("db", "dump", "a.gz", "--db", cluster.db, "--json")
+    done = inline("db", "dump", "a.gz", "--db", cluster.db, "--json")
     assert json.loads(done.stdout)["files"] == ["a.gz"] and done.stderr.startswith("Wrote a.gz")
-    assert sorted(os.listdir(cli.folder)) == ["a.csv", "a.gz"]
+    assert sorted(os.listdir(inline.folder)) == ["a.csv", "a.gz"]
     tab = {"_TILEWRIGHT_COMPLETE": "complete_bash", "COMP_WORDS": "tilewright best"}
-    assert cli(env=tab | {"COMP_CWORD": "2"}).stdout.split() == ["smm"]
+    assert inline.finish(inline.start(env=tab | {"COMP_CWORD": "2"})).stdout.split() == ["smm"]
 
 
 def test_a_suggested_command_names_the_store_but_no_password():
-    assert place("my results.db", None) == " --db 'my results.db'"
-    assert place("postgresql://me:secret@host/name", None) == " --db URL"
+    assert display.place("my results.db", None) == " --db 'my results.db'"
+    assert display.place("postgresql://me:secret@host/name", None) == " --db URL"
 
 
-def test_bad_usage_reads_like_any_other_error(cli):
-    done = cli("jobs", "list", "--limit", "x", "--json", status=2)
+def test_bad_usage_reads_like_any_other_error(inline):
+    done = inline("jobs", "list", "--limit", "x", "--json", status=2)
     error, advice = done.stderr.splitlines()
     assert error.startswith("Error: ") and "--limit" in error and not done.stdout
     assert advice == "See `tilewright jobs list --help`."

@@ -1,5 +1,7 @@
 """`best --predict`, `recheck` and weights, as a user runs them."""
 
+import json
+
 import pytest
 
 import tilewright as tw
@@ -33,49 +35,74 @@ def test_a_space_that_depends_on_the_shape_is_predicted_from_the_users_own_file(
         tw.best("varying", "m=3", predict=True, db=cluster.db)
 
 
-def test_smm_is_predicted_for_a_shape_with_another_space(cli, store):
-    cli(
+@pytest.mark.system
+def test_smm_is_predicted_for_a_shape_with_another_space(inline, store):
+    inline(
         "tune", "smm", "--shape", "m=4/8,n=8,k=8", "--trials", 3, "--no-ray", "--strategy", "random"
     )
-    [answer] = cli.json("best", "smm", "--shape", "7x9x5", "--predict")
+    [answer] = inline.json("best", "smm", "--shape", "7x9x5", "--predict")
     assert answer["source"] == "predicted" and answer["config"]["tile_m"] <= 7
-    assert "far from" in cli("best", "smm", "--shape", "64x64x64", "--predict").stderr
+    assert "far from" in inline("best", "smm", "--shape", "64x64x64", "--predict").stderr
     assert (
         "no results for 'other'"
-        in cli("best", "other", "--shape", "m=1", "--predict", status=1).stderr
+        in inline("best", "other", "--shape", "m=1", "--predict", status=1).stderr
     )
 
 
-def test_recheck_finds_a_broken_winner_by_its_stored_name(cli, store):
-    assert str(store) in cli("recheck", "fixed", status=1).stderr
-    cli("tune", kernel("tiled:fixed"), "--shape", "m=2/4", *QUICK)
-    searched = cli.results()
-    assert [a["verdict"] for a in cli.json("recheck", kernel("tiled:fixed"))] == ["good", "good"]
-    assert "not been tuned for m=3" in cli("recheck", "fixed", "--shape", "m=3", status=1).stderr
+@pytest.mark.system
+def test_recheck_finds_a_broken_winner_by_its_stored_name(inline, store):
+    assert str(store) in inline("recheck", "fixed", status=1).stderr
+    inline("tune", kernel("tiled:fixed"), "--shape", "m=2/4", *QUICK)
+    searched = inline.results()
+    done = inline.finish(inline.start("recheck", kernel("tiled:fixed"), "--json"))
+    assert [a["verdict"] for a in json.loads(done.stdout)] == ["good", "good"]
+    assert "not been tuned for m=3" in inline("recheck", "fixed", "--shape", "m=3", status=1).stderr
 
     env = {"CFLAGS": "-O1", "TILED_BREAK": "4"}
-    good, broken = cli.json("recheck", "fixed", env=env, status=1)
+    done = inline("recheck", "fixed", "--json", env=env, status=1)
+    assert ": 2 shapes, 1 config failed, in " in done.stderr
+    good, broken = json.loads(done.stdout)
     assert (good["verdict"], broken["verdict"]) == ("good", "broken")
-    assert "-O1" in broken["toolchain"] and cli.results() == searched
-    assert cli.json("best", "fixed", "--shape", "m=4")[0]["config"] == {"tile": 2}
+    assert "-O1" in broken["toolchain"] and inline.results() == searched
+    assert inline.json("best", "fixed", "--shape", "m=4")[0]["config"] == {"tile": 2}
 
-    assert "broken" in cli("recheck", "fixed", "--retune", "--no-ray", env=env, status=1).stdout
-    assert {row["shape"] for row in cli.results()[len(searched) :]} == {'{"m": 4}'}
-    cli("recheck", "fixed", env=env)
+    assert "broken" in inline("recheck", "fixed", "--retune", "--no-ray", env=env, status=1).stdout
+    assert {row["shape"] for row in inline.results()[len(searched) :]} == {'{"m": 4}'}
+    inline("recheck", "fixed", env=env)
 
 
-def test_weights_come_from_a_column_and_are_no_part_of_the_shape(cli, tmp_path):
+@pytest.mark.system
+def test_recheck_from_python_gives_answers_with_verdicts(tmp_path, monkeypatch):
+    here = {"db": tmp_path / "a.db", "ray": False, "workers": 1}
+    with pytest.raises(tw.TilewrightError, match="no database"):
+        tw.recheck("fixed", **here)
+    with pytest.raises(tw.InputError, match="needs --retune"):
+        tw.recheck("fixed", trials=3, **here)
+    [tuned] = tw.tune(kernel("tiled:fixed"), "m=4", strategy="exhaustive", **here)
+    monkeypatch.setenv("TILED_BREAK", str(tuned.config["tile"]))
+    with pytest.warns(UserWarning) as warned:
+        [answer] = tw.recheck("fixed", "m=3/4", **here)
+    said = " ".join(str(warning.message) for warning in warned)
+    assert "not been tuned for m=3" in said and "The winner now fails" in said
+    [stands] = tw.best("fixed", db=here["db"])
+    assert isinstance(answer, tw.Answer) and answer.config != tuned.config
+    assert answer.to_dict() == stands.to_dict() | {"verdict": "broken"}
+
+
+@pytest.mark.system
+def test_weights_come_from_a_column_and_are_no_part_of_the_shape(inline, tmp_path):
     (tmp_path / "hot.csv").write_text("m;Weight\n4;2,5\n8;10\n4;1\n")
     assert weighted_shapes(tmp_path / "hot.csv") == (({"m": 4}, {"m": 8}), (3.5, 10))
     args = ("--shapes", "hot.csv", "--total-trials", 5)
-    answers = cli.json("tune", kernel("tiled:fixed"), *args, *QUICK)
+    answers = inline.json("tune", kernel("tiled:fixed"), *args, *QUICK)
     assert [(a["shape"], a["trials"]) for a in answers] == [({"m": 4}, 1), ({"m": 8}, 4)]
-    assert [row["weight"] for row in query(cli.db, "SELECT weight FROM tasks")] == [3.5, 10]
+    assert [row["weight"] for row in query(inline.db, "SELECT weight FROM tasks")] == [3.5, 10]
     with pytest.raises(tw.InputError, match="how often"):
         weighted_shapes("m=4,weight=-1")
 
 
-def test_jobs_show_says_how_the_ranking_held(cli):
-    cli("tune", kernel("sleepy"), "--shape", "n=40", "--no-ray", "--workers", 1)
-    assert cli.json("jobs", "show", 1)["audit"] is not None
-    assert "pruned config" in cli("jobs", "show", 1).stdout
+@pytest.mark.system
+def test_jobs_show_says_how_the_ranking_held(inline):
+    inline("tune", kernel("sleepy"), "--shape", "n=40", "--no-ray", "--workers", 1)
+    assert inline.json("jobs", "show", 1)["audit"] is not None
+    assert "pruned config" in inline("jobs", "show", 1).stdout

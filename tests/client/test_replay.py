@@ -90,23 +90,23 @@ def test_json_gives_each_seeds_configs_and_score(cli, save):
     assert runs[1]["configs"] == tried(load(path), 20, seed=1, history=[load(other).source()])
 
 
-def test_the_table_gives_scores_by_budget_and_stops_at_the_spaces_end(cli, save):
+def test_the_table_gives_scores_by_budget_and_stops_at_the_spaces_end(inline, save):
     path = save(one_each([8.0] * 10 + [4.0] * 10 + ["InvalidConfig", 2.0]))
-    done = cli("replay", path, "--trials", 500, "--seeds", 2, "--strategy", "exhaustive")
+    done = inline("replay", path, "--trials", 500, "--seeds", 2, "--strategy", "exhaustive")
     assert "22 configs, 1 failed, best 2 ms" in done.stdout
     rows = [line.split()[:2] for line in done.stdout.splitlines()[-3:]]
     assert rows == [["10", "0.250"], ["20", "0.500"], ["22", "1.000"]]
     assert "seed 1" in done.stderr and "22 recorded configs" in done.stderr
 
 
-def test_lists_come_back_as_recorded(cli, save):
+def test_lists_come_back_as_recorded(inline, save):
     parameters = {"tile": [[1, 2], [2, 1], "[1, 2]", None], "flag": [True, 1, 1.0]}
     document = cache(parameters, lambda config: 1.0)
     configs = [
         {"tile": tile, "flag": flag} for tile, flag in itertools.product(*parameters.values())
     ]
     document["cache"] = {str(i): config | {"time": 1.0} for i, config in enumerate(configs)}
-    run = cli.json("replay", save(document), "--seeds", 1, "--strategy", "exhaustive")["runs"][0]
+    run = inline.json("replay", save(document), "--seeds", 1, "--strategy", "exhaustive")["runs"][0]
     assert json.dumps(run["configs"]) == json.dumps(configs)
 
 
@@ -228,8 +228,8 @@ def test_the_limit_is_on_the_decompressed_size(save, monkeypatch):
         (["--history", "absent.json"], "absent.json cannot be read"),
     ],
 )
-def test_bad_options_get_one_line(cli, save, options, message):
-    done = cli("replay", save(cache()), *options, "--json", status=2)
+def test_bad_options_get_one_line(inline, save, options, message):
+    done = inline("replay", save(cache()), *options, "--json", status=2)
     assert done.stdout == ""
     assert message in done.stderr and len(done.stderr.splitlines()) == 1
 

@@ -74,27 +74,29 @@ def test_smm_through_ray_stays_on_loopback_and_leaves_nothing(cli):
     ("example", "shape"),
     [("blocked", "m=64,n=32,k=16"), ("transpose", "rows=100,columns=37")],
 )
-def test_the_examples_run(cli, example, shape):
+@pytest.mark.system
+def test_the_examples_run(inline, example, shape):
     source = f"{ROOT}/examples/{example}.py:{example}"
-    [answer] = cli.json("tune", source, "--shape", shape, "--trials", 6, "--no-ray")
-    assert answer["confirmed"] and {row["status"] for row in cli.results()} == {"ok"}
-    assert cli.json("best", example) == cli.json("best", source) == [answer]
+    [answer] = inline.json("tune", source, "--shape", shape, "--trials", 6, "--no-ray")
+    assert answer["confirmed"] and {row["status"] for row in inline.results()} == {"ok"}
+    assert inline.json("best", example) == inline.json("best", source) == [answer]
 
 
-def test_a_rerun_measures_nothing_and_a_larger_number_extends(cli, store):
-    first = cli.json(*SLEEPY, "--trials", 5, "--no-ray")
-    stored = cli.results("true")
-    assert cli.json(*SLEEPY, "--trials", 5, "--no-ray") == first
-    assert cli.results("true") == stored
-    [answer] = cli.json(*SLEEPY, "--trials", 15, "--no-ray")
-    assert answer["config"] == {"x": 13} and answer["trials"] == len(cli.results()) == 15
+@pytest.mark.system
+def test_a_rerun_measures_nothing_and_a_larger_number_extends(inline, store):
+    first = inline.json(*SLEEPY, "--trials", 5, "--no-ray")
+    stored = inline.results("true")
+    assert inline.json(*SLEEPY, "--trials", 5, "--no-ray") == first
+    assert inline.results("true") == stored
+    [answer] = inline.json(*SLEEPY, "--trials", 15, "--no-ray")
+    assert answer["config"] == {"x": 13} and answer["trials"] == len(inline.results()) == 15
 
 
 @pytest.mark.parametrize(
     ("how", "flags"),
     [(signal.SIGINT, ["--no-ray"]), (signal.SIGKILL, ["--no-ray"]), (signal.SIGKILL, [])],
 )
-def test_the_same_command_goes_on_after_a_signal(cli, tmp_path, how, flags):
+def test_the_same_command_goes_on_after_a_signal(cli, inline, tmp_path, how, flags):
     env = {"SLEEPY_GATE": str(tmp_path / "gate")}
     process = cli.start(*SLEEPY, *flags, "--workers", 1, "--json", env=env)
     wait_for((tmp_path / "gate.reached").exists, 120)
@@ -106,10 +108,10 @@ def test_the_same_command_goes_on_after_a_signal(cli, tmp_path, how, flags):
     if how == signal.SIGINT:
         [so_far] = json.loads(done.stdout)
         assert so_far["config"] and not so_far["confirmed"] and so_far["speedup"] is None
-    assert cli.json("jobs", "list")[0]["state"] == "interrupted"
+    assert inline.json("jobs", "list")[0]["state"] == "interrupted"
 
     (tmp_path / "gate").touch()
-    [answer] = cli.json(*SLEEPY, "--no-ray", env=env)
+    [answer] = inline.json(*SLEEPY, "--no-ray", env=env)
     assert answer["config"] == {"x": 13}
     assert cli.results()[:5] == kept and len(cli.results()) == 20
 
@@ -150,22 +152,24 @@ def test_two_identical_commands_share_their_trials(cli, store):
     assert first == second and len(cli.results()) == 20
 
 
-def test_two_compilers_with_one_version_share_no_result(cli, tmp_path):
+@pytest.mark.system
+def test_two_compilers_with_one_version_share_no_result(inline, tmp_path):
     compiler = tmp_path / "cc"
     for flag in ("-O1", "-O2"):
         compiler.write_text(f'#!/bin/sh\nexec {shutil.which("cc")} "$@" {flag}\n')
         compiler.chmod(0o755)
-        cli("tune", "smm", "--shape", "4x4x4", "--trials", 1, "--no-ray", env={"CC": "./cc"})
-    first, second = cli.results()
+        inline("tune", "smm", "--shape", "4x4x4", "--trials", 1, "--no-ray", env={"CC": "./cc"})
+    first, second = inline.results()
     assert first["config"] == second["config"] and first["toolchain"] != second["toolchain"]
     assert first["toolchain"].split("[")[0] == second["toolchain"].split("[")[0]
-    assert [answer["toolchain"] for answer in cli.json("best", "smm")] == [second["toolchain"]]
+    assert [answer["toolchain"] for answer in inline.json("best", "smm")] == [second["toolchain"]]
 
 
-def test_a_time_budget_ends_the_search_with_confirmed_answers(cli):
+@pytest.mark.system
+def test_a_time_budget_ends_the_search_with_confirmed_answers(inline):
     env = {"SLEEPY_BUILD_S": "0.2"}
     shapes = ("--shape", "n=39/40", "--strategy", "random")
-    answers = cli.json(*SLEEPY[:2], *shapes, "--time", "3s", "--no-ray", "--workers", 1, env=env)
+    answers = inline.json(*SLEEPY[:2], *shapes, "--time", "3s", "--no-ray", "--workers", 1, env=env)
     assert all(answer["confirmed"] and answer["trials"] < 39 for answer in answers)
 
 
@@ -185,8 +189,9 @@ def test_a_terminal_gets_a_live_display(cli):
         assert words in screen
 
 
-def test_a_pipe_gets_plain_lines(cli):
-    done = cli(*SLEEPY, "--no-ray")
+@pytest.mark.system
+def test_a_pipe_gets_plain_lines(inline):
+    done = inline(*SLEEPY, "--no-ray")
     assert "\x1b" not in done.stdout + done.stderr
     assert "20 configs of 1 shape, 0 failed" in done.stderr and "x=13" in done.stdout
 
@@ -211,52 +216,56 @@ def test_a_pipe_gets_plain_lines(cli):
         ),
     ],
 )
-def test_bad_input_gets_one_line(cli, args, env, words):
-    done = cli("tune", *args, "--no-ray", "--json", env=env, status=2)
+@pytest.mark.system
+def test_bad_input_gets_one_line(inline, args, env, words):
+    done = inline("tune", *args, "--no-ray", "--json", env=env, status=2)
     [message] = [line for line in done.stderr.splitlines() if not line.startswith("job ")]
     assert message.startswith("Error: ") and words in message
-    assert not done.stdout and not cli.results()
+    assert not done.stdout and not inline.results()
 
 
-def test_no_valid_config_is_exit_status_1(cli):
+@pytest.mark.system
+def test_no_valid_config_is_exit_status_1(inline):
     args = ("--shape", "fault=invalid,guilty=all", "--trials", 3, "--no-ray")
-    [answer] = cli.json("tune", kernel("faulty"), *args, status=1)
+    [answer] = inline.json("tune", kernel("faulty"), *args, status=1)
     assert answer["config"] is None
-    assert cli.json("best", "faulty", status=1) == [answer]
+    assert inline.json("best", "faulty", status=1) == [answer]
 
 
-def test_a_locked_database_is_exit_status_3(cli):
-    cli("db", "upgrade")
-    with closing(sqlite3.connect(cli.db)) as other:
+@pytest.mark.system
+def test_a_locked_database_is_exit_status_3(inline):
+    inline("db", "upgrade")
+    with closing(sqlite3.connect(inline.db)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        assert "locked by another program" in cli(*SLEEPY, "--no-ray", status=3).stderr
+        assert "locked by another program" in inline(*SLEEPY, "--no-ray", status=3).stderr
 
 
 @pytest.mark.parametrize("args", [["--help"], ["tune", "--help"], ["best", "smm"]])
-def test_quick_commands_import_nothing_heavy(cli, args):
-    cli("db", "upgrade")
+def test_quick_commands_import_nothing_heavy(cli, inline, args):
+    inline("db", "upgrade")
     done = cli(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}, status=int(args[0] == "best"))
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"ray", "torch", "numpy", "grpc", "alembic"}
 
 
-def test_an_hlo_file_needs_no_shape_and_its_winner_exports(cli, tmp_path):
+@pytest.mark.system
+def test_an_hlo_file_needs_no_shape_and_its_winner_exports(inline, tmp_path):
     pytest.importorskip("jax")
     (tmp_path / "product.hlo").write_text(
         "HloModule product\nENTRY main {\n"
         "  a = f32[8,4] parameter(0)\n  b = f32[4,6] parameter(1)\n"
         "  ROOT c = f32[8,6] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n}\n"
     )
-    [answer] = cli.json("tune", "product.hlo", "--trials", 2, "--no-ray", "--strategy", "random")
+    [answer] = inline.json("tune", "product.hlo", "--trials", 2, "--no-ray", "--strategy", "random")
     assert answer["confirmed"] and answer["shape"] == {}
-    cli("export", "product.hlo", "--format", "jax", "--out", "layouts.py")
+    inline("export", "product.hlo", "--format", "jax", "--out", "layouts.py")
     assert "WINNERS" in (tmp_path / "layouts.py").read_text()
     assert (
         "choose from"
-        in cli("export", "product.hlo", "--format", "x", "--out", "a", status=2).stderr
+        in inline("export", "product.hlo", "--format", "x", "--out", "a", status=2).stderr
     )
     assert (
         "cannot be written"
-        in cli("export", "product.hlo", "--format", "jax", "--out", "no/a.py", status=2).stderr
+        in inline("export", "product.hlo", "--format", "jax", "--out", "no/a.py", status=2).stderr
     )

@@ -1,5 +1,6 @@
 """Runs the real command, and watches the processes that it starts."""
 
+import io
 import json
 import os
 import sqlite3
@@ -7,8 +8,9 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import chdir, closing, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -118,3 +120,20 @@ class Cli:
         for process in self.started:
             process.kill()
             process.communicate()
+
+
+class InlineCli(Cli):
+    """Runs a command in this process, which saves the second or more that a new one takes."""
+
+    def __call__(self, *args, status=0, env=None):
+        from tilewright._cli.main import run
+
+        with (
+            mock.patch.dict(os.environ, self.env | (env or {}), clear=True),
+            chdir(self.folder),
+            redirect_stdout(io.StringIO()) as out,
+            redirect_stderr(io.StringIO()) as err,
+        ):
+            code = run([*map(str, args)])
+        assert code == status, (code, out.getvalue(), err.getvalue())
+        return subprocess.CompletedProcess(args, status, out.getvalue(), err.getvalue())

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -113,16 +114,21 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     if completion.finish_in_bash():
         return
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(words: Sequence[str]) -> int:
+    """Runs a command line, and returns its exit status."""
     command = typer.main.get_command(app)
     _unlabel_flags(command)
     try:
-        sys.exit(command.main(prog_name="tilewright", standalone_mode=False))
+        return command.main(words, prog_name="tilewright", standalone_mode=False) or 0
     except TilewrightError as error:
         say(f"Error: {error}", "red")
-        sys.exit(error.exit_status)
+        return error.exit_status
     except _UsageError as error:
         # With no words at all, the error is the help, and has been printed.
         if message := error.format_message():
             say(f"Error: {message}", "red")
             say(_advice(error))
-        sys.exit(2)
+        return 2

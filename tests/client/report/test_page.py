@@ -1,5 +1,6 @@
 """The page as a browser shows it."""
 
+import gc
 import html
 import json
 import os
@@ -11,6 +12,7 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
+import tilewright as tw
 from support import need
 from tilewright._report import answers, compare, drawing, failures, page, search, spread, why
 from tilewright._report.blocks import Plot
@@ -120,17 +122,30 @@ def test_two_devices_stand_side_by_side(store, tuner):
     assert failures.table(fast).rows[0][:3] == ("crash", "6", "It crashed.")
 
 
-def test_what_cannot_be_reported_is_refused_and_leaves_no_page(cli, tuner):
-    assert "no database" in cli("report", "--out", "a.html", status=1).stderr.lower()
-    tuner(cli.db, trials=2, strategy="random")
+def test_what_cannot_be_reported_is_refused_and_leaves_no_page(inline, tuner):
+    assert "no database" in inline("report", "--out", "a.html", status=1).stderr.lower()
+    tuner(inline.db, trials=2, strategy="random")
     for arguments, status, cause in [
         (["fkae"], 1, "Did you mean 'fake'"),
         (["--job", 5], 2, "no job 5"),
         (["--compare", "Test", "H100"], 2, "fake on Test CPU"),
-        (["--out", cli.db], 2, "a database's file"),
+        (["--out", inline.db], 2, "a database's file"),
     ]:
-        assert cause in cli("report", "--out", "a.html", *arguments, status=status).stderr
-    assert not (cli.folder / "a.html").exists()
+        assert cause in inline("report", "--out", "a.html", *arguments, status=status).stderr
+    assert not (inline.folder / "a.html").exists()
+
+
+def test_a_program_gets_the_paths_and_the_notes(tmp_path, tuner):
+    db, out = tmp_path / "a.db", tmp_path / "a.html"
+    tuner(db, trials=3, strategy="random", shapes=[(8, 4)])
+    with pytest.warns(UserWarning, match="no results for m=9"):
+        first, *plots = tw.report("fake", ["8x4x4", "9x9x9"], out=str(out), png=True, db=db)
+    assert first == out and "no results for m=9" in out.read_text()
+    assert plots and sorted(plots) == sorted((tmp_path / "a-plots").iterdir())
+    for options, cause in [({"compare": "ab"}, "two names"), ({"device": "Z80"}, "Z80")]:
+        with pytest.raises(tw.InputError, match=cause):
+            tw.report("fake", out=tmp_path / "b.html", db=db, **options)
+    assert gc.isenabled() and not (tmp_path / "b.html").exists()
 
 
 ORIGIN = Origin("odd", "gpu", "tool")

@@ -10,7 +10,7 @@ import grpc
 import psutil
 import pytest
 
-from support import Cli, wait_for
+from support import InlineCli, wait_for
 from support.timed_programs import COLLECTIVES, chain, drawn, timed
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError, UnreachableError
@@ -36,7 +36,7 @@ def commands(tmp_path_factory):
         rows.append(f"{i}.hlo,{timed(*program).time_ns / 1e3},{'train' if i else 'test'}")
     (folder / "times.csv").write_text("\n".join(rows) + "\n")
     (folder / "talk.hlo").write_bytes(MODULE)
-    with closing(Cli(folder)) as cli:
+    with closing(InlineCli(folder)) as cli:
         report = cli.json("graph", "train", "times.csv", "--unit", "us", "--out", "m", "--steps", 5)
         assert (report["estimators"]["programs"], report["estimators"]["held_out"]) == (5, 1)
         yield cli
@@ -66,7 +66,8 @@ def test_the_command_gives_the_same_here_and_through_a_server(commands, remote):
     asked = "graph", "estimate", "talk.hlo", "--model", "m", "--estimator", "table"
     here = commands.json(*asked)
     assert 0 < here["collectives_ns"] < here["time_ns"] and here["costliest"]
-    assert json.loads(commands(*asked, "--json", "--server", remote.address).stdout) == here
+    process = commands.start(*asked, "--json", "--server", remote.address)
+    assert json.loads(commands.finish(process).stdout) == here
     shown = commands(*asked, "--server", remote.address)
     assert "Collectives: " in shown.stdout and "never saw all-reduce" in shown.stderr
 

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +13,10 @@ from numpy.typing import NDArray
 from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright._formats.dbcsr import kernels as dbcsr
 from tilewright._io.figures import config_text, shared_keys
-from tilewright_core import imported
+from tilewright_core import imported, libraries
 from tilewright_core.answer import Answer
 from tilewright_core.record import Record
+from tilewright_core.times import by_config
 from tilewright_core.trial import Phase, Status
 from tilewright_core.values import Value, canonical, format_values, shape_order
 
@@ -240,22 +240,11 @@ def _label(shape: dict[str, Value]) -> str:
 
 
 def _times(record: Record) -> dict[str, float]:
-    """A search's newest time with drift taken out, or the median of imported repeats."""
-    runs: dict[str, list[float]] = {}
-    retimed: dict[str, float] = {}
-    wrong = set()
-    for result in record.results:
-        text = result.config_json
-        if result.median_ns is None:
-            if result.status == Status.WRONG_RESULT:
-                wrong.add(text)
-        elif result.phase == Phase.IMPORTED:
-            runs.setdefault(text, []).append(result.median_ns)
-        elif result.phase == Phase.SEARCH:
-            runs[text] = [result.paired_ns or result.median_ns]
-            wrong.discard(text)
-        elif result.phase == Phase.CONFIRM:
-            retimed[text] = result.median_ns
-    # A recheck on a new toolchain has only re-timed a few configs.
-    times = {text: statistics.median(some) for text, some in runs.items()} or retimed
-    return {text: time_ns for text, time_ns in times.items() if text not in wrong}
+    """As in an export, what ran with other libraries than the last confirmation is left out."""
+    rows = [row for row in record.results if row.status != Status.LOST]
+    last = next((row for row in reversed(rows) if row.phase == Phase.CONFIRM), None)
+    used = (last and json.loads(last.libraries_json)) or {}
+    texts = {row.libraries_json for row in rows}
+    stale = {text for text in texts if libraries.changed(json.loads(text) or {}, used)}
+    found = by_config((row.config_json, row) for row in rows if row.libraries_json not in stale)
+    return {text: one.time_ns for text, one in found.items() if one.time_ns}

@@ -8,20 +8,25 @@ import re
 import shutil
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 import tilewright as tw
 from support import need
+from support.simulated import Simulated
 from tilewright._report import answers, compare, drawing, failures, page, search, spread, why
 from tilewright._report.blocks import Plot
 from tilewright._report.setup import arrange
 from tilewright._workflows.results import gather
 from tilewright_core.answer import Query
 from tilewright_core.imported import Origin, Row, to_json
+from tilewright_core.job import JobRequest
+from tilewright_core.trial import TrialKind
 from tilewright_db.engine.database import Database
 from tilewright_db.store import SqlStore
+from tilewright_server.coordinator import Coordinator
 
 MARKUP = '<script>document.title="ran"</script><img src=x>$\\frac{$ {{7*7}} 行列'
 PROBE = """<iframe src="page.html" style="width: 900px"></iframe><script>
@@ -146,6 +151,32 @@ def test_a_program_gets_the_paths_and_the_notes(tmp_path, tuner):
         with pytest.raises(tw.InputError, match=cause):
             tw.report("fake", out=tmp_path / "b.html", db=db, **options)
     assert gc.isenabled() and not (tmp_path / "b.html").exists()
+
+
+def test_a_report_and_an_export_name_the_same_fastest_config(inline):
+    def time_ns(shape, config):
+        times = {1: (400, 400), 2: (100, 200), 3: (110, 110), 4: (300, 300)}
+        searched, confirmed = times[config["x"]]
+        return confirmed if worker.leases[-1].kind is TrialKind.CONFIRM else searched
+
+    def agreed():
+        [setup] = setups(inline.db)
+        shown = {setup.configs[text]["x"]: time for text, time in setup.times[0].items()}
+        inline("export", "fake", "--format", "t4", "--out", out := f"{len(shown)}.json")
+        results = json.loads((inline.folder / out).read_text())["results"]
+        exported = {r["configuration"]["x"]: r["measurements"][0]["value"] * 1e6 for r in results}
+        assert shown == pytest.approx(exported)
+        return min(shown, key=shown.get), len(shown)
+
+    worker = Simulated(time_ns, {"x": [1, 2, 3, 4]}, libraries={"blas": "old"})
+    request = JobRequest("fake", ({"m": 1},), strategy="exhaustive")
+    with closing(Coordinator(Database(inline.db))) as coordinator:
+        # The search was lucky with x=2.
+        [answer] = worker.run(coordinator, request)
+        assert answer.config == {"x": 3} and agreed() == (3, 4)
+        worker.libraries = {"blas": "new"}
+        worker.run(coordinator, replace(request, trials=2))
+        assert agreed()[1] < 4
 
 
 ORIGIN = Origin("odd", "gpu", "tool")

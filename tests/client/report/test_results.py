@@ -19,7 +19,9 @@ def test_the_rows_are_the_views_however_they_are_paged_or_fetched(store, tuner, 
     stored = query(store, "SELECT * FROM results ORDER BY id")
     assert rows[0].keys() == stored[0].keys() | {"origin", "predicted_ns"}
     for row, expected in zip(sorted(rows, key=lambda row: row["id"]), stored, strict=True):
-        expected |= {key: json.loads(expected[key]) for key in ("shape", "config", "samples_ns")}
+        expected |= {
+            key: json.loads(expected[key]) for key in ("shape", "config", "samples_ns", "libraries")
+        }
         if not isinstance(expected["measured_at"], str):
             del expected["measured_at"]
         assert {key: row[key] for key in expected} == expected

@@ -1,8 +1,11 @@
+import gc
 import itertools
 import json
 import os
 import warnings
+from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
@@ -14,6 +17,7 @@ from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.rpc.service import Server
+from tilewright_worker.devices import discovery
 from tilewright_worker.fleet.handle import Fleet
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -22,19 +26,40 @@ settings.load_profile("seeded")
 os.environ.pop("TILEWRIGHT_SERVER", None)
 
 SYSTEM_FIXTURES = {"api_server", "cli", "cluster", "postgres"}
+SYSTEM_FOLDER = ROOT / "tests" / "system" / "helm"
+
+
+def is_system(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return (
+        item.path.is_relative_to(SYSTEM_FOLDER)
+        or not SYSTEM_FIXTURES.isdisjoint(item.fixturenames)
+        or "postgresql" in [value for value in values if isinstance(value, str)]
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries loaded here are a million objects, which no collection of garbage need scan."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks as `system` each test whose folder, fixtures or parameters show that it is one."""
+    """Marks the system tests, and puts the files that may take longest first."""
+    for item in filter(is_system, items):
+        item.add_marker("system")
+    seconds = Counter()
     for item in items:
-        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        if (
-            item.path.is_relative_to(ROOT / "tests" / "system")
-            or SYSTEM_FIXTURES.intersection(item.fixturenames)
-            or "postgresql" in [value for value in values if isinstance(value, str)]
-        ):
-            item.add_marker("system")
+        if limit := item.get_closest_marker("timeout"):
+            seconds[item.path] += limit.args[0]
+        seconds[item.path] += 5 if item.get_closest_marker("system") else 0
+    items.sort(key=lambda item: -seconds[item.path])
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -109,5 +134,7 @@ def cluster(tmp_path_factory):
     db = tmp_path_factory.mktemp("cluster") / "results.db"
     with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
         spec = LocalFleet(ray=False, workers=1).spec(server.address, Credentials())
+        # Commands time on the first core, and would queue with this worker for its lock.
+        spec = replace(spec, slots=(*spec.slots[:-1], discovery.cpu_slots()[-1]))
         with closing(Fleet(spec, quiet=False)):
             yield Cluster(server.address, db)

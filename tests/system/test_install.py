@@ -12,6 +12,7 @@ import pytest
 from support import ROOT
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_tunes(tmp_path, source):
     if source == "git" and not (ROOT / ".git").exists():

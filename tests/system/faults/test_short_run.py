@@ -22,6 +22,7 @@ SHORT = Plan(
 )
 
 
+@pytest.mark.system
 @pytest.mark.timeout(900)
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads other processes' sockets.")
 def test_nothing_is_lost_or_doubled_under_every_kind_of_fault():

@@ -5,7 +5,7 @@ import pytest
 from system.helm.apiserver import ApiServer, Namespace
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def api_server(tmp_path_factory):
     with closing(ApiServer(tmp_path_factory.mktemp("kubernetes"))) as server:
         server.start()

@@ -208,6 +208,7 @@ def test_networkx_edges_run_as_values_flow():
     assert (product["opcode"], product["computation"], product["flops"]) == ("dot", 1, 128)
 
 
+@pytest.mark.system
 def test_reading_needs_neither_torch_nor_jax(tmp_path):
     (tmp_path / "m.hlo").write_text(MODULE)
     script = (

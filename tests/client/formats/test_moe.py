@@ -38,9 +38,14 @@ H100 = Target("cuda", "NVIDIA H100", "driver 580, torch 2.9.0, triton 3.5.1+git1
 
 
 @pytest.fixture
-def db(tmp_path):
+def coordinator(tmp_path):
     with closing(Coordinator(Database(tmp_path / "a.db"))) as coordinator:
         yield coordinator
+
+
+@pytest.fixture
+def db(coordinator):
+    return coordinator.store
 
 
 def read(path, **options):
@@ -149,17 +154,17 @@ def test_vllms_weight_only_kernel_gets_the_key_that_it_needs():
     assert table["1"] == CONFIG | {"SPLIT_K": 1}
 
 
-def test_an_imported_table_is_tried_first_and_keeps_the_sizes_not_tuned(db, tmp_path):
+def test_an_imported_table_is_tried_first_and_keeps_the_sizes_not_tuned(coordinator, db, tmp_path):
     theirs = CONFIG | {"BLOCK_SIZE_N": 128, "num_stages": 4}
     db.import_rows(read(saved(tmp_path / NAME, TABLE | {"81": theirs}), kernel="fake"))
     space = {name: [value, 2 * value] for name, value in CONFIG.items()} | {"num_stages": [2, 3, 4]}
     target = replace(H100, kind="cpu")  # The only kind that a simulated kernel runs on.
     worker = Simulated(lambda _, config: 100 - config["num_stages"] * 9, space, target=target)
     shapes = tuple({"tokens": size, "experts": 8, "n": 512, "k": 64} for size in (81, 100))
-    worker.run(db, JobRequest("fake", shapes[:1], trials=2))
+    worker.run(coordinator, JobRequest("fake", shapes[:1], trials=2))
     assert worker.leases[2].configs == (theirs,)
     worker.time_ns = lambda _, config: 100 * config["GROUP_SIZE_M"]
-    [answer] = worker.run(db, JobRequest("fake", shapes[1:], trials=1))
+    [answer] = worker.run(coordinator, JobRequest("fake", shapes[1:], trials=1))
     job = job_of(db, "fake", shapes)
     assert tables(writer.vllm(job)) == {NAME: TABLE | {"81": theirs, "100": answer.config}}
     assert job.notes == [f"{NAME} has 2 tuned batch sizes, and keeps 7 imported."]

@@ -10,6 +10,7 @@ import pytest
 
 import tilewright as tw
 from support import KERNELS, kernel
+from support.cores import own_slot
 from support.kernels import picky
 from tilewright_core import stats
 from tilewright_core.bundle import gather
@@ -30,7 +31,7 @@ PICKY = gather(KERNELS / "picky.py")
 
 def run(entry, kind, shape, configs, cores=None):
     lease = Lease(1, 1, kind, entry, PICKY.key, (shape,), 60, 1, configs=tuple(configs))
-    with closing(Runner(discovery.cpu_slots(cores)[0], os.environ, lambda key: PICKY)) as runner:
+    with closing(Runner(own_slot(cores), os.environ, lambda key: PICKY)) as runner:
         return runner.run(lease)
 
 
@@ -47,6 +48,21 @@ def test_each_block_of_evidence_has_a_fresh_process_and_each_block_fresh_buffers
     met = [[key for key, _ in groupby(c[1:] for c in calls if c[0] == x)] for x in "01"]
     assert met[0] == met[1] and len(met[0]) > stats.BLOCKS
     assert len({int(address) % 4096 for address in addresses}) > 4
+
+
+@pytest.mark.system
+def test_a_job_is_described_in_a_child_that_has_served_no_other(tmp_path):
+    (path := tmp_path / "k.py").write_text(
+        "import os, tilewright as tw\n"
+        "@tw.kernel(space={'x': [0]}, default={'x': 0}, inputs=lambda *_: 1.0, reference=abs,\n"
+        "           name=str(os.getpid()))\n"
+        "def k(shape, config): return abs\n"
+    )
+    bundle = gather(path)
+    lease = Lease(1, 1, TrialKind.DESCRIBE, "k", bundle.key, ({"n": 1},), 60, 1)
+    with closing(Runner(own_slot(), os.environ, lambda key: bundle)) as runner:
+        first, again, other = (runner.run(replace(lease, job=job)).description for job in (1, 1, 2))
+    assert first.name == again.name != other.name
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,10 @@ def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
         assert ("XLA did not keep dot1_lhs" in (row["message"] or "")) == asked
 
     events = Counter(tuple(line.split()) for line in log.read_text().splitlines())
-    [timer] = {pid for pid, what in events if what == "times"}
+    timers = {pid for pid, what in events if what == "times"}
     compiled = {pid: count for (pid, what), count in events.items() if what == "program"}
-    assert compiled.pop(timer) == 1  # The reference, whose results are the right ones.
+    # Each compiles only the reference, whose results are the right ones.
+    assert {compiled.pop(timer) for timer in timers} == {1}
     assert sum(compiled.values()) >= 6
     assert sum(not row["message"] for row in rows) == 4  # The other two are twins.
 

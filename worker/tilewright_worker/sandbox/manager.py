@@ -69,9 +69,12 @@ class ChildManager:
         return self.imported | (self._state.child.libraries if self._state else {})
 
     def begin(self, lease: Lease) -> None:
-        """A child from an earlier job may hold a library that has since been edited."""
+        """A child from an earlier job may hold a library that has since been edited.
+
+        A job is described twice if this device is not its kernel's first choice, in one child.
+        """
         if (state := self._state) and (
-            lease.kind is TrialKind.DESCRIBE
+            (lease.kind is TrialKind.DESCRIBE and (state.job != lease.job or state.tested))
             or state.kernel != (lease.bundle, lease.entry)
             or (state.job != lease.job and changed(state.child.libraries, lease.libraries))
         ):

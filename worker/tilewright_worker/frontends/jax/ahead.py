@@ -28,6 +28,7 @@ _Function = Callable[..., Any]
 _CANNOT_FIT = re.compile(
     r"RESOURCE_EXHAUSTED|Ran out of memory|block shape (are|is) |must be aligned to tiling"
 )
+"""XLA and Mosaic raise the same types for a config that does not fit as for any other failure."""
 """How Pallas, Mosaic and XLA word a breach of the TPU's memory sizes or tiling rules."""
 
 

@@ -15,7 +15,7 @@ from tilewright_worker.extras import require
 from tilewright_worker.frontends.xla.sites import DEFAULT
 
 if TYPE_CHECKING:
-    from tilewright_worker.frontends.xla.tuning import Tuning
+    from tilewright_worker.frontends.xla.tuning import LayoutTuning
 
 
 def from_function(
@@ -84,18 +84,18 @@ def _listed(options: Mapping[str, Iterable[Value]] | None) -> dict[str, tuple[Va
 
 
 def _declare(
-    make: Callable[[type["Tuning"]], "Tuning"],
+    make: Callable[[type["LayoutTuning"]], "LayoutTuning"],
     scope: dict[str, Any],
     name: str | None,
     tolerance: Tolerance,
     shape_defaults: Shape | None,
 ) -> Kernel:
     @cache
-    def tuning() -> "Tuning":
+    def tuning() -> "LayoutTuning":
         require("jax", "jax")
-        from tilewright_worker.frontends.xla.tuning import Tuning
+        from tilewright_worker.frontends.xla.tuning import LayoutTuning
 
-        return make(Tuning)
+        return make(LayoutTuning)
 
     def build(shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:
         return tuning().build(shape, config, binary)

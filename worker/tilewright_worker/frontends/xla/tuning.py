@@ -37,7 +37,7 @@ _INTEGER_LIMIT = 4
 _KEPT_SHAPES = 8
 
 
-class Tuning:
+class LayoutTuning:
     def __init__(
         self,
         function: Callable[..., Any],
@@ -53,7 +53,7 @@ class Tuning:
         self._stages: dict[str, Stage] = {}
 
     @classmethod
-    def of_file(cls, path: Path, inputs: Inputs | None, options: Options) -> "Tuning":
+    def of_file(cls, path: Path, inputs: Inputs | None, options: Options) -> "LayoutTuning":
         try:
             file = HloFile(path)
         except HloError as error:

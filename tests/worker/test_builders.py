@@ -10,6 +10,7 @@ import pytest
 
 import tilewright as tw
 from support import kernel, query, wait_for
+from support.cores import own_slot
 from support.serving import serving
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, TrialKind
@@ -100,13 +101,15 @@ def test_compile_reports_each_config_and_runs_none(cli, tmp_path):
         ("sleepy", "cuda", "is not a target"),
     ],
 )
-def test_compile_explains_what_it_cannot_do(cli, name, target, words):
-    assert (
-        words in cli("compile", kernel(name), "--target", target, "--shape", "n=4", status=2).stderr
-    )
+@pytest.mark.system
+def test_compile_explains_what_it_cannot_do(inline, name, target, words):
+    done = inline("compile", kernel(name), "--target", target, "--shape", "n=4", status=2)
+    assert words in done.stderr
 
 
-def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path, monkeypatch):
+def test_a_failed_device_is_taken_out_of_service_until_it_recovers(
+    cli, inline, tmp_path, monkeypatch
+):
     monkeypatch.setattr(loop, "_PROBE_S", 0.0)
     monkeypatch.setattr(loop, "_WAIT_S", 0.2)
     (tmp_path / "sitecustomize.py").write_text(BROKEN_DEVICE)
@@ -116,15 +119,15 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path
     (tmp_path / "s.json").write_text(
         json.dumps({"log": str(tmp_path / "log"), "kills": str(broken)})
     )
-    with serving(cli.db, discovery.cpu_slots()[:1], [environment]) as server:
+    with serving(cli.db, [own_slot()], [environment]) as server:
         at = ("--server", server.address)
         client = cli.start(
             "tune", kernel("staged"), "--shapes", "s.json", "--strategy", "exhaustive", *at
         )
         wait_for(lambda: server.coordinator.workers()[0].trouble)
-        listed = cli("workers", "--list", *at).stdout
+        listed = inline("workers", "--list", *at).stdout
         assert "out of service" in listed and "It failed a known-good kernel" in listed
-        wait_for(lambda: "ECC error" in cli.json("jobs", "show", 1, *at)["message"])
+        wait_for(lambda: "ECC error" in inline.json("jobs", "show", 1, *at)["message"])
         assert len(cli.results()) == 6
         broken.unlink()
         cli.finish(client)
@@ -132,8 +135,9 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(cli, tmp_path
     assert len(cli.results()) == 12
 
 
+@pytest.mark.system
 def test_a_mixed_fleet_serves_one_model_or_each(tmp_path):
-    slot = discovery.cpu_slots()[0]
+    slot = own_slot()
     slots = [replace(slot, target=replace(slot.target, device=name)) for name in ("Alpha", "Beta")]
     options = {"trials": 3, "strategy": "exhaustive"}
     with serving(tmp_path / "a.db", slots, [{}, {}]) as server:

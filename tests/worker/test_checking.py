@@ -9,8 +9,10 @@ import torch
 
 import tilewright as tw
 from support.checked_kernels import BF16, E4M3, F16, refusal, tf32, verdicts, workload
+from support.kernels.sums import sums
 from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child.checking import aliases
+from tilewright_worker.child.checking.workload import Workload
 
 E8M0 = torch.float8_e8m0fnu
 PAIR = np.dtype([("value", "f4"), ("index", "i4")])
@@ -30,6 +32,7 @@ def ranked(x):
     return np.sort(x), np.argsort(x)
 
 
+@pytest.mark.system
 def test_no_wrong_kernel_of_the_family_passes_and_the_right_ones_do():
     found = list(verdicts(seed=0))
     right, wrong = ([v for v in found if v.right == side] for side in (True, False))
@@ -47,6 +50,25 @@ def test_a_norm_that_lacks_its_tail_is_wrong(n, dtype):
     work = workload(normal((8, n), dtype=dtype), normed)
     assert refusal(work, normed) is None
     assert re.search(r"factor.* 1\.0[15]", refusal(work, lambda x: normed(x, 4096)))
+
+
+def refusals_of_sums(configs, **shape):
+    shape = sums.shape_defaults | shape
+    work = Workload(sums, shape, Cpu(tw.Target("cpu")))
+    return [refusal(work, sums(shape, {"tile": tile, "skip": skip})) for tile, skip in configs]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_sum_that_skips_its_tail_is_wrong(dtype):
+    whole, short = refusals_of_sums([(128, 0), (256, 0)], k=384, dtype=dtype)
+    assert whole is None and "relative error" in short
+
+
+@pytest.mark.parametrize("m", [1, 4, 16])
+def test_a_long_half_precision_sum_is_right_unless_part_is_left_out(m):
+    *whole, short = refusals_of_sums([(128, 0), (256, 0), (128, 128)], k=32768, m=m)
+    assert whole == [None, None]
+    assert short or m == 1  # A single number may be off by little through luck.
 
 
 def with_tile(value):

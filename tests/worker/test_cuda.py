@@ -264,9 +264,10 @@ def test_what_reaches_the_driver(tmp_path):
     ]
 
 
-def test_the_example_compiles(cli):
+@pytest.mark.system
+def test_the_example_compiles(inline):
     options = ["--shape", "rows=64,columns=99", "--trials", 3, "--builders", 1]
-    outcomes = cli.json("compile", EXAMPLE, "--target", "cuda:80", *options)
+    outcomes = inline.json("compile", EXAMPLE, "--target", "cuda:80", *options)
     assert [outcome["status"] for outcome in outcomes] == ["ok"] * 3
 
 

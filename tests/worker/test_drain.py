@@ -103,5 +103,5 @@ def test_a_refused_token_ends_the_workers(cli):
         (["--ray-address", "ray://head:10001"], "HOST:PORT"),
     ],
 )
-def test_bad_options_are_explained(cli, options, words):
-    assert words in cli("workers", *options, status=2).stderr
+def test_bad_options_are_explained(inline, options, words):
+    assert words in inline("workers", *options, status=2).stderr

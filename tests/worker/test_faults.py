@@ -7,34 +7,55 @@ import pytest
 
 from support import kernel
 
+AT_ONCE = {
+    "build": ("compile_error", "cannot build this (faulty.py, line"),
+    "bad_c": ("compile_error", "nonsense"),
+    "invalid": ("invalid", "too many registers"),
+    "segfault": ("crash", "SIGSEGV"),
+    "exit": ("crash", "status 3"),
+    "sys_exit": ("crash", "Exited"),
+    "raise": ("crash", "[bold]no? luck'; DROP TABLE jobs; --"),
+    "flood": ("crash", "Flooded"),
+    "no_callable": ("compile_error", "must return the callable"),
+    "wrong": ("wrong_result", "1 of 64 elements"),
+    "nan": ("wrong_result", "NaN"),
+    "stale": ("wrong_result", "64 of 64 elements"),
+    "empty": ("wrong_result", "elements"),
+    "nothing": ("wrong_result", "Returned nothing"),
+    "short": ("wrong_result", "shape (63,)"),
+}
+"""The faults that show at the first calls and leave nothing behind, so that one job holds all."""
+
+
+@pytest.fixture(scope="module")
+def one_job(cluster):
+    [answer] = cluster.tune(kernel("faulty:each_fault"), {"faults": " ".join(AT_ONCE)})
+    return answer, cluster.searched, cluster.failed
+
+
+@pytest.mark.parametrize("fault", AT_ONCE)
+def test_a_bad_config_costs_one_trial_and_never_wins(one_job, fault):
+    answer, searched, failures = one_job
+    [failed] = [row for row in failures if row["config"]["fault"] == fault]
+    status, words = AT_ONCE[fault]
+    assert (failed["config"]["x"], failed["status"], failed["median_ns"]) == (7, status, None)
+    assert words in failed["message"]
+    assert sorted(r["config"]["x"] for r in searched if r["config"]["fault"] == fault) == [1, 7]
+    assert answer.confirmed and answer.config["x"] != 7
+
 
 @pytest.mark.parametrize(
     ("fault", "status", "words"),
     [
-        ("build", "compile_error", "cannot build this (faulty.py, line"),
-        ("bad_c", "compile_error", "nonsense"),
-        ("invalid", "invalid", "too many registers"),
-        ("segfault", "crash", "SIGSEGV"),
-        ("exit", "crash", "status 3"),
-        ("sys_exit", "crash", "Exited"),
-        ("raise", "crash", "[bold]no? luck'; DROP TABLE jobs; --"),
-        ("flood", "crash", "Flooded"),
         ("leak", "crash", "Leaks memory"),
         ("poison", "crash", "Broke its process"),
         ("poison_late", "crash", "Broke its process"),
         ("slow_leak", "crash", "Leaks memory"),
-        ("no_callable", "compile_error", "must return the callable"),
         ("poison_builds", "crash", "Broke its process"),
-        ("wrong", "wrong_result", "1 of 64 elements"),
-        ("nan", "wrong_result", "NaN"),
         ("wrong_later", "wrong_result", "1 of 64 elements"),
-        ("stale", "wrong_result", "64 of 64 elements"),
-        ("empty", "wrong_result", "elements"),
-        ("nothing", "wrong_result", "Returned nothing"),
-        ("short", "wrong_result", "shape (63,)"),
     ],
 )
-def test_a_bad_config_costs_one_trial_and_never_wins(cluster, fault, status, words):
+def test_nor_does_one_that_fails_late_or_harms_its_process(cluster, fault, status, words):
     [answer] = cluster.tune(kernel("faulty"), {"fault": fault})
     [failed] = cluster.failed
     assert (failed["config"], failed["status"], failed["median_ns"]) == ({"x": 7}, status, None)
@@ -67,7 +88,7 @@ def test_memory_stays_bounded_when_every_build_leaks(cluster, tmp_path):
     shape = {"fault": "hoard_at_build", "guilty": "all", "log": str(tmp_path / "held")}
     [answer] = cluster.tune(kernel("faulty"), shape, trials=2)
     assert answer.confirmed
-    [answer] = cluster.tune(kernel("faulty"), shape)
+    [answer] = cluster.tune(kernel("faulty"), shape, trials=3)
     held = list(map(int, (tmp_path / "held").read_text().split()))
     assert answer.confirmed and not cluster.failed
     assert len(held) > 12 and max(held) <= 8
@@ -96,21 +117,12 @@ def test_rounds_go_on_when_every_config_fails(cluster):
     assert "All 10 configs failed (10 invalid)" in note
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_a_skipped_tail_is_wrong_and_the_message_has_its_size(cluster, dtype):
-    cluster.tune(kernel("sums"), {"k": 384, "dtype": dtype})
+def test_a_skipped_tail_is_wrong_and_the_message_has_its_size(cluster):
+    cluster.tune(kernel("sums"), {"k": 384})
     by_config = {(r["config"]["tile"], r["config"]["skip"]): r for r in cluster.searched}
     assert by_config[128, 0]["status"] == "ok"
     assert by_config[256, 0]["status"] == "wrong_result"
     assert "relative error" in by_config[256, 0]["message"]
-
-
-@pytest.mark.parametrize("m", [1, 4, 16])
-def test_a_long_half_precision_sum_is_right_unless_part_is_left_out(cluster, m):
-    cluster.tune(kernel("sums"), {"k": 32768, "m": m}, trials=3)
-    assert {row["status"] for row in cluster.searched if not row["config"]["skip"]} == {"ok"}
-    if m > 1:  # A single number may be off by little through luck.
-        assert {r["status"] for r in cluster.searched if r["config"]["skip"]} == {"wrong_result"}
 
 
 def test_one_shape_in_two_layouts_has_two_answers(cluster):

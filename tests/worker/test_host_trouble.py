@@ -15,11 +15,11 @@ import pytest
 
 import tilewright as tw
 from support import kernel, query, wait_for
+from support.cores import own_slot
 from support.serving import serving
 from tilewright_core.errors import CompileError
 from tilewright_core.trial import Status, Trouble
 from tilewright_worker.agent import loop, trials
-from tilewright_worker.devices import discovery
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.faults import Fault
 
@@ -65,8 +65,9 @@ def test_a_trial_that_ran_short_is_repeated(cluster, tmp_path):
     assert not (tmp_path / "left").read_text()
 
 
+@pytest.mark.system
 def test_a_trial_goes_to_the_worker_that_has_the_library(tmp_path):
-    db, slots = tmp_path / "a.db", discovery.cpu_slots()[:1] * 3
+    db, slots = tmp_path / "a.db", [own_slot()] * 3
     with serving(db, slots, [{}, {}, {"HAS_IT": "1"}]) as server:
         shape = {"what": "module", "n": 3}
         [answer] = tw.tune(kernel("troubled:needs"), shape, server=server.address, **EXHAUSTIVE)
@@ -81,11 +82,12 @@ def impatient(monkeypatch):
     monkeypatch.setattr(loop, "_WAIT_S", 0.1)
 
 
+@pytest.mark.system
 def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impatient):
     db, gate, scratch = tmp_path / "a.db", tmp_path / "gate", tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    with ThreadPoolExecutor() as pool, serving(db, discovery.cpu_slots()[:1], [{}]) as server:
+    with ThreadPoolExecutor() as pool, serving(db, [own_slot()], [{}]) as server:
         options = {"server": server.address, **EXHAUSTIVE}
         job = pool.submit(tw.tune, kernel("troubled:waits"), {"gate": str(gate)}, **options)
         wait_for(gate.with_suffix(".reached").exists)
@@ -98,12 +100,13 @@ def test_a_sick_worker_leaves_service_and_comes_back(tmp_path, monkeypatch, impa
     assert answer.config == {"x": 3} and not failures(db)
 
 
+@pytest.mark.system
 def test_a_worker_that_keeps_running_short_leaves_service(tmp_path, monkeypatch, impatient):
     db, left = tmp_path / "a.db", tmp_path / "left"
     left.write_text("again\n" * 100)
     monkeypatch.setattr(trials, "_TRIES", 1)
     monkeypatch.setattr(trials, "_MAX_SHORTAGES", 2)
-    with ThreadPoolExecutor() as pool, serving(db, discovery.cpu_slots()[:1], [{}]) as server:
+    with ThreadPoolExecutor() as pool, serving(db, [own_slot()], [{}]) as server:
         options = {"server": server.address, **EXHAUSTIVE}
         job = pool.submit(tw.tune, kernel("troubled:runs_short"), {"left": str(left)}, **options)
         assert "Too many open files" in wait_for(lambda: server.coordinator.workers()[0].trouble)

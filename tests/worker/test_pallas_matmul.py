@@ -80,9 +80,10 @@ def test_it_is_declared_without_jax():
 
 
 @pytest.mark.skipif(HAS_TPU, reason="there is a TPU")
-def test_without_a_tpu_it_says_that_it_needs_one(cli):
-    said = cli("tune", "pallas-matmul", "--shape", "8x8x8", "--no-ray", status=2)
-    assert "tpu" in said.stderr.lower() and not cli.results("1")
+@pytest.mark.system
+def test_without_a_tpu_it_says_that_it_needs_one(inline):
+    said = inline("tune", "pallas-matmul", "--shape", "8x8x8", "--no-ray", "--workers", 1, status=2)
+    assert "tpu" in said.stderr.lower() and not inline.results("1")
 
 
 @needs_jax
@@ -113,6 +114,7 @@ def test_a_skipped_tail_would_be_caught():
 
 
 @needs_libtpu
+@pytest.mark.system
 def test_it_compiles_for_every_generation():
     """In a process of its own, so that libtpu and its settings stay out of this one."""
     code = f"""
@@ -133,9 +135,10 @@ for arch in {ARCHES}:
 
 
 @needs_libtpu
-def test_builders_side_by_side_reject_illegal_blocks_and_vmem_overflow(cli):
+@pytest.mark.system
+def test_builders_side_by_side_reject_illegal_blocks_and_vmem_overflow(inline):
     options = ["--target", "tpu:v5e", "--shape", "m=8192", "--builders", 2]
-    outcomes = cli.json("compile", kernel("jax_pallas:doubled"), *options)
+    outcomes = inline.json("compile", kernel("jax_pallas:doubled"), *options)
     by_rows = {outcome["config"]["rows"]: outcome for outcome in outcomes}
     assert [by_rows[rows]["status"] for rows in (8, 12, 2048)] == ["ok", "invalid", "invalid"]
     assert "divisible by 8 and 128" in by_rows[12]["message"]

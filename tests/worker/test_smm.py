@@ -92,6 +92,7 @@ def expected(a, b, c, stack):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("arch", ["avx512", "avx2", "generic"])
+@pytest.mark.system
 def test_any_stack_is_right_and_stays_inside_its_arrays(arch, compiler, monkeypatch):
     require(arch)
     if not shutil.which(compiler):
@@ -110,6 +111,7 @@ def test_any_stack_is_right_and_stays_inside_its_arrays(arch, compiler, monkeypa
                 np.testing.assert_array_equal(arrays[2], want, err_msg=f"{shape} {config}")
 
 
+@pytest.mark.system
 def test_the_arm_build_is_right_and_uses_neon(tmp_path):
     for tool in ("aarch64-linux-gnu-gcc", "qemu-aarch64"):
         if not shutil.which(tool):

@@ -123,6 +123,7 @@ def wrong(runs, results):
     ]
 
 
+@pytest.mark.system
 def test_the_source_is_right_on_any_stack_and_stays_inside_its_memory(tmp_path):
     shapes = [shape_of(23, 23, 23), shape_of(127, 65, 19, "float32")]
     runs = runs_of([*cases(SIZES, seed=0), *((shape, default_of(shape)) for shape in shapes)])
@@ -172,6 +173,7 @@ def test_configs_are_distinct_and_fit_the_device(size):
 
 
 @pytest.mark.parametrize("arch", ["80", "90"])
+@pytest.mark.system
 def test_nvrtc_compiles_it_and_the_defaults_do_not_spill(arch):
     pytest.importorskip("cuda.bindings")
     target = Target.parse(f"cuda:{arch}")
@@ -183,10 +185,11 @@ def test_nvrtc_compiles_it_and_the_defaults_do_not_spill(arch):
         assert (binary.spilled_bytes, binary.static_shared_bytes) == (0, 0)
 
 
-def test_the_compile_command_builds_it(cli):
+@pytest.mark.system
+def test_the_compile_command_builds_it(inline):
     pytest.importorskip("cuda.bindings")
     command = ["compile", "smm", "--target", "cuda:90", "--shape", "9x9x9", "--builders", 1]
-    outcomes = cli.json(*command, "--trials", 3)
+    outcomes = inline.json(*command, "--trials", 3)
     assert [outcome["status"] for outcome in outcomes] == ["ok"] * 3
     assert outcomes[0]["config"] == default_of(shape_of(9, 9, 9))
 

@@ -35,6 +35,7 @@ def run(entry, kind, shape, configs, cores=None):
         return runner.run(lease)
 
 
+@pytest.mark.system
 def test_each_block_of_evidence_has_a_fresh_process_and_each_block_fresh_buffers(
     tmp_path, monkeypatch
 ):
@@ -89,6 +90,7 @@ def test_a_config_may_not_change_an_input_that_the_default_leaves_alone(cluster)
     assert answer.config == {"sorts": True} and not cluster.failed
 
 
+@pytest.mark.system
 def test_nor_may_a_finalist():
     configs = [{"sorts": True}, {"sorts": False}]
     report = run("median", TrialKind.CONFIRM, {"always": False}, configs)
@@ -130,6 +132,7 @@ def test_so_is_a_kernel_that_is_called_with_an_answers_config():
         ("stray", None, False),
     ],
 )
+@pytest.mark.system
 def test_a_kernel_that_starts_threads_needs_to_be_told_its_cores(how, cores, refused):
     report = run("threaded", TrialKind.SEARCH, {"how": how}, [{"x": 0}], cores)
     assert ("--cores N" in report.error) == refused

@@ -68,6 +68,7 @@ def elsewhere(jobs, **env):
     return json.loads(done.stdout)
 
 
+@pytest.mark.system
 def test_results_are_right_in_the_interpreter():
     cases = [(MOE, MOE_SHAPE), (MOE, MOE_SHAPE | {"tokens": 1})]
     cases += [(SUMS, {"m": 130, "n": 70}), (SUMS, {"m": 128, "n": 128}), (f"{SMALL}:zeroed", N)]
@@ -100,6 +101,7 @@ def test_results_are_right_in_the_interpreter():
 
 
 @pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
+@pytest.mark.system
 def test_a_launch_in_another_process_is_a_cache_hit(target, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "users"))
     jobs, where = [], Target.parse(target)
@@ -163,7 +165,8 @@ def test_the_space_is_exactly_the_autotuners_list(small):
         for block, warps, stages in random.Random(0).sample(product, 150)
     ]
     kernel = small.autotuned(listed)
-    answers = [tw.Answer("k", "", "", "", "", N, c, confirmed=True) for c in configs_of(kernel, N)]
+    winners = enumerate(configs_of(kernel, N))
+    answers = [tw.Answer("k", "", "", "", "", {"n": n}, c, confirmed=True) for n, c in winners]
     assert len(answers) == 150
     assert {str(c) for c in twt.configs(answers)} == {str(c) for c in listed}
     assert kernel.default["BLOCK"] == listed[0].kwargs["BLOCK"]

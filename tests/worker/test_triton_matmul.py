@@ -1,9 +1,13 @@
-"""The space of `triton-matmul`, and the commands that reach it."""
+"""The space of `triton-matmul`, and the processes that run Triton kernels."""
 
 import itertools
 
 import pytest
 
+import tilewright as tw
+from support import query
+from support.cores import own_slot
+from support.serving import serving
 from tilewright_core import sampling
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
@@ -13,21 +17,27 @@ pytest.importorskip("triton")
 from tilewright_worker.kernels.triton_matmul import triton_matmul
 
 
-def test_the_interpreter_is_never_timed(cli, tmp_path):
+@pytest.mark.system
+def test_the_interpreter_is_never_timed(tmp_path):
     (tmp_path / "k.py").write_text(
         "import numpy as np, tilewright as tw, triton\n"
         "@tw.kernel(space={'x': [1]}, default={'x': 1}, inputs=lambda s, r: r.random(3),\n"
         "           reference=np.sort)\n"
         "def k(shape, config): return np.sort\n"
     )
-    env = {"TRITON_INTERPRET": "1"}
-    done = cli("tune", "k.py:k", "--shape", "m=1", "--no-ray", env=env, status=2)
-    assert "never timed" in done.stderr and not cli.results("1")
+    with (
+        serving(tmp_path / "a.db", [own_slot()], [{"TRITON_INTERPRET": "1"}]) as server,
+        pytest.raises(tw.InputError, match="never timed"),
+    ):
+        tw.tune(f"{tmp_path}/k.py:k", "m=1", server=server.address)
+    assert not query(tmp_path / "a.db", "SELECT * FROM results")
 
 
-def test_the_command_compiles_it(cli):
+@pytest.mark.system
+def test_the_command_compiles_it(inline):
     options = ["--target", "cuda:90", "--shape", "16x32x512", "--trials", 2, "--builders", 1]
-    assert [one["status"] for one in cli.json("compile", "triton-matmul", *options)] == ["ok"] * 2
+    outcomes = inline.json("compile", "triton-matmul", *options)
+    assert [one["status"] for one in outcomes] == ["ok"] * 2
 
 
 @pytest.mark.parametrize("target", ["cuda:75", "cuda:90", "hip:gfx942", "hip:gfx1100"])

@@ -274,6 +274,7 @@ def test_an_export_applies_its_winners(tmp_path):
         jax.jit(fast)(*ARGS)
 
 
+@pytest.mark.system
 def test_an_export_runs_hlo_without_tilewright(tmp_path):
     (tmp_path / "product.hlo").write_text(PRODUCT)
     (tmp_path / "layouts.py").write_text(render([answer({"in1": "1-0", "dot0_lhs": "1-0"})]))

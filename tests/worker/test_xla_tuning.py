@@ -28,15 +28,15 @@ ENTRY e {
 }"""
 
 
-def test_the_example_is_tuned_exported_and_applied(cluster, cli):
+def test_the_example_is_tuned_exported_and_applied(cluster, inline):
     [answer] = cluster.tune(f"{EXAMPLE}:layer", "batch=2", trials=2, strategy="model")
     assert answer.confirmed
     assert answer.is_default == (set(answer.config.values()) == {"default"})
     assert {row["status"] for row in cluster.rows} <= {"ok", "invalid"}
-    cli("export", f"{EXAMPLE}:layer", "--format", "jax", "--out", "out.py", "--db", cluster.db)
+    inline("export", f"{EXAMPLE}:layer", "--format", "jax", "--out", "out.py", "--db", cluster.db)
     example = runpy.run_path(str(EXAMPLE))
     args = example["inputs"](answer.shape, np.random.default_rng(0))
-    fast = runpy.run_path(str(cli.folder / "out.py"))["wrap"](example["attend"])
+    fast = runpy.run_path(str(inline.folder / "out.py"))["wrap"](example["attend"])
     np.testing.assert_allclose(fast(*args), example["attend"](*args), atol=1e-4)
 
 
@@ -55,13 +55,16 @@ def test_over_fifty_choices_are_searched_near_the_default(cluster, monkeypatch):
 
 
 @pytest.mark.skipif(len(discovery.cpu_slots()) < 2, reason="a builder needs a core of its own")
-def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
-    log = cli.folder / "log"
+@pytest.mark.system
+def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(inline):
+    log = inline.folder / "log"
     options = ["--device", "cpu", "--no-ray", "--builders", 1, "--strategy", "exhaustive"]
     env = {"XLA_WATCHED_LOG": str(log)}
-    [answer] = cli.json("tune", kernel("xla_watched:watched"), "--shape", "n=1", *options, env=env)
+    [answer] = inline.json(
+        "tune", kernel("xla_watched:watched"), "--shape", "n=1", *options, env=env
+    )
     assert answer["confirmed"]
-    rows = cli.results()
+    rows = inline.results()
     assert Counter(row["status"] for row in rows) == {"ok": 6, "invalid": 12}
     for row in rows:
         asked = json.loads(row["config"])["dot1_lhs"] != "default"
@@ -77,6 +80,7 @@ def test_a_builder_compiles_and_checks_and_the_timing_process_only_loads(cli):
 
 
 @pytest.mark.skipif(not find_spec("libtpu"), reason="libtpu is not installed")
+@pytest.mark.system
 def test_layouts_are_compiled_and_checked_for_a_tpu_that_is_not_here(tmp_path):
     """In a process of its own, so that libtpu and its settings stay out of this one."""
     (tmp_path / "t.hlo").write_text(PRODUCT.replace("f64", "f32"))

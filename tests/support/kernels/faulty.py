@@ -100,3 +100,14 @@ def faulty(shape, config):
         return misbehave(fault, shape, 2 * a)
 
     return run
+
+
+@tw.kernel(
+    space=lambda shape, target: {"fault": shape["faults"].split(), "x": [1, 7]},
+    default=lambda shape, target: {"fault": shape["faults"].split()[0], "x": 1},
+    inputs=faulty.inputs,
+    reference=faulty.reference,
+)
+def each_fault(shape, config):
+    """For each of `shape["faults"]`, a sound config and then one that has it."""
+    return faulty.build({"fault": config["fault"], "guilty": 7}, config)

@@ -59,10 +59,10 @@ def _judge(
     if not winner.median_ns:
         return Standing.BROKEN, f"The winner now fails ({winner.status}: {winner.message})."
     timed = [measurement for measurement in taken if measurement.status is Status.OK]
-    race = stats.decide([measurement.samples_ns for measurement in timed], timed.index(winner))
-    if race.low and race.low > _BEATEN:
-        rival = "The default" if timed[race.winner].config == default else "A runner-up"
-        return Standing.REGRESSED, f"{rival} is now {race.speedup:.2f}x as fast as the winner."
+    verdict = stats.decide([measurement.samples_ns for measurement in timed], timed.index(winner))
+    if verdict.low and verdict.low > _BEATEN:
+        rival = "The default" if timed[verdict.winner].config == default else "A runner-up"
+        return Standing.REGRESSED, f"{rival} is now {verdict.speedup:.2f}x as fast as the winner."
     slowdown = winner.median_ns / baseline.median_ns
     mode = MODES.get(timing)
     limit = _SLOWER_ON_THE_HOST if mode and mode.host_clock else _SLOWER_ON_A_DEVICE

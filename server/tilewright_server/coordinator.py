@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 from tilewright_core.blob import Blob
@@ -50,10 +51,12 @@ class Coordinator:
         cores: Collection[int] = (),
         lease_s: float = LEASE_S,
         installed_only: bool = False,
+        executor: Executor | None = None,
     ) -> None:
         """With a `fleet` it is embedded in one command: its jobs are that command's alone.
 
         Given `cores`, the model thinks on those only, and so disturbs no timing on the others.
+        Given an `executor`, rounds are chosen there.
         """
         self.database, self.store = database, SqlStore(database)
         self._cores = cores
@@ -72,6 +75,7 @@ class Coordinator:
             self.activity,
             self._dispatcher.trial_s,
             self._dispatcher.offer,
+            executor,
         )
         self._file = Batcher(self._file_all)
         self._renew = Batcher(self._renew_all)
@@ -90,7 +94,7 @@ class Coordinator:
             threading.Thread(target=self._repeat, args=loop, name=name, daemon=True)
             for name, loop in {
                 "planner": (self._plan, self._to_plan),
-                "housekeeper": (self.maintenance.step, self._stopping),
+                "maintenance": (self.maintenance.step, self._stopping),
             }.items()
         ]
         for thread in self._threads:
@@ -233,7 +237,7 @@ class Coordinator:
 
     def match_binary(self, trial: int, attempt: int, binary: str) -> bool:
         with self.database.write() as connection:
-            matched = ingest.file_twin(connection, trial, attempt, binary)
+            matched = ingest.file_duplicate(connection, trial, attempt, binary)
         if matched:
             self.activity.add("trials", Status.OK)
             self._end(trial, 0.0)

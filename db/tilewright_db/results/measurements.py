@@ -30,7 +30,7 @@ class KnownResult(NamedTuple):
     time_ns: float | None
     """The search's, with drift taken out; None if it has failed."""
     cost_s: float
-    is_twin: bool
+    is_duplicate: bool
     """It was not timed, since it is the same kernel as a config that was."""
 
 
@@ -83,7 +83,7 @@ _SAME_BINARY = sa.select(measurements).where(
 )
 
 
-def twin(connection: sa.Connection, context: Context, config: Config, binary: str) -> Any:
+def same_binary(connection: sa.Connection, context: Context, config: Config, binary: str) -> Any:
     """The measurement of a config with this binary that agrees on every parameter that it read."""
     given = {"problem": context.task.problem_id, "binary": binary}
     for row in connection.execute(_SAME_BINARY, given).all():
@@ -94,7 +94,9 @@ def twin(connection: sa.Connection, context: Context, config: Config, binary: st
     return None
 
 
-def append_twin(connection: sa.Connection, job: int, trial: int, config: Config, of: Any) -> None:
+def append_duplicate(
+    connection: sa.Connection, job: int, trial: int, config: Config, of: Any
+) -> None:
     same = ("problem_id", "median_ns", "paired_ns", "build_s", "libraries")
     shared = {name: getattr(of, name) for name in same}
     own = {"job_id": job, "trial_id": trial, "config": config, "twin_of": of.id, "samples_ns": []}

@@ -86,7 +86,7 @@ def _sweep(row: Any, problem: Any, results: list[Timed]) -> Sweep:
 
 
 def of_problem(connection: sa.Connection, problem: int) -> list[tuple[Timed, float]]:
-    """For the search's memory, which reads often and has no use for samples."""
+    """For warm starts, which read often and have no use for samples."""
     return merged(connection.execute(_WITHOUT_SAMPLES, {"ids": [problem]}).all())
 
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import lru_cache
 
@@ -41,13 +42,14 @@ class Planner:
         activity: Activity,
         trial_s: Callable[[int], float | None],
         offer: Callable[[], None],
+        executor: Executor | None,
     ) -> None:
         """`trial_s` says how long a job's trials take, and `offer` is told of each new round."""
         self._activity, self._trial_s, self._offer = activity, trial_s, offer
         self._think_s: dict[int, float] = {}
         self._database, self._owner, self._registry = database, owner, registry
         self._request = lru_cache(maxsize=256)(self._load_request)
-        self._memory, self._priors = History(), Priors(database)
+        self._history, self._priors, self._executor = History(), Priors(database), executor
         self.slack = 0
         """How many leases can be given before some job's queue may run low."""
         self._spare: dict[int, int] = {}
@@ -140,9 +142,9 @@ class Planner:
         workers = max(workers, 1)
         queued = [trial for trial in open_trials if trial.state == trials.QUEUED]
         learns = request.strategy == "model"
-        pace = RoundSizer(workers, self._trial_s(job.id), self._think_s.get(job.id, 0.0), learns)
-        self._spare[job.id] = len(queued) - pace.low_water + 1
-        if len(queued) >= pace.low_water and request.time_s is None:
+        sizer = RoundSizer(workers, self._trial_s(job.id), self._think_s.get(job.id, 0.0), learns)
+        self._spare[job.id] = len(queued) - sizer.low_water + 1
+        if len(queued) >= sizer.low_water and request.time_s is None:
             return False
         with self._database.read() as connection:
             unfinished = tasks.unfinished(connection, job.id)
@@ -152,7 +154,7 @@ class Planner:
         if not unfinished:
             return self._finish(job.id, JobState.FAILED if error else JobState.DONE, error or "")
 
-        usual = pace.round_size(len(unfinished), request.trial_limit)
+        usual = sizer.round_size(len(unfinished), request.trial_limit)
         size: int | None = usual
         if request.is_campaign:
             size = self._within_budget(usual, job, request, unfinished, workers)
@@ -161,7 +163,7 @@ class Planner:
                 with self._database.write() as connection:
                     trials.drop_queued(connection, late)
                 return True
-            if len(queued) >= pace.low_water:
+            if len(queued) >= sizer.low_water:
                 return False
 
         if self._mark_blocked(unfinished, blocked, out_of_time=size is None):
@@ -186,7 +188,7 @@ class Planner:
             # What a shape is worth depends on its default's time, so the trials wait for all.
             ready = ready if all(task.tried for task in ready) else []
         for task in ready:
-            if task.id in busy and queued and not pace.overlaps(len(queued)):
+            if task.id in busy and queued and not sizer.overlaps(len(queued)):
                 if request.is_campaign and size and task.rounds:
                     return False
                 continue
@@ -222,7 +224,14 @@ class Planner:
     def _search(self, request: JobRequest, target: Target, task: Task, count: int) -> bool:
         started = time.perf_counter()
         search = Search(
-            self._database, self._owner, request, target, task, self._memory, self._priors
+            self._database,
+            self._owner,
+            request,
+            target,
+            task,
+            self._history,
+            self._priors,
+            self._executor,
         )
         moved = search.step(count)
         if search.model_s:

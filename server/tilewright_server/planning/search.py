@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,10 +29,11 @@ from tilewright_db.results import answers, history, measurements, winners
 from tilewright_db.results.history import History
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
-from tilewright_model import policy, priors
-from tilewright_model.problem import PriorSpec, Problem
+from tilewright_model import priors
+from tilewright_model.problem import PriorSpec, Problem, Proposal
 from tilewright_server.planning.budget import SMALL_GAIN
 from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
+from tilewright_server.planning.executor import propose
 from tilewright_server.planning.priors import Priors
 from tilewright_server.planning.shape_notes import NOT_REACHED, shape_note
 
@@ -47,8 +49,9 @@ class Search:
     request: JobRequest
     target: Target
     task: Task
-    memory: History
+    past: History
     priors: Priors
+    executor: Executor | None
     model_s: float = 0.0
     """What its step spent on choosing a round."""
 
@@ -68,7 +71,7 @@ class Search:
 
     @cached_property
     def _ranked(self) -> list[KnownResult]:
-        timed = [r for r in self.known.values() if r.time_ns and not r.is_twin]
+        timed = [r for r in self.known.values() if r.time_ns and not r.is_duplicate]
         return sorted(timed, key=lambda result: result.time_ns or 0.0)
 
     @property
@@ -152,7 +155,7 @@ class Search:
         if self.request.cold or self.request.strategy != "model":
             return ()
         with self.database.read() as connection:
-            return self.memory.around(connection, self.task.problem_id, self.present)
+            return self.past.around(connection, self.task.problem_id, self.present)
 
     def _prior(self) -> PriorSpec | None:
         model = self.request.model
@@ -176,7 +179,15 @@ class Search:
         if count <= 0:
             return False
         started = time.perf_counter()
-        problem = Problem(
+        proposal = propose(self.executor, self._problem(), count, self.request.strategy)
+        if proposal.picks:
+            self.model_s = time.perf_counter() - started
+            self._commit(proposal)
+        return bool(proposal.picks)
+
+    def _problem(self) -> Problem:
+        """All that choosing a round needs from the store."""
+        return Problem(
             self.space,
             tuple(Observation(r.config, r.time_ns, r.cost_s) for r in self.known.values()),
             tuple(self.pending),
@@ -187,9 +198,8 @@ class Search:
             suggested=self._suggested(),
             prior=self._prior(),
         )
-        proposal = policy.propose(problem, count, self.request.strategy)
-        if not proposal.picks:
-            return False
+
+    def _commit(self, proposal: Proposal) -> None:
         if proposal.note:
             log.warning(
                 "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
@@ -209,7 +219,7 @@ class Search:
             )
             for pick in proposal.picks
         ]
-        gain, self.model_s = proposal.expected_gain, time.perf_counter() - started
+        gain = proposal.expected_gain
         self._save(
             new,
             rounds=self.task.rounds + 1,
@@ -218,7 +228,6 @@ class Search:
             quiet=self.task.quiet + len(new) if gain is not None and gain < SMALL_GAIN else 0,
             message=proposal.note or self.task.message,
         )
-        return True
 
     def _conclude(self) -> bool:
         problem = self.task.problem_id

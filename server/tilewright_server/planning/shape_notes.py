@@ -20,8 +20,8 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
             return NOT_REACHED
         found = "meets" if pool.complete else "of the millions sampled meets"
         return f"The space is empty: no config {found} the constraint {pool.emptied_by!r}."
-    if not any(r.time_ns and not r.is_twin for r in known.values()):
-        counts = Counter(r.status for r in known.values() if not r.is_twin).most_common()
+    if not any(r.time_ns and not r.is_duplicate for r in known.values()):
+        counts = Counter(r.status for r in known.values() if not r.is_duplicate).most_common()
         example = next(r for r in known.values() if r.status is counts[0][0])
         kinds = ", ".join(f"{count} {status}" for status, count in counts)
         if len(known) == 1:

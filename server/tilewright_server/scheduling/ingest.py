@@ -129,17 +129,20 @@ def _may_do_better(connection: sa.Connection, trial: Trial, description: Descrip
     return not preferred and not jobs.load(connection, trial.job_id).device_kinds
 
 
-def file_twin(connection: sa.Connection, number: int, attempt: int, binary: str) -> bool:
+def file_duplicate(connection: sa.Connection, number: int, attempt: int, binary: str) -> bool:
     """Ends a trial with the time of a config that is the same kernel, if there is one."""
     trial = trials.held(connection, number, attempt)
     if not trial or trial.kind is not TrialKind.SEARCH or trial.task_id is None:
         return False
     context = tasks.context(connection, trial.task_id)
-    task, twin = context.task, measurements.twin(connection, context, trial.configs[0], binary)
-    if twin is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
+    task, original = (
+        context.task,
+        measurements.same_binary(connection, context, trial.configs[0], binary),
+    )
+    if original is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
         return False
-    measurements.append_twin(connection, trial.job_id, number, trial.configs[0], twin)
-    tasks.update(connection, task.id, tried=task.tried + 1, spent_s=task.spent_s + twin.build_s)
+    measurements.append_duplicate(connection, trial.job_id, number, trial.configs[0], original)
+    tasks.update(connection, task.id, tried=task.tried + 1, spent_s=task.spent_s + original.build_s)
     return True
 
 

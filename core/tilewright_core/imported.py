@@ -51,7 +51,7 @@ class Origin:
 
 
 class Row(NamedTuple):
-    """Files hold millions of these, so shapes and configs are text that `spelt` has made."""
+    """Files hold millions of these, so shapes and configs are text that `to_json` has made."""
 
     origin: Origin
     shape: str
@@ -86,7 +86,7 @@ def to_json(values: Config) -> str:
         raise InputError(f"A shape or a config has at most {MAX_PARAMETERS} keys.")
     try:
         return f"{{{', '.join([_member(key, values[key]) for key in sorted(values)])}}}"
-    except TypeError:  # Something cannot be hashed or sorted, and `plain` will say what.
+    except TypeError:  # Something cannot be hashed or sorted, and `check_value` will say what.
         return canonical(
             {check_value(k, "A name"): check_value(v, f"{k!r:.60}") for k, v in values.items()}
         )
@@ -112,8 +112,8 @@ def checked_details(text: str) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4096)
-def respelt(text: str) -> str:
-    """For text from over the network, which `spelt` may not have made."""
+def checked_json(text: str) -> str:
+    """For text from over the network, which `to_json` may not have made."""
     return text and to_json(_object(text))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice
 
 from tilewright_core.errors import InputError
-from tilewright_core.imported import Origin, Row, respelt
+from tilewright_core.imported import Origin, Row, checked_json
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto.convert import pack, unpack
 
@@ -54,7 +54,7 @@ def _until_last(batches: Iterable[pb.ImportBatch]) -> Iterator[pb.ImportBatch]:
 def _rows(batch: pb.ImportBatch) -> Iterator[Row]:
     origin = unpack(Origin, batch.origin)
     for r in batch.rows:
-        shape, config, samples = respelt(r.shape), respelt(r.config), tuple(r.samples_ns)
+        shape, config, samples = checked_json(r.shape), respelt(r.config), tuple(r.samples_ns)
         time_ns = r.time_ns or None
         yield Row(
             origin,

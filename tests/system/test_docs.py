@@ -49,7 +49,8 @@ def test_links_and_paths_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), link
     folders = "benchmarks|client|core|db|examples|model|proto|server|tests|worker"
     for path in re.findall(rf"[` ]((?:{folders})/[\w/]+\.py)", page.read_text()):
-        assert (ROOT / path).exists(), path
+        without_package = path.replace("/", "/tilewright*/", 1)
+        assert (ROOT / path).exists() or any(ROOT.glob(without_package)), path
     if page.parent.name == "docs":
         assert f"(docs/{page.name})" in PAGES[0].read_text(), "the README does not list it"
 

@@ -80,7 +80,7 @@ def test_a_paused_command_keeps_its_job_and_holds_up_no_other(store, monkeypatch
         with closing(Coordinator(Database(store), fleet=[CPU])) as other:
             [answer] = WORKER.run(other, JobRequest("fake", ({"m": 1},), strategy="exhaustive"))
         monkeypatch.setattr(ownership, "_host", here)
-        assert answer.confirmed and paused.job(job).state is JobState.RUNNING
+        assert answer.confirmed and paused.store.job(job).state is JobState.RUNNING
         assert paused.report(WORKER(lease)) is Receipt.ACCEPTED
 
 

@@ -89,7 +89,7 @@ def test_a_higher_priority_goes_first_and_a_repeat_raises_it(stepped):
     assert {serve_next(stepped) for _ in range(6)} == {2}
     assert stepped.submit(request(1, priority=9), None).job == low
     assert {serve_next(stepped) for _ in range(6)} == {1}
-    assert [stepped.job(job).priority for job in (low, high)] == [9, 5]
+    assert [stepped.store.job(job).priority for job in (low, high)] == [9, 5]
     with pytest.raises(InputError, match="priority must be"):
         stepped.submit(request(3, priority=101), None)
 
@@ -187,7 +187,7 @@ def test_a_job_raised_to_its_rivals_priority_starts_level():
 
 def test_an_equal_job_waits_for_a_shape_and_a_higher_one_takes_it_over(stepped, store):
     def finish_first(job):
-        while stepped.job(job).state.is_open:
+        while stepped.store.job(job).state.is_open:
             serve_next(stepped)
             while stepped._planner.step():
                 pass
@@ -197,10 +197,10 @@ def test_an_equal_job_waits_for_a_shape_and_a_higher_one_takes_it_over(stepped, 
     equal = stepped.submit(request(1, trials=41), None).job
     brief = stepped.submit(request(1, time_s=1e-3), None).job
     assert {serve_next(stepped) for _ in range(5)} == {1}
-    assert stepped.job(equal).message.startswith(f"Waiting for job {first},")
-    assert "Time ran out waiting" in stepped.job(brief, 1).tasks[0].message
+    assert stepped.store.job(equal).message.startswith(f"Waiting for job {first},")
+    assert "Time ran out waiting" in stepped.store.job(brief, 1).tasks[0].message
     finish_first(stepped.submit(request(1, trials=20, priority=1), None).job)
-    assert stepped.job(first).state.is_open and stepped.job(first).tried <= 20
+    assert stepped.store.job(first).state.is_open and stepped.store.job(first).tried <= 20
     finish_first(first)
     finish_first(equal)
     rows = query(store, "SELECT config FROM results WHERE phase = 'search'")

@@ -6,6 +6,8 @@ UV := .venv-uv/bin/uv --quiet --no-python-downloads
 SERVICES := tilewright_proto/coordinator.proto
 MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto tilewright_proto/xplane.proto
 STUBS_OUT ?= proto
+# A file's tests share fixtures, and tests/conftest.py orders the files.
+PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-fast test-device save-store lint stubs check-stubs check-pins check-floors
 .PHONY: install install-dev install-tpu
@@ -17,11 +19,12 @@ demo: install
 		--shape m=4,n=2,k=32,dtype=float32 --shape 7x64x17 --shape 4x4x4
 	$(BIN)/tilewright best smm --shape m=4,n=2,k=32,dtype=float32 --json --db build/demo.db
 
+# System tests spend much of their time waiting, so it takes three at once to fill two cores.
 test: install-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -n 3
 
 test-fast: install-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not system'
+	$(PYTEST) -n 2 -m 'not system'
 
 save-store: install-dev
 	PYTHONPATH=tests $(BIN)/python -m support.save_store

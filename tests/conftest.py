@@ -12,12 +12,12 @@ from hypothesis import settings
 
 import tilewright as tw
 from support import ROOT, Cli, InlineCli, need, query
+from support.cores import own_slot
 from tilewright._workflows.session import LocalFleet
 from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.rpc.service import Server
-from tilewright_worker.devices import discovery
 from tilewright_worker.fleet.handle import Fleet
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -40,7 +40,7 @@ def is_system(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """The libraries loaded here are a million objects, which no collection of garbage need scan."""
+    """The libraries that load here stay for good, so the garbage collector need not scan them."""
     gc.disable()
     try:
         return (yield)
@@ -134,7 +134,6 @@ def cluster(tmp_path_factory):
     db = tmp_path_factory.mktemp("cluster") / "results.db"
     with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
         spec = LocalFleet(ray=False, workers=1).spec(server.address, Credentials())
-        # Commands time on the first core, and would queue with this worker for its lock.
-        spec = replace(spec, slots=(*spec.slots[:-1], discovery.cpu_slots()[-1]))
+        spec = replace(spec, slots=(*spec.slots[:-1], own_slot()))
         with closing(Fleet(spec, quiet=False)):
             yield Cluster(server.address, db)

@@ -150,7 +150,7 @@ def test_a_space_too_large_to_list_is_searched(cluster, declare):
 def test_a_process_wide_setting_holds_for_the_config_that_made_it(cluster, declare):
     body = """
     setting["rows"] = config["rows"]
-    return lambda a: (time.sleep(0.002 / setting["rows"]), np.sort(a))[1]
+    return lambda a: (setting["rows"] == 4 or time.sleep(0.001), np.sort(a))[1]
     """
     [answer] = cluster.tune(declare(body, "import time; setting = {}"), "m=8")
     assert answer.config == {"rows": 4} and answer.speedup > 2

@@ -50,7 +50,8 @@ def wraps(shape, config, *binary):
 {inside}
 
     def run(x):
-        time.sleep(0.0002 if config["fast"] else 0.001)
+        if not config["fast"]:
+            time.sleep(0.001)
         return (factor if config["fast"] else 2) * x
 
     return run

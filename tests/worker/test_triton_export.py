@@ -47,7 +47,8 @@ def declare(name, constraints=()):
     )
     def build(shape, config):
         def run(x):
-            time.sleep(0.0002 if config["BLOCK"] == 64 else 0.002)
+            if config["BLOCK"] != 64:
+                time.sleep(0.002)
             out = x + 1
             out[len(x) - len(x) % config["BLOCK"] :] = 0
             return out

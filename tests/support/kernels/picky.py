@@ -40,7 +40,8 @@ def setting(shape, config):
 
     def run(a):
         assert SETTING["threads"] == config["threads"], "it ran under another config's setting"
-        time.sleep(0.002 / SETTING["threads"])
+        if SETTING["threads"] == 1:
+            time.sleep(0.001)
         return 2 * a
 
     return run
@@ -49,7 +50,8 @@ def setting(shape, config):
 @declare({"sorts": [False, True]}, reference=np.median)
 def median(shape, config):
     def run(a):
-        time.sleep(0.0005 if config["sorts"] else 0.002)
+        if not config["sorts"]:
+            time.sleep(0.001)
         return np.median(a, overwrite_input=config["sorts"] or shape["always"])
 
     return run
@@ -80,7 +82,8 @@ def members(shape, config, binary):
     assert config["mode"] is Mode[binary.decode()]
 
     def run(a):
-        time.sleep(0.0005 if config["mode"] is Mode.QUICK else 0.002)
+        if config["mode"] is Mode.SLOW:
+            time.sleep(0.001)
         return 2 * a
 
     return run

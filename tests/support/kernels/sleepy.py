@@ -1,4 +1,4 @@
-"""A kernel whose times are known: x=13 is twice as fast as the rest."""
+"""A kernel whose times are known: every config but x=13 sleeps."""
 
 import os
 import time
@@ -25,7 +25,8 @@ def sleepy(shape, config):
 
     def run(a):
         start = time.monotonic()
-        time.sleep(0.0005 if config["x"] == 13 else 0.001)
+        if config["x"] != 13:  # On a busy core, a short sleep lasts as long as a longer one.
+            time.sleep(0.001)
         if log := os.environ.get("SLEEPY_LOG"):
             with open(log, "a") as file:
                 print(start, time.monotonic(), os.getpid(), os.environ["HOME"], file=file)

@@ -23,7 +23,8 @@ def declare(function):
 
 def napping(config):
     def run(a):
-        time.sleep(0.0005 if config["x"] == 3 else 0.002)
+        if config["x"] != 3:
+            time.sleep(0.001)
         return a + 1
 
     return run

@@ -1,6 +1,7 @@
 """The host's trouble is never a config's fault."""
 
 import errno
+import json
 import pickle
 import shutil
 import signal
@@ -30,22 +31,21 @@ def failures(db):
     return query(db, "SELECT config, status FROM results WHERE status != 'ok'")
 
 
-@pytest.mark.parametrize(
-    ("what", "words"),
-    [
-        ("library", "libabsent.so"),
-        ("program", "absent-program"),
-        ("header", "absent.h"),
-        ("linked", "absent"),
-        ("compiler", "absent-cc"),
-        ("room", "No space left"),
-    ],
-)
-def test_what_the_host_lacks_is_named_and_not_held_against_the_config(cluster, what, words):
-    [answer] = cluster.tune(kernel("troubled:needs"), {"what": what, "n": 3})
-    [failed] = cluster.failed
-    assert (failed["config"], failed["status"]) == ({"x": 3}, "lost") and words in failed["message"]
-    assert answer.confirmed
+def test_what_the_host_lacks_is_named_and_not_held_against_the_config(cluster):
+    named = {
+        "library": "libabsent.so",
+        "program": "absent-program",
+        "header": "absent.h",
+        "linked": "absent",
+        "compiler": "absent-cc",
+        "room": "No space left",
+    }
+    answers = cluster.tune(kernel("troubled:needs"), [{"what": what, "n": 3} for what in named])
+    assert [answer.confirmed for answer in answers] == [True] * len(named)
+    for what, words in named.items():
+        [failed] = [row for row in cluster.failed if json.loads(row["shape"])["what"] == what]
+        assert (failed["config"], failed["status"]) == ({"x": 3}, "lost"), what
+        assert words in failed["message"]
 
 
 def test_a_config_that_lacked_a_module_is_tried_again_and_wins(cluster, tmp_path):

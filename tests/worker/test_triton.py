@@ -158,6 +158,7 @@ def test_configs_that_cannot_run_are_invalid_with_the_reason(small):
             kernel.compile(shape, config, Target.parse(target))
 
 
+@pytest.mark.filterwarnings("ignore:The store does not hold")
 def test_the_space_is_exactly_the_autotuners_list(small):
     product = list(itertools.product([2**i for i in range(5, 15)], [1, 2, 4, 8], range(1, 9)))
     listed = [

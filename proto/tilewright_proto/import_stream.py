@@ -54,7 +54,7 @@ def _until_last(batches: Iterable[pb.ImportBatch]) -> Iterator[pb.ImportBatch]:
 def _rows(batch: pb.ImportBatch) -> Iterator[Row]:
     origin = unpack(Origin, batch.origin)
     for r in batch.rows:
-        shape, config, samples = checked_json(r.shape), respelt(r.config), tuple(r.samples_ns)
+        shape, config, samples = checked_json(r.shape), checked_json(r.config), tuple(r.samples_ns)
         time_ns = r.time_ns or None
         yield Row(
             origin,

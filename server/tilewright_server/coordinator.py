@@ -158,7 +158,11 @@ class Coordinator:
         else:
             self._dispatcher.offer()  # Its priority may have risen.
         long = not request.recheck and policy.outlasts_initial_design(request.trial_limit)
-        if (long or request.retune) and request.strategy == "model" and len(self._threads) == 2:
+        if (
+            (long or request.retune)
+            and strategies.learns(request.strategy)
+            and len(self._threads) == 2
+        ):
             # Torch takes seconds to import; the first trials run meanwhile.
             self._threads.append(threading.Thread(target=self._preload, daemon=True))
             self._threads[-1].start()

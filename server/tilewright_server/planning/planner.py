@@ -20,6 +20,7 @@ from tilewright_db.queue.jobs import Job
 from tilewright_db.queue.tasks import Task
 from tilewright_db.queue.trials import Trial
 from tilewright_db.results.history import History
+from tilewright_model import strategies
 from tilewright_server.planning import budget
 from tilewright_server.planning.priors import Priors
 from tilewright_server.planning.round_size import ROUND_SIZE, RoundSizer
@@ -141,7 +142,7 @@ class Planner:
         self._explain(job, "" if workers else self._registry.why_unserved(job, request.device))
         workers = max(workers, 1)
         queued = [trial for trial in open_trials if trial.state == trials.QUEUED]
-        learns = request.strategy == "model"
+        learns = strategies.learns(request.strategy)
         sizer = RoundSizer(workers, self._trial_s(job.id), self._think_s.get(job.id, 0.0), learns)
         self._spare[job.id] = len(queued) - sizer.low_water + 1
         if len(queued) >= sizer.low_water and request.time_s is None:

@@ -29,7 +29,7 @@ from tilewright_db.results import answers, history, measurements, winners
 from tilewright_db.results.history import History
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
-from tilewright_model import priors
+from tilewright_model import priors, strategies
 from tilewright_model.problem import PriorSpec, Problem, Proposal
 from tilewright_server.planning.budget import SMALL_GAIN
 from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
@@ -152,7 +152,7 @@ class Search:
         return True
 
     def _history(self) -> tuple[Source, ...]:
-        if self.request.cold or self.request.strategy != "model":
+        if self.request.cold or not strategies.learns(self.request.strategy):
             return ()
         with self.database.read() as connection:
             return self.past.around(connection, self.task.problem_id, self.present)
@@ -162,7 +162,7 @@ class Search:
         return self.priors.of(model, self.task.problem_id) if model else None
 
     def _suggested(self) -> tuple[dict[str, Value], ...]:
-        if self.request.cold or self.request.strategy != "model" or self.task.rounds:
+        if self.request.cold or not strategies.learns(self.request.strategy) or self.task.rounds:
             return ()
         with self.database.read() as connection:
             return tuple(history.suggestions(connection, self.task.problem_id))

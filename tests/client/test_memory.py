@@ -103,6 +103,6 @@ def test_weights_come_from_a_column_and_are_no_part_of_the_shape(inline, tmp_pat
 
 @pytest.mark.system
 def test_jobs_show_says_how_the_ranking_held(inline):
-    inline("tune", kernel("sleepy"), "--shape", "n=40", "--no-ray", "--workers", 1)
+    inline("tune", kernel("sleepy"), "--shape", "n=40", "--trials", 20, "--no-ray", "--workers", 1)
     assert inline.json("jobs", "show", 1)["audit"] is not None
     assert "pruned config" in inline("jobs", "show", 1).stdout

@@ -88,7 +88,11 @@ def test_a_rerun_measures_nothing_and_a_larger_number_extends(inline, store):
     stored = inline.results("true")
     assert inline.json(*SLEEPY, "--trials", 5, "--no-ray") == first
     assert inline.results("true") == stored
-    [answer] = inline.json(*SLEEPY, "--trials", 15, "--no-ray")
+    done = inline(*SLEEPY, "--trials", 15, "--no-ray")
+    assert "\x1b" not in done.stdout + done.stderr, "a pipe gets plain lines"
+    assert "15 configs of 1 shape (5 from the store), 0 failed" in done.stderr
+    assert "x=13" in done.stdout
+    [answer] = inline.json("best", "sleepy")
     assert answer["config"] == {"x": 13} and answer["trials"] == len(inline.results()) == 15
 
 
@@ -187,13 +191,6 @@ def test_a_terminal_gets_a_live_display(cli):
     assert process.wait() == 0
     for words in (b"\x1b[", b"pruned", b" left", b"searching", b"x=13"):
         assert words in screen
-
-
-@pytest.mark.system
-def test_a_pipe_gets_plain_lines(inline):
-    done = inline(*SLEEPY, "--no-ray")
-    assert "\x1b" not in done.stdout + done.stderr
-    assert "20 configs of 1 shape, 0 failed" in done.stderr and "x=13" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import conclude
-from tilewright._workflows.best import look_up
 from tilewright._workflows.kernel_source import KernelSource
 
 
@@ -23,5 +22,7 @@ def best(
     server: options.Server = None,
 ) -> None:
     """Look up the best config for each device and shape."""
+    from tilewright._workflows.best import look_up
+
     wanted = options.all_shapes(shape, shapes)
     conclude(look_up(KernelSource.of(kernel), wanted, predict, device, db, server), as_json)

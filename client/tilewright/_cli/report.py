@@ -8,7 +8,6 @@ import typer
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
 from tilewright._io.figures import count
-from tilewright._workflows.results import query_for
 
 
 def report(
@@ -43,6 +42,7 @@ def report(
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
     from tilewright._workflows.report import write_report
+    from tilewright._workflows.results import query_for
 
     query = query_for(kernel, options.all_shapes(shape, shapes), job, device)
     with errors.status("") as status:

@@ -26,7 +26,7 @@ class _Quantity:
     name: str
     title: str
     colours: str
-    spelt: Callable[[float], str]
+    formatter: Callable[[float], str]
 
 
 _SPEED_UP = _Quantity("speed-up", "Speed-up over the default", "Blues", factor)
@@ -85,7 +85,7 @@ def _plot(
         merged = True
     bar = figure.colorbar(images[0], ax=figure.axes, pad=0.015, fraction=0.03, aspect=14)
     bar.ax.spines[:].set_visible(False)
-    drawing.log_ticks(bar.ax.yaxis, quantity.spelt)
+    drawing.log_ticks(bar.ax.yaxis, quantity.formatter)
     caption = "A cell with several shapes has their geometric mean. " * bool(merged)
     blank = any(np.ma.is_masked(image.get_array()) for image in images)
     caption += "A blank cell has no answer." * blank
@@ -173,7 +173,7 @@ def _write_values(
     size = 9 if cells.shape[1] <= 12 else 7.5
     for row, place in np.argwhere(np.isfinite(cells)):
         colour = drawing.INK if lightness[row, place] > 0.55 else "white"
-        text = quantity.spelt(cells[row, place])
+        text = quantity.formatter(cells[row, place])
         axes.text(
             place, row, text, ha="center", va="center", color=colour, size=size, in_layout=False
         )

@@ -22,7 +22,7 @@ _MAX_AUDITED_SHAPES = 200
 _CHOOSERS = {
     "default": "the default config",
     "suggested": "another tool's winners",
-    "initial": "the opening, before there is a model",
+    "initial": "the initial design, with no model yet",
     "memory": "memory of other searches",
     "graph": "the graph model",
     "model": "the model",

@@ -48,7 +48,7 @@ class Autoscaler:
 
         if request == self._request:
             return False
-        sizes = {"CPU": self._spec.cores_each}
+        sizes = {"CPU": self._spec.cores_each or 1}
         request_resources(
             bundles=[{key: sizes.get(key, 1)} for key, n in request.items() for _ in range(n)]
         )

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from tilewright_core.errors import InputError
 from tilewright_core.files import read_past
-from tilewright_core.reach import Reach
+from tilewright_core.reachable_code import Reach
 from tilewright_core.values import digest
 
 MAX_BYTES = 4 * 2**20

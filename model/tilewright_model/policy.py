@@ -12,7 +12,7 @@ from tilewright_model.search import candidates
 from tilewright_model.search.candidates import Untried
 from tilewright_model.search.settings import SearchSettings
 from tilewright_model.strategies import STRATEGIES
-from tilewright_model.transfer import project
+from tilewright_model.transfer import projection
 
 Strategy = Callable[[Problem, Untried, int, np.random.Generator], Proposal]
 
@@ -47,7 +47,7 @@ def propose(problem: Problem, count: int, strategy: str = "model") -> Proposal:
 def _suggested(problem: Problem, left: Untried) -> tuple[Pick, ...]:
     space = problem.space
     moved = [
-        project.onto(space, problem.default, [Observation(config, None)]).rows
+        projection.onto(space, problem.default, [Observation(config, None)]).rows
         for config in problem.suggested
         if config.keys() & set(space.names)
     ]

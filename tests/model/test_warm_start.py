@@ -14,7 +14,7 @@ from tilewright_core.space import Space
 from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
 from tilewright_model.search.settings import SearchSettings
-from tilewright_model.transfer import across_shapes, project, source_model
+from tilewright_model.transfer import across_shapes, projection, source_model
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]
 GRID = {"x": SIZES, "y": SIZES, "depth": range(1, 9), "order": ["ij", "ji", "z"]}
@@ -144,7 +144,7 @@ def test_results_move_to_the_nearest_row_and_exact_ones_prevail():
     space = Space.of({"a": [1, 8, 64], "b": ["x", "y"], "new": [0, 1]})
     old = [(7, "x", 1.0), (8, "x", 5.0), (900, "gone", 2.0), (1, "x", None)]
     seen = [Observation({"a": a, "b": b, "dropped": 3}, ns) for a, b, ns in old]
-    moved = project.onto(space, {"a": 1, "b": "y", "new": 1}, seen)
+    moved = projection.onto(space, {"a": 1, "b": "y", "new": 1}, seen)
     assert moved.rows.tolist() == [[2, 1, 1], [1, 0, 1], [0, 0, 1]]
     assert moved.time_ns.tolist() == [2.0, 5.0, math.inf]
     assert (moved.exact.tolist(), moved.unknown) == ([False, True, True], [2])

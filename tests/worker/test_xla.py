@@ -226,6 +226,12 @@ def test_a_file_that_cannot_be_tuned_is_explained(content, message, tmp_path):
         space_of(xla.from_hlo(tmp_path / "bad.hlo"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_hlo_text_reads_as_editors_save_it(encoding, tmp_path):
+    (tmp_path / "saved.hlo").write_text(f"// größe\n{PRODUCT}", encoding, newline="\r\n")
+    assert "dot0_lhs" in space_of(xla.from_hlo(tmp_path / "saved.hlo"))
+
+
 def test_an_hlo_file_travels_with_the_file_that_names_it(tmp_path):
     (tmp_path / "dumps").mkdir()
     (tmp_path / "dumps" / "step.hlo.txt").write_text(PRODUCT)

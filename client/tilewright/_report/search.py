@@ -23,8 +23,8 @@ _CHOOSERS = {
     "default": "the default config",
     "suggested": "another tool's winners",
     "initial": "the initial design, with no model yet",
-    "memory": "memory of other searches",
-    "graph": "the graph model",
+    "memory": "the results of other searches",
+    "prior": "the trained model",
     "model": "the model",
     "audit": "an audit of pruned configs",
 }

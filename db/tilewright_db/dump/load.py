@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tilewright_core.incumbent import displaces
 from tilewright_core.job import JobState
-from tilewright_db.dump import contests, freshness, identity, ids
+from tilewright_db.dump import freshness, identity, ids, merge_winners
 from tilewright_db.dump.dump import Progress
 from tilewright_db.dump.ids import IDS
 from tilewright_db.dump.lines import DumpReader
@@ -42,10 +42,10 @@ def load(database: Database, reader: DumpReader, progress: Progress | None = Non
         updated = _update_jobs(connection)
         _complete_problems(connection)
         freshness.carry_staleness(connection)
-        winners = contests.confirmed(connection)
+        winners = merge_winners.confirmed(connection)
         added[answers.name] = _add(connection, answers)
         replaced = _replace_answers(connection)
-        contests.settle(connection, winners)
+        merge_winners.settle(connection, winners)
         return Loaded(rows, added, replaced, updated)
 
 

@@ -1,4 +1,4 @@
-"""Opinions of configs that need no trial, such as a trained model's, and rounds that use one.
+"""Scores for configs that need no trial, such as a trained model's, and rounds that use one.
 
 A new kind is a function from a `Space` and a `PriorSpec`'s blobs to a `Prior`, listed in `KINDS`.
 """

@@ -13,7 +13,7 @@ from tilewright_model.search import candidates, initial_design
 from tilewright_model.search.candidates import Untried
 from tilewright_model.search.observations import Observations
 from tilewright_model.strategies import baselines
-from tilewright_model.transfer import project
+from tilewright_model.transfer import projection
 
 # In a wide space, a warm start may also pick near the results of this many of the nearest sources.
 _MAX_SOURCES = 24
@@ -100,7 +100,7 @@ def _near_results(
     """History speaks of the whole space, but in a wide one knows only the part searched."""
     space = problem.space
     sources = problem.history[:_MAX_SOURCES]
-    earlier = [project.onto(space, problem.default, s.observations).rows for s in sources]
+    earlier = [projection.onto(space, problem.default, s.observations).rows for s in sources]
     known = np.concatenate([default, results.rows, *earlier])
     rows = candidates.on_grid(space, [pick.config for pick in picks])
     near = candidates.within_reach(rows, known, problem.settings)

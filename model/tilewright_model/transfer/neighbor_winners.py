@@ -15,7 +15,7 @@ from tilewright_core.space import Space
 from tilewright_model.problem import Problem
 from tilewright_model.search import candidates
 from tilewright_model.search.encoding import Floats
-from tilewright_model.transfer import project
+from tilewright_model.transfer import projection
 
 _MAX_SOURCES = 24
 
@@ -38,7 +38,7 @@ def seeds(problem: Problem, sources: list[Source], valid: Rows) -> Seeds:
             continue
         changes = {k: v for k, v in winner.config.items() if source.default.get(k) != v}
         wanted = Observation({**winner.config, **problem.default, **changes}, 1.0)
-        [row] = project.onto(space, problem.default, [wanted]).rows
+        [row] = projection.onto(space, problem.default, [wanted]).rows
         if not len(candidates.permitted(problem, [row[None]])[0]):
             gaps = sum(
                 _gaps(space, i, int(row[i]))[valid[:, i]]
@@ -67,4 +67,4 @@ def _winner(source: Source, unknown_gain: float) -> tuple[Observation, float]:
 
 def _gaps(space: Space, column: int, position: int) -> Floats:
     values = space.parameters[column].values
-    return np.array([min(project.gap(values[position], value), 2.0) for value in values])
+    return np.array([min(projection.gap(values[position], value), 2.0) for value in values])

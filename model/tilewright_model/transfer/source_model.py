@@ -15,8 +15,8 @@ from tilewright_model.search import candidates, encoding, gp
 from tilewright_model.search.encoding import Encoder, Floats
 from tilewright_model.search.gp import Matern
 from tilewright_model.search.settings import SearchSettings
-from tilewright_model.transfer import project
-from tilewright_model.transfer.project import Projection
+from tilewright_model.transfer import projection
+from tilewright_model.transfer.projection import Projection
 
 # Speeds are compared by their log, with this share of the best added first: how slow a very slow
 # config is says little about the fast ones.
@@ -74,7 +74,7 @@ def of(
     space: Space, default: tuple[tuple[str, Value], ...], source: Source, settings: SearchSettings
 ) -> SourceModel:
     """The model of a source with at least one result."""
-    known = project.onto(space, dict(default), source.observations)
+    known = projection.onto(space, dict(default), source.observations)
     total, successes = len(known.rows), known.successes
     rng = np.random.default_rng(0)
     # As in the search's own model, a failure counts as middling and is learnt apart.

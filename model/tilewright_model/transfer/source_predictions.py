@@ -14,7 +14,7 @@ from tilewright_model.search import candidates
 from tilewright_model.search.candidates import Untried
 from tilewright_model.search.encoding import Floats
 from tilewright_model.search.observations import Observations
-from tilewright_model.transfer import across_shapes, neighbor_winners, project, source_model
+from tilewright_model.transfer import across_shapes, neighbor_winners, projection, source_model
 from tilewright_model.transfer.source_model import SourceModel
 
 # Sources with today's shape cost a fit each, so only the nearest few are heard.
@@ -100,7 +100,7 @@ def gather(
 def _fastest(problem: Problem, source: Source) -> Rows:
     ran: list[Observation] = [s for s in source.observations if 0 < (s.time_ns or 0) < math.inf]
     ran.sort(key=lambda seen: seen.time_ns or 0)
-    return project.onto(problem.space, problem.default, ran[: 2 * _LEADERS]).rows
+    return projection.onto(problem.space, problem.default, ran[: 2 * _LEADERS]).rows
 
 
 @lru_cache(maxsize=16)

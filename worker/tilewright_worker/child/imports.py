@@ -13,7 +13,9 @@ from types import FrameType, ModuleType
 from tilewright_core.libraries import Libraries
 from tilewright_core.values import storable
 
-_HARNESS = re.compile(r"tilewright(_(core|db|model|proto|server|worker))?|psutil|platformdirs")
+_HARNESS = re.compile(
+    r"tilewright(_(core|db|model|proto|server|worker))?|chardet|platformdirs|psutil"
+)
 """These do not count, so that upgrading Tilewright orphans no result."""
 _FRAMEWORKS = frozenset({"numpy", "scipy", "torch", "triton", "jax", "jaxlib", "numba", "llvmlite"})
 """They ship thousands of headers, and look for dozens of packages that change no kernel."""

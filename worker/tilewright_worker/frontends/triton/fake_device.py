@@ -17,7 +17,7 @@ _IS_CUDA = torch.Tensor.is_cuda.__get__  # type: ignore[attr-defined]
 def host_as_gpu(launcher: str) -> Iterator[None]:
     """Tensors pass `is_cuda`, and those that are meant for the GPU stay on the host."""
     try:
-        with _Disguise():
+        with _FakeDevice():
             yield
     except (AssertionError, RuntimeError, ValueError) as error:
         for frame, _ in traceback.walk_tb(error.__traceback__):
@@ -30,7 +30,7 @@ def host_as_gpu(launcher: str) -> Iterator[None]:
         raise
 
 
-class _Disguise(TorchFunctionMode):
+class _FakeDevice(TorchFunctionMode):
     def __torch_function__(
         self,
         function: Callable[..., Any],

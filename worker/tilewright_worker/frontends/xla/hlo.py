@@ -27,7 +27,8 @@ class HloError(ValueError):
 class HloFile:
     """HLO text, an `HloProto`, an `HloModuleProto`, or StableHLO text."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding_of: Callable[[bytes], str] | None = None) -> None:
+        """An export copies this module without the rest, and there text is taken to be UTF-8."""
         self._name = path.name
         try:
             content = path.read_bytes()
@@ -35,9 +36,10 @@ class HloFile:
             raise HloError(f"{self._name} cannot be read: {error.strerror}.") from None
         if not content.strip():
             raise HloError(f"{self._name} is empty.")
+        text = content.decode(encoding_of(content) if encoding_of else "utf-8-sig", "replace")
         with mlir.make_ir_context():
             try:
-                module = ir.Module.parse(self._stablehlo(content))
+                module = ir.Module.parse(self._stablehlo(content, text))
                 signature = ir.SymbolTable(module.operation)["main"].type
             except HloError:
                 raise
@@ -68,16 +70,16 @@ class HloFile:
         with mlir.make_ir_context():
             return calling(exported, ir.Module.parse(self._bytecode))
 
-    def _stablehlo(self, content: bytes) -> bytes:
-        if re.match(rb"(\s|//.*\n|#loc.*\n)*(module|func\.func)\b", content):
-            return content
-        if re.match(rb"(\s|//.*\n)*(HloModule|ENTRY)\b", content):
-            if b"constant({...})" in content:
+    def _stablehlo(self, content: bytes, text: str) -> bytes:
+        if re.match(r"(\s|//.*\n|#loc.*\n)*(module|func\.func)\b", text):
+            return text.encode()
+        if re.match(r"(\s|//.*\n)*(HloModule|ENTRY)\b", text):
+            if "constant({...})" in text:
                 raise HloError(
                     f"{self._name} leaves out the values of its large constants. "
                     "Dump it as a proto, or with --xla_dump_large_constants."
                 )
-            module = xla_client.hlo.hlo_module_from_text(content.decode())
+            module = xla_client.hlo.hlo_module_from_text(text)
         else:
             module = self._from_proto(content)
         # Its fusions and bitcasts hold only under the layouts that it already has.

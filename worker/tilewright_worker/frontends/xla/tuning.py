@@ -16,6 +16,7 @@ from tilewright_core.errors import InputError, InvalidConfig
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import MAX_PARAMETERS
 from tilewright_core.target import Target
+from tilewright_core.text import encoding_of
 from tilewright_core.values import Config, Shape, Value, canonical
 from tilewright_worker.frontends.jax import COMPILED_AHEAD, PLATFORMS
 from tilewright_worker.frontends.jax.ahead import building_for
@@ -55,7 +56,7 @@ class LayoutTuning:
     @classmethod
     def of_file(cls, path: Path, inputs: Inputs | None, options: Options) -> "LayoutTuning":
         try:
-            file = HloFile(path)
+            file = HloFile(path, encoding_of)
         except HloError as error:
             raise InputError(str(error)) from None
         if file.needs_x64:

@@ -46,6 +46,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)  # By default it runs after every 700 new objects.
         gc.enable()
 
 

@@ -53,6 +53,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_finishes_the_line(shell, folder, tmp_path):
     need(program := shutil.which(shell), shell)

@@ -59,6 +59,7 @@ def test_a_path_is_never_read_as_a_url(tmp_path):
     assert path.stat().st_size
 
 
+@pytest.mark.system
 def test_several_processes_may_create_one_store_at_once(store):
     code = "import sys; from tilewright_db.engine.database import Database; Database(sys.argv[1])"
     racers = [subprocess.Popen([sys.executable, "-c", code, store]) for _ in range(4)]

@@ -129,6 +129,7 @@ def test_a_launch_in_another_process_is_a_cache_hit(target, tmp_path, monkeypatc
     assert not (tmp_path / "users").exists() and not list(scratch.glob("triton*"))
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("target", ["cuda:90", "hip:gfx942"])
 def test_one_binary_gives_equal_bytes_from_any_folder(target, small, tmp_path):
     (copy := tmp_path / "moved.py").write_text(SMALL.read_text())

@@ -21,7 +21,7 @@ demo: install
 
 # System tests spend much of their time waiting, so it takes three at once to fill two cores.
 test: install-dev
-	$(PYTEST) -n 3
+	$(PYTEST) -n 3 --durations=40
 
 test-fast: install-dev
 	$(PYTEST) -n 2 -m 'not system'

@@ -33,10 +33,10 @@ BUILD_ON_BOTH = """
 import dataclasses, json, threading, time, ray
 from tilewright_core.bundle import gather
 from tilewright_core.trial import Lease, TrialKind
-from tilewright_worker import devices
+from tilewright_worker.devices import discovery
 from tilewright_worker.fleet.ray_builder import RayBuilders
 ray.init(cluster.address)
-slot = dataclasses.replace(devices.cpu_slots()[0], builder_cores=(0, 0))
+slot = dataclasses.replace(discovery.cpu_slots()[0], builder_cores=(0, 0))
 bundle = gather(pathlib.Path(sys.argv[3]))
 shape = {"log": os.path.abspath("log"), "build_s": 0, "faults": False, "twins": 1}
 lease = Lease(1, 1, TrialKind.SEARCH, "staged", bundle.key, (shape,), 60, 1)

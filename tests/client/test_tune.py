@@ -136,7 +136,7 @@ def test_a_killed_child_or_worker_costs_no_config(cli, tmp_path, victim, flags):
 
 
 def test_two_commands_on_one_core_never_time_together(cli, tmp_path):
-    env = {"SLEEPY_LOG": str(tmp_path / "log"), "SLEEPY_BUILD_S": "0.1"}
+    env = {"SLEEPY_LOG": str(tmp_path / "log"), "SLEEPY_BUILD_S": "0.05"}
     both = [
         cli.start(*SLEEPY[:3], f"n={n}", *SLEEPY[4:], "--no-ray", "--workers", 1, env=env)
         for n in (20, 21)
@@ -150,7 +150,7 @@ def test_two_commands_on_one_core_never_time_together(cli, tmp_path):
 
 
 def test_two_identical_commands_share_their_trials(cli, store):
-    env = {"SLEEPY_BUILD_S": "0.1"}
+    env = {"SLEEPY_BUILD_S": "0.05"}
     both = [cli.start(*SLEEPY, "--no-ray", "--json", env=env) for _ in range(2)]
     first, second = (json.loads(cli.finish(process).stdout) for process in both)
     assert first == second and len(cli.results()) == 20

@@ -5,6 +5,8 @@ import time
 
 import tilewright as tw
 
+BUILT = set()
+
 
 @tw.kernel(
     space={"x": range(40)},
@@ -15,7 +17,9 @@ import tilewright as tw
     flops=lambda shape: 4,
 )
 def sleepy(shape, config):
-    time.sleep(float(os.environ.get("SLEEPY_BUILD_S", "0")))
+    if config["x"] not in BUILT:  # As with a compiler's cache. Building holds the core's lock.
+        time.sleep(float(os.environ.get("SLEEPY_BUILD_S", "0")))
+        BUILT.add(config["x"])
     gate = os.environ.get("SLEEPY_GATE")
     if gate and config["x"] == 5 and not os.path.exists(gate):
         with open(f"{gate}.reached", "a") as file:

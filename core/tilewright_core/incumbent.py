@@ -55,8 +55,6 @@ def carried_over(config: Config, space: Space, default: Config) -> dict[str, Val
 
 def failure_counts(incumbent: Winner, status: Status, default_works: bool) -> bool:
     """Whether an incumbent's failure is its own. Beside a failing default, it is the set-up's."""
-    if status is Status.LOST:
-        return False
     default_never_did = incumbent.default_ns is None
     return default_works or default_never_did or status in (Status.WRONG_RESULT, Status.INVALID)
 

@@ -11,6 +11,11 @@ Libraries = dict[str, str]
 MAX_LIBRARIES = 5000
 
 
+def as_of_now(installed: Libraries | None, imported: Libraries | None) -> Libraries:
+    """What a job's trials have imported, and the rest as its first worker found them."""
+    return (installed or {}) | (imported or {})
+
+
 def changed(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
     """The libraries that both name, and that differ."""
     return sorted(name for name in one.keys() & other.keys() if one[name] != other[name])

@@ -38,9 +38,8 @@ def settle(connection: sa.Connection, before: Groups) -> None:
         if not (loaded and (ours := _comparable(before.get(key, ()), loaded[-1]))):
             continue
         theirs = loaded[-1]
-        if theirs.problem_id == ours[-1].problem_id or displaces(
-            *map(as_winner, (theirs, ours[-1]))
-        ):
+        challenger, incumbent = as_winner(theirs), as_winner(ours[-1])
+        if challenger.problem_id == incumbent.problem_id or displaces(challenger, incumbent):
             marks |= {row.problem_id: True for row in ours if row.given_at > theirs.given_at}
             marks[theirs.problem_id] = False
         else:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest, JobState, Submitted
-from tilewright_core.libraries import Libraries
+from tilewright_core.libraries import Libraries, as_of_now
 from tilewright_core.target import Target
 from tilewright_core.trial import Description
 from tilewright_core.values import digest
@@ -144,9 +144,9 @@ def libraries(connection: sa.Connection, job: int) -> Libraries:
 
 
 def present(connection: sa.Connection, job: int) -> Libraries:
-    """Those, and the others that earlier jobs imported, as this job's worker found them."""
-    installed = connection.scalar(sa.select(jobs.c.installed).filter_by(id=job))
-    return (installed or {}) | libraries(connection, job)
+    """Those, and the others that earlier jobs imported."""
+    both = sa.select(*jobs.c["installed", "libraries"]).filter_by(id=job)
+    return as_of_now(*connection.execute(both).one())
 
 
 def decline(connection: sa.Connection, job: int, target_key: str, reason: str) -> None:

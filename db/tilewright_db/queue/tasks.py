@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.job import JobRequest, TaskState
-from tilewright_core.libraries import Libraries
+from tilewright_core.libraries import Libraries, as_of_now
 from tilewright_core.recheck import Baseline
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
@@ -191,7 +191,7 @@ def context(connection: sa.Connection, task: int) -> Context:
     row = connection.execute(_CONTEXT, {"task": task}).mappings().one()
     default = row["described"]["default"] if row["described"] else row["default_config"]
     libraries = row["libraries"] or {}
-    present = (row["installed"] or {}) | libraries
+    present = as_of_now(row["installed"], libraries)
     return Context(
         from_data(Task, row), default, row["timing"], row["timeout_s"], libraries, present
     )

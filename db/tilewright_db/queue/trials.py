@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tilewright_core.codec import from_data
+from tilewright_core.libraries import as_of_now
 from tilewright_core.trial import Lease, Receipt, TrialKind
 from tilewright_core.values import Value
 from tilewright_db.engine.tables import Json, jobs, kernels, member, now, problems, tasks, trials
@@ -136,7 +137,7 @@ def claim(
 
 def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     shapes: Any = [row.shape]
-    wants_program, libraries = False, (row.installed or {}) | (row.libraries or {})
+    wants_program, libraries = False, as_of_now(row.installed, row.libraries)
     if row.kind == TrialKind.DESCRIBE:
         request = connection.scalars(sa.select(jobs.c.request).filter_by(id=row.job_id)).one()
         shapes, wants_program = request["shapes"], bool(request.get("model"))

@@ -12,6 +12,7 @@ from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import MAX_VALUES, Space
 from tilewright_core.target import DEVICE_KINDS, Target
+from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Config, Shape, Value, check_value
 
 _Parameters = Mapping[str, Iterable[Any]]
@@ -32,7 +33,8 @@ class Kernel:
     constraints: Sequence[str] | Callable[[Shape, Target], Sequence[str]]
     default: Config | Callable[[Shape, Target], Config]
     inputs: Callable[[Shape, Any], Any]
-    reference: Callable[..., Any]
+    reference: Callable[..., Any] | None
+    """Without one, results are held to the default config's."""
     compile: Callable[[Shape, Config, Target], bytes] | None
     shape_defaults: Shape
     outputs: tuple[int, ...]
@@ -42,6 +44,9 @@ class Kernel:
     devices: tuple[str, ...]
     """The kinds of device that it runs on, the preferred first."""
     backend: str
+    timing: str
+    baseline: Callable[..., Any] | None
+    bytes: Callable[[Shape], float] | None
     _program: Callable[[Shape, Target], LayoutProgram] | None = None
     """Only a kernel from `tilewright.xla` has one."""
 
@@ -63,7 +68,7 @@ def kernel(
     space: _Parameters | Callable[[Shape, Target], _Parameters],
     default: Config | Callable[[Shape, Target], Config],
     inputs: Callable[[Shape, Any], Any],
-    reference: Callable[..., Any],
+    reference: Callable[..., Any] | None = None,
     constraints: Sequence[str] | Callable[[Shape, Target], Sequence[str]] = (),
     compile: Callable[[Shape, Config, Target], bytes] | None = None,
     shape_defaults: Shape | None = None,
@@ -71,6 +76,9 @@ def kernel(
     inplace: Sequence[int] = (),
     tolerance: Tolerance = None,
     flops: Callable[[Shape], float] | None = None,
+    bytes: Callable[[Shape], float] | None = None,
+    baseline: Callable[..., Any] | None = None,
+    timing: str = "",
     device: str | Sequence[str] = "cpu",
     backend: str = "",
     name: str | None = None,
@@ -83,6 +91,7 @@ def kernel(
         default: The config to beat, or `fn(shape, target)` that returns it.
         inputs: `fn(shape, rng)` that returns the arguments of the timed callable.
         reference: Takes those arguments, less the `outputs`, and returns the right result.
+            Without it, results must agree with the default config's.
         constraints: Expressions over config and shape names that a config must meet.
         compile: `fn(shape, config, target) -> bytes`, run without the device. The bytes reach
             the decorated function as its third argument.
@@ -93,6 +102,11 @@ def kernel(
             default, only what rounding explains. A list or dict gives each result its own, which
             for an integer result counts steps.
         flops: `fn(shape)` that counts the floating-point operations of one call.
+        bytes: `fn(shape)` that counts the bytes that one call must read and write.
+        baseline: What the kernel is to replace, such as `torch.matmul`. It takes the arguments
+            that `reference` takes, and is timed beside the finalists.
+        timing: The timing mode for a job that names none: `warm`, `cold`, `graph`, `graph-cold`
+            or `device`.
         device: `cpu`, `cuda`, `hip` or `tpu`; a list of them, the preferred first; `gpu`; `any`.
         backend: `jax` for a callable that takes and returns JAX arrays.
         name: The name that results are stored under. By default the function's.
@@ -108,9 +122,12 @@ def kernel(
         raise InputError(
             f"tolerance={tolerance!r:.60} must be zero or more, or a list or dict of such numbers."
         )
-    for label, function in (("inputs", inputs), ("reference", reference)):
-        if not callable(function):
+    optional = {"reference": reference, "baseline": baseline, "flops": flops, "bytes": bytes}
+    for label, function in {"inputs": inputs, **optional}.items():
+        if not callable(function) and (function is not None or label not in optional):
             raise InputError(f"{label}= must be a function, not {function!r:.60}.")
+    if timing:
+        modes_named(timing)
     written = [*outputs, *inplace]
     if len(set(written)) < len(written) or not all(type(i) is int and i >= 0 for i in written):
         raise InputError("outputs= and inplace= list distinct argument positions, counted from 0.")
@@ -135,6 +152,9 @@ def kernel(
             flops=flops,
             devices=devices,
             backend=backend,
+            timing=timing,
+            baseline=baseline,
+            bytes=bytes,
         )
 
     return declare

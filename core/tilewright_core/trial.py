@@ -41,6 +41,8 @@ class Phase(enum.StrEnum):
     CONFIRM = "confirm"
     REFERENCE = "reference"
     IMPORTED = "imported"
+    BASELINE = "baseline"
+    """The kernel's `baseline=`, timed in a confirmation. Its config is empty."""
 
 
 class TrialKind(enum.StrEnum):
@@ -105,6 +107,8 @@ class Lease:
     """A model steers the job, so a layout kernel's description should hold its program."""
     libraries: Libraries = field(default_factory=dict)
     """The job's. For a description, those that earlier jobs imported, which it is to look up."""
+    timing: str = ""
+    """The timing mode that the job asks for; empty for the kernel's own."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,7 @@ class ShapeDescription:
     default: dict[str, Value]
     flops: float | None = None
     program: LayoutProgram | None = None
+    bytes: float | None = None
 
     @property
     def key(self) -> str:
@@ -168,6 +173,8 @@ class Description:
     compiles: bool = False
     installed: Libraries = field(default_factory=dict)
     """The lease's libraries, as the kernel would find them now."""
+    checked_against: str = "reference"
+    """Or `default`, for a kernel with no reference."""
 
     def validate(self) -> None:
         """Holds a worker to the limits that its own reading of a declaration applies."""

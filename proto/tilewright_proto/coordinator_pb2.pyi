@@ -501,7 +501,7 @@ class LeaseTrialRequest(_message.Message):
     def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., wait_s: _Optional[float] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job", "wants_program", "libraries")
+    __slots__ = ("trial", "attempt", "kind", "entry", "bundle", "shapes", "timeout_s", "heartbeat_s", "version", "configs", "reference", "compiles", "job", "wants_program", "timing", "libraries")
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -516,6 +516,7 @@ class Lease(_message.Message):
     COMPILES_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     WANTS_PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
     LIBRARIES_FIELD_NUMBER: _ClassVar[int]
     trial: int
     attempt: int
@@ -531,8 +532,9 @@ class Lease(_message.Message):
     compiles: bool
     job: int
     wants_program: bool
+    timing: str
     libraries: Values
-    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ..., wants_program: bool = ..., libraries: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
+    def __init__(self, trial: _Optional[int] = ..., attempt: _Optional[int] = ..., kind: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., timeout_s: _Optional[float] = ..., heartbeat_s: _Optional[float] = ..., version: _Optional[str] = ..., configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., reference: _Optional[_Union[Values, _Mapping]] = ..., compiles: bool = ..., job: _Optional[int] = ..., wants_program: bool = ..., timing: _Optional[str] = ..., libraries: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class LeaseTrialResponse(_message.Message):
     __slots__ = ("lease",)
@@ -617,19 +619,21 @@ class LayoutProgram(_message.Message):
     def __init__(self, hlo: _Optional[str] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ...) -> None: ...
 
 class ShapeDescription(_message.Message):
-    __slots__ = ("space", "default", "flops", "program")
+    __slots__ = ("space", "default", "flops", "program", "bytes")
     SPACE_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FIELD_NUMBER: _ClassVar[int]
     FLOPS_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     space: Space
     default: Values
     flops: float
     program: LayoutProgram
-    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ...) -> None: ...
+    bytes: float
+    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ..., bytes: _Optional[float] = ...) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles", "installed")
+    __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles", "checked_against", "installed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_KINDS_FIELD_NUMBER: _ClassVar[int]
@@ -639,6 +643,7 @@ class Description(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     FIXED_SPACE_FIELD_NUMBER: _ClassVar[int]
     COMPILES_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_AGAINST_FIELD_NUMBER: _ClassVar[int]
     INSTALLED_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
@@ -649,8 +654,9 @@ class Description(_message.Message):
     target: Target
     fixed_space: bool
     compiles: bool
+    checked_against: str
     installed: Values
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., timing: _Optional[str] = ..., shape_defaults: _Optional[_Union[Values, _Mapping]] = ..., shapes: _Optional[_Iterable[_Union[ShapeDescription, _Mapping]]] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., fixed_space: bool = ..., compiles: bool = ..., installed: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., timing: _Optional[str] = ..., shape_defaults: _Optional[_Union[Values, _Mapping]] = ..., shapes: _Optional[_Iterable[_Union[ShapeDescription, _Mapping]]] = ..., target: _Optional[_Union[Target, _Mapping]] = ..., fixed_space: bool = ..., compiles: bool = ..., checked_against: _Optional[str] = ..., installed: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ("trial", "attempt", "measurements", "description", "error", "libraries", "trouble")

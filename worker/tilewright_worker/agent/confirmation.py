@@ -1,4 +1,7 @@
-"""Times a shape's finalists in turn, block by block. One that fails drops out, and no other."""
+"""Times a shape's finalists in turn, block by block. One that fails drops out, and no other.
+
+The kernel's baseline takes its turn with them, as the empty config.
+"""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -37,10 +40,12 @@ class Confirmation:
 
     def run(self) -> list[Measurement]:
         alive = {canonical(config): config for config in self._lease.configs}
+        if self._manager.loaded(self._lease).has_baseline:
+            alive[canonical({})] = {}
         samples: dict[str, list[float]] = {key: [] for key in alive}
         failed: list[Measurement] = []
         excused, blocks, started = False, 0, clock.awake_s()
-        while alive:
+        while any(alive.values()):
             try:
                 for timed in self._blocks(list(alive.values()), blocks, len(alive) > 1):
                     for key, new in zip(alive, timed, strict=True):
@@ -58,11 +63,15 @@ class Confirmation:
                     continue
                 config, cause = guilty or (accused, fault)
                 del alive[canonical(config)]
-                self.trouble = cause.trouble or self.trouble
-                failed.append(cause.measurement(config, Phase.CONFIRM, self._lease.timeout_s))
-        share_s = (clock.awake_s() - started) / max(1, len(alive))
+                self.trouble = (cause.trouble if config else None) or self.trouble
+                failed.append(cause.measurement(config, _phase(config), self._lease.timeout_s))
+        if not any(alive.values()):
+            return failed
+        share_s = (clock.awake_s() - started) / len(alive)
         return failed + [
-            Measurement(config, Phase.CONFIRM, Status.OK, "", tuple(samples[key]), timing_s=share_s)
+            Measurement(
+                config, _phase(config), Status.OK, "", tuple(samples[key]), timing_s=share_s
+            )
             for key, config in alive.items()
         ]
 
@@ -165,6 +174,10 @@ class Confirmation:
         except Fault:
             self._running = configs[state.child.running % len(configs)]
             raise
+
+
+def _phase(config: Config) -> Phase:
+    return Phase.CONFIRM if config else Phase.BASELINE
 
 
 def starts_afresh(block: int, start_s: float, allowance_s: float) -> bool:

@@ -41,8 +41,15 @@ class Candidate:
     _built_last: ClassVar[object] = None
 
     def __init__(
-        self, make: Callable[[], Any], workload: Workload, timer: Timer, on_cpu: bool = True
+        self,
+        make: Callable[[], Any],
+        workload: Workload,
+        timer: Timer,
+        on_cpu: bool = True,
+        judged: bool = True,
     ) -> None:
+        """A baseline is not `judged`: it has a precision, and a way to give results, of its own."""
+        self._run = workload.check if judged else workload.run
         self._make, self._workload, self._timer = make, workload, timer
         self._changes: set[int] = set()
         self._growth: list[int] = []
@@ -102,7 +109,7 @@ class Candidate:
     def check(self, case: int) -> float:
         self._take_the_stage()
         with on_the_config(Status.CRASH):
-            duration_s, changed = self._workload.check(self._calls[case], case)
+            duration_s, changed = self._run(self._calls[case], case)
         self._changes |= changed
         return duration_s
 

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from tilewright_core.kernel import Kernel, default_for, space_for
+from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
 from tilewright_core.trial import Status
 from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.child import stopping, usage
-from tilewright_worker.child.blame import CheckedShape, on_the_kernel
+from tilewright_worker.child.blame import on_the_kernel
 from tilewright_worker.child.candidate import Candidate
+from tilewright_worker.child.loading import default_of
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.frontends.triton.interpreter import refuse_interpreter
 from tilewright_worker.sandbox.faults import Fault, NeedsCores
@@ -49,7 +50,9 @@ class Comparison:
         """Builds a config with `make`, which notes in `reads` the parameters that it looks at."""
         self._threads, self._reads = threading.active_count(), reads
         on_cpu = self._target.kind == "cpu"
-        self._candidates[canonical(config)] = Candidate(make, self._workload, self._timer, on_cpu)
+        self._candidates[canonical(config)] = Candidate(
+            make, self._workload, self._timer, on_cpu, judged=bool(config)
+        )
 
     def check(self, config: Config) -> dict[str, float]:
         started = time.perf_counter()
@@ -127,7 +130,7 @@ class Comparison:
         """Fails a config for side effects that its rivals do not have."""
         field = self._field(configs)
         # A leak that all of them have is the kernel's, and decides nothing between them.
-        leaks = leaks and not all(candidate.leak() for candidate in field)
+        leaks = leaks and not all(one.leak() for c, one in zip(configs, field, strict=True) if c)
         for i, candidate in self._shuffled(field):
             self._refuse_clobbering(i, configs, field)
             if leaks and (leak := candidate.leak()):
@@ -135,14 +138,13 @@ class Comparison:
 
     def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Candidate]) -> None:
         """Callers rely on the inputs that the default, or failing that any rival, leaves alone."""
-        if not (changed := field[i].clobbers):
+        if not configs[i] or not (changed := field[i].clobbers):
             return
-        with on_the_kernel("Reading the kernel's space"):
-            shape = CheckedShape(self._shape)
-            space = space_for(self._kernel, shape, self._target)
-            default = canonical(default_for(self._kernel, shape, self._target, space))
-        models = [one for c, one in zip(configs, field, strict=True) if canonical(c) == default]
-        if changed := changed - set.intersection(*(one.clobbers for one in models or field)):
+        default = canonical(default_of(self._kernel, self._shape, self._target))
+        rivals = {canonical(c): one for c, one in zip(configs, field, strict=True) if c}
+        models = [rivals[default]] if default in rivals else []
+        spared = set.intersection(*(one.clobbers for one in models or rivals.values()))
+        if changed := changed - spared:
             raise Fault(
                 Status.WRONG_RESULT,
                 f"Changed argument {min(changed)}, which "

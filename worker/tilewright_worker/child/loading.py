@@ -7,7 +7,7 @@ import importlib.util
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from tilewright_core.errors import InputError, suggestion
 from tilewright_core.kernel import Kernel, default_for, program_of, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
-from tilewright_core.values import Shape, canonical, digest
+from tilewright_core.values import Config, Shape, canonical, digest
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.shape_keys import respelt
 from tilewright_worker.kernels import KERNELS, VERSIONS
@@ -132,6 +132,17 @@ def _describe(
         with on_the_kernel("The kernel's inputs()"):
             kernel.inputs(shape, np.random.default_rng(0))
         probed.add(frozenset(shape))
-    with on_the_kernel("The kernel's flops()"):
-        flops = float(kernel.flops(shape)) if kernel.flops else 0.0
-    return ShapeDescription(space, default, flops if 0 < flops < math.inf else None)
+    flops, moved = _counted("flops", kernel.flops, shape), _counted("bytes", kernel.bytes, shape)
+    return ShapeDescription(space, default, flops, bytes=moved)
+
+
+def default_of(kernel: Kernel, shape: Shape, target: Target) -> Config:
+    with on_the_kernel("Reading the kernel's space"):
+        checked = CheckedShape(shape)
+        return default_for(kernel, checked, target, space_for(kernel, checked, target))
+
+
+def _counted(label: str, count: Callable[[Shape], float] | None, shape: Shape) -> float | None:
+    with on_the_kernel(f"The kernel's {label}()"):
+        amount = float(count(shape)) if count else 0.0
+    return amount if 0 < amount < math.inf else None

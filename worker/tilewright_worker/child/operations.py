@@ -17,6 +17,7 @@ from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape
 from tilewright_worker.backends import Backend, open_backend
 from tilewright_worker.child import loading, usage
+from tilewright_worker.child.baseline import Baseline
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
 from tilewright_worker.child.comparison import Comparison
 from tilewright_worker.child.forking import SLOW_IMPORTS
@@ -44,8 +45,14 @@ class Operations:
         return method
 
     def load(
-        self, path: str, entry: str, version: str, target: dict[str, str], refuses_threads: bool
-    ) -> str:
+        self,
+        path: str,
+        entry: str,
+        version: str,
+        target: dict[str, str],
+        refuses_threads: bool,
+        timing: str,
+    ) -> dict[str, Any]:
         self._target, self._refuses_threads = from_data(Target, target), refuses_threads
         before = set(os.environ.items())
         if path:
@@ -53,8 +60,14 @@ class Operations:
         else:
             self._kernel, self._version = loading.load_built_in(entry)
         self._exported = dict(set(os.environ.items()) - before)
-        self._timing = timing_mode(self._kernel, self._target)
-        return self._version
+        # A worker that the kernel is not for only says so, whatever modes it has.
+        here = self._target.kind in self._kernel.devices
+        self._timing = timing_mode(self._kernel, self._target, timing) if here else ""
+        return {
+            "version": self._version,
+            "has_reference": self._kernel.reference is not None,
+            "has_baseline": self._kernel.baseline is not None,
+        }
 
     def slow_imports(self) -> dict[str, Any]:
         """What forks could inherit, and the variables that the kernel may have set for it."""
@@ -73,6 +86,7 @@ class Operations:
                 compiles=kernel.compile is not None,
                 target=self._target,
                 timing=self._timing,
+                checked_against="reference" if kernel.reference else "default",
                 shape_defaults=dict(kernel.shape_defaults),
                 shapes=described,
                 installed=self._imports.look_up(libraries),
@@ -94,13 +108,19 @@ class Operations:
         self._backend, self._timer = backend, open_timer(self._timing)
         return backend
 
-    def prepare(self, shape: Shape) -> int:
-        """Returns the size of the arguments."""
+    def default(self, shape: Shape) -> Config:
+        return loading.default_of(self._kernel, shape, self._target)
+
+    def prepare(self, shape: Shape, binary: str | None) -> int:
+        """Returns the size of the arguments. With no reference, `binary` is the default's."""
         vars(self).pop("_comparison", None)
         backend = self._backend or self._open_device()
         self._shape = shape
+        default = None
+        if not self._kernel.reference:
+            default = self._maker(self.default(shape), set(), binary)
         with on_the_kernel("Preparing the inputs"):
-            workload = MovableWorkload(self._kernel, CheckedShape(shape), backend)
+            workload = MovableWorkload(self._kernel, CheckedShape(shape), backend, default)
         self._comparison = Comparison(
             self._kernel,
             shape,
@@ -124,13 +144,17 @@ class Operations:
         return base64.b64encode(binary).decode()
 
     def build(self, config: Config, binary: str | None) -> dict[str, float]:
-        listed = as_listed(self._kernel, self._shape, config, self._target)
-        started = time.perf_counter()
+        """The empty config is the kernel's baseline."""
         reads: set[str] = set()
-        content = [] if binary is None else [base64.b64decode(binary)]
-        make = partial(self._make, self._shape, listed, reads, *content)
+        make = self._maker(config, reads, binary) if config else partial(Baseline, self._kernel)
+        started = time.perf_counter()
         self._comparison.add(config, make, reads)
         return {"build_s": time.perf_counter() - started}
+
+    def _maker(self, config: Config, reads: set[str], binary: str | None) -> Callable[[], Any]:
+        listed = as_listed(self._kernel, self._shape, config, self._target)
+        content = [] if binary is None else [base64.b64decode(binary)]
+        return partial(self._make, self._shape, listed, reads, *content)
 
     def _make(self, shape: Shape, config: Config, reads: set[str], *binary: bytes) -> Any:
         function = self._kernel.build(CheckedShape(shape), WatchedConfig(config, reads), *binary)

@@ -30,9 +30,11 @@ class ChildState:
     """A live child, and what it holds."""
 
     child: Child
-    kernel: tuple[str, str]
+    kernel: tuple[str, str, str]
     job: int
     """The one that it was started for."""
+    has_reference: bool = True
+    has_baseline: bool = False
     shape: str = ""
     base_bytes: int | None = None
     builds: int = 0
@@ -47,6 +49,14 @@ class ChildState:
     def set_up_s(self) -> float:
         """What a fresh fork would take to get as far as holding the inputs."""
         return self.load_s + self.prepare_s
+
+
+def _kernel_of(lease: Lease) -> tuple[str, str, str]:
+    return lease.bundle, lease.entry, lease.timing
+
+
+def _text(binary: Binary) -> str:
+    return base64.b64encode(binary.content).decode()
 
 
 class ChildManager:
@@ -75,7 +85,7 @@ class ChildManager:
         """
         if (state := self._state) and (
             (lease.kind is TrialKind.DESCRIBE and (state.job != lease.job or state.tested))
-            or state.kernel != (lease.bundle, lease.entry)
+            or state.kernel != _kernel_of(lease)
             or (state.job != lease.job and changed(state.child.libraries, lease.libraries))
         ):
             self.close()
@@ -133,13 +143,13 @@ class ChildManager:
             child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
         except OSError as error:
             raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
-        self._state = ChildState(child, (lease.bundle, lease.entry), lease.job)
+        self._state = ChildState(child, _kernel_of(lease), lease.job)
         return child
 
     def _load(self, child: Child, lease: Lease, timeout_s: float) -> ChildState:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
-        self._state = ChildState(child, (lease.bundle, lease.entry), lease.job)
-        version = child.call(
+        self._state = state = ChildState(child, _kernel_of(lease), lease.job)
+        found = child.call(
             "load",
             timeout_s,
             "importing the kernel",
@@ -148,10 +158,12 @@ class ChildManager:
             version=bundle.version(lease.entry) if bundle else "",
             target=to_data(self._slot.target),
             refuses_threads=self._slot.refuses_threads,
+            timing=lease.timing,
         )
-        if lease.version not in ("", version):
+        state.has_reference, state.has_baseline = found["has_reference"], found["has_baseline"]
+        if lease.version not in ("", found["version"]):
             raise InputError(f"Workers have different versions of {lease.entry}; upgrade them all.")
-        return self._state
+        return state
 
     def loaded(self, lease: Lease) -> ChildState:
         """A sound child that has imported the lease's kernel."""
@@ -207,8 +219,11 @@ class ChildManager:
         if not (state := self.loaded(lease)).tested:
             self._test_device(state, lease)
         if not self._state or self._state.shape != shape:
+            binary = self._default_binary(lease)
             started = clock.awake_s()
-            held = self.set_up(lease, "prepare", "making the inputs", shape=lease.shapes[0])
+            held = self.set_up(
+                lease, "prepare", "making the inputs", shape=lease.shapes[0], binary=binary
+            )
             assert self._state
             state = self._state
             state.shape, state.prepare_s = shape, clock.awake_s() - started
@@ -216,14 +231,30 @@ class ChildManager:
                 state.base_bytes = state.child.resident_bytes + held
         return self._state
 
+    def _default_binary(self, lease: Lease) -> str | None:
+        """For a kernel whose results are held to its default config's."""
+        if not lease.compiles or self.loaded(lease).has_reference:
+            return None
+        default = self.set_up(lease, "default", "reading the kernel", shape=lease.shapes[0])
+        try:
+            return _text(self.binary(self.loaded(lease), lease, default))
+        except Fault as fault:
+            self.close()
+            if fault.trouble:
+                raise HostError(fault.message, fault.trouble) from None
+            raise InputError(
+                "The kernel has no reference, so its default config must work, and that cannot "
+                f"be compiled. {fault.message}"
+            ) from None
+
     def build_and_check(self, state: ChildState, lease: Lease, config: Config) -> dict[str, float]:
         """Builds and checks a config, unless the child already holds it."""
         key = canonical(config)
         if key not in state.resident:
             state.builds += 1
             before = state.child.resident_bytes
-            binary = self.binary(state, lease, config) if lease.compiles else None
-            text = binary and base64.b64encode(binary.content).decode()
+            binary = self.binary(state, lease, config) if lease.compiles and config else None
+            text = binary and _text(binary)
             deadline = clock.awake_s() + lease.timeout_s
             costs = state.child.call(
                 "build", lease.timeout_s, "building", config=config, binary=text

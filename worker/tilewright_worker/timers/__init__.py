@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from tilewright_core.kernel import Kernel
 from tilewright_core.registry import Registry
 from tilewright_core.target import Target
-from tilewright_core.timing_modes import default_mode
+from tilewright_core.timing_modes import chosen_mode
 from tilewright_worker.backends import backend_name
 
 Call = Callable[[], Any]
@@ -29,8 +29,8 @@ TIMERS = Registry(
 )
 
 
-def timing_mode(kernel: Kernel, target: Target) -> str:
-    return default_mode(backend_name(kernel, target)).name
+def timing_mode(kernel: Kernel, target: Target, wanted: str = "") -> str:
+    return chosen_mode(backend_name(kernel, target), wanted or kernel.timing).name
 
 
 def open_timer(mode: str) -> Timer:

@@ -86,6 +86,7 @@ def _copied(values: list[Any]) -> list[Any]:
 def _answered(kernel: Kernel, inputs: tuple[Any, ...], given: list[Any]) -> InputCase:
     written = written_by(kernel, inputs)
     with on_the_kernel("The kernel's reference()"):
+        assert kernel.reference
         returned = kernel.reference(*given)
         tree = _for_arguments(returned, written) if written else as_tuple(returned)
         results = tuple(trees.leaves(tree))

@@ -37,7 +37,14 @@ _EXTRA_BYTES = 2**28
 class Workload:
     """Two cases share their buffers, so a stale or cached result is wrong for one of them."""
 
-    def __init__(self, kernel: Kernel, shape: Shape, backend: Backend) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        backend: Backend,
+        default: Callable[[], Any] | None = None,
+    ) -> None:
+        """`default` builds the default config's callable, for a kernel with no reference."""
         self._kernel, self._backend = kernel, backend
         self._written = [*kernel.outputs, *kernel.inplace]
         if self._written and kernel.backend == "jax":
@@ -118,6 +125,14 @@ class Workload:
             arguments.restore(changes)
         self._loaded = case
         return duration_s, changes
+
+    def run(self, call: Call, case: int) -> tuple[float, set[int]]:
+        """As `check`, whatever the results."""
+        arguments, self._loaded = self._arguments[case], None
+        arguments.load()
+        started = time.perf_counter()
+        self._backend.finish(call())
+        return time.perf_counter() - started, arguments.changed()
 
     def _check_all_draws(self, function: Callable[..., Any]) -> None:
         """Judges each small result by its errors over many sets of inputs."""

@@ -1,5 +1,6 @@
 """Makes an ordinary `Kernel` of a Triton kernel and the function that launches it."""
 
+import builtins
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ def kernel(
     /,
     *,
     inputs: Callable[[Shape, Any], Any],
-    reference: Callable[..., Any],
+    reference: Callable[..., Any] | None = None,
     space: _Parameters | Callable[[Shape, Target], _Parameters] | None = None,
     default: Config | Callable[[Shape, Target], Config] | None = None,
     constraints: _Constraints = (),
@@ -29,6 +30,9 @@ def kernel(
     inplace: Sequence[int] = (),
     tolerance: core.Tolerance = None,
     flops: Callable[[Shape], float] | None = None,
+    bytes: Callable[[Shape], float] | None = None,
+    baseline: Callable[..., Any] | None = None,
+    timing: str = "",
     max_spill_bytes: int | None = 1024,
     name: str | None = None,
     sources: Sequence[str] = (),
@@ -67,7 +71,7 @@ def kernel(
 
         # The wrapped function is how a declared kernel's file is found.
         @functools.wraps(launch)
-        def build(shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:
+        def build(shape: Shape, config: Config, binary: builtins.bytes = b"") -> Callable[..., Any]:
             return stages.build(shape, config, binary)
 
         return core.kernel(
@@ -82,6 +86,9 @@ def kernel(
             inplace=inplace,
             tolerance=tolerance,
             flops=flops,
+            bytes=bytes,
+            baseline=baseline,
+            timing=timing,
             device="gpu",
             name=name,
             sources=sources,

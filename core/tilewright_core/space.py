@@ -117,6 +117,53 @@ class Space:
         return self.row(config) is not None and self.broken_by(config) is None
 
 
+def check_config(given: object) -> dict[str, Value]:
+    """A user's config as plain values, before any space is known."""
+    if not isinstance(given, Mapping) or not given:
+        raise InputError(f"A config sets one parameter or more, as in rows=16, not {given!r:.60}.")
+    if len(given) > MAX_PARAMETERS:
+        raise InputError(f"A config has at most {MAX_PARAMETERS} parameters.")
+    return {
+        str(check_value(name, "A parameter's name")): check_value(value, f"Parameter {name!r:.60}")
+        for name, value in given.items()
+    }
+
+
+def completed(space: Space, default: Config, given: Config) -> dict[str, Value]:
+    """`given` as the space spells it, with the default's values for the parameters it leaves out.
+
+    Raises `InputError` for a name or a value that the space lacks. Constraints play no part.
+    """
+    parameters = {parameter.name: parameter for parameter in space.parameters}
+    for name in given:
+        if name not in parameters:
+            raise InputError(
+                f"The config sets {name!r:.60}, which is not a parameter."
+                f"{suggestion(name, space.names)} There are: {', '.join(space.names):.300}."
+            )
+    return {
+        name: _as_spelt(parameter, given[name]) if name in given else default[name]
+        for name, parameter in parameters.items()
+    }
+
+
+def _as_spelt(parameter: Parameter, value: Value) -> Value:
+    """Typed text does not tell 1 from 1.0 or from "1", so the closest match is taken."""
+    listed = parameter.values
+    matches = (
+        [one for one in listed if _tagged(one) == _tagged(value)]
+        or [one for one in listed if one == value]
+        or [one for one in listed if str(one).casefold() == str(value).casefold()]
+    )
+    if not matches:
+        shown = ", ".join(map(str, listed[:20])) + ", ..." * (len(listed) > 20)
+        raise InputError(
+            f"The config sets {parameter.name}={value!s:.60}, which is not among that parameter's "
+            f"values: {shown:.400}."
+        )
+    return matches[0]
+
+
 def _parameter(name: object, values: Iterable[Any]) -> Parameter:
     if not isinstance(name, str) or not name:
         raise InputError(f"Parameter names are strings, not {name!r}.")

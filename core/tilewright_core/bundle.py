@@ -140,11 +140,14 @@ def _needs(root: Path, path: PurePosixPath, node: ast.AST) -> Iterator[PurePosix
                 yield from _module_files(base, f"{module or ''}.{alias.name}")
         case ast.Constant(value=str() as text) if _SOURCE_NAME.fullmatch(text):
             yield path.parent / text
-        case ast.Call(keywords=keywords) if {"reference", "sources"} <= {
-            keyword.arg for keyword in keywords
-        }:
+        case ast.Call(keywords=keywords) if _lists_sources({word.arg for word in keywords}):
             [listed] = [keyword.value for keyword in keywords if keyword.arg == "sources"]
             yield from _declared(root, path, listed)
+
+
+def _lists_sources(keywords: set[str | None]) -> bool:
+    """Other calls, such as a C extension's, have a `sources=` too."""
+    return "sources" in keywords and not keywords.isdisjoint({"inputs", "reference"})
 
 
 def _module_files(base: PurePosixPath, dotted: str) -> Iterator[PurePosixPath]:

@@ -112,3 +112,9 @@ def test_a_file_travels_only_if_workers_may_need_it(tmp_path, text):
     }
     sent = [file.path for file in gather(write(tmp_path, files), "k").files]
     assert ("extra.py" in sent) == (text in NEEDED)
+
+
+def test_a_kernel_with_no_reference_sends_its_sources(tmp_path):
+    (tmp_path / "table.bin").write_bytes(b"1")
+    (tmp_path / "k.py").write_text("k = tw.kernel(inputs=make, sources=['table.bin'])(build)")
+    assert [file.path for file in gather(tmp_path / "k.py").files] == ["k.py", "table.bin"]

@@ -1,31 +1,21 @@
-import os
-
 import pytest
 
+from support.gpu import nvml
 from tilewright_core.target import key_of
 from tilewright_worker.child import stopping
 from tilewright_worker.devices import accelerators, discovery
 
-LISTING = """0, GPU-aaa, NVIDIA H100 80GB HBM3, 580.1, 9.0
-1, GPU-bbb, NVIDIA L4, 580.1, 8.9"""
-
 
 @pytest.mark.parametrize(
-    ("visible", "expected"),
-    [(None, ["GPU-aaa", "GPU-bbb"]), ("1", ["GPU-bbb"]), ("GPU-a", ["GPU-aaa"]), ("", [])],
+    ("visible", "expected"), [(None, [0, 1]), ("1", [1]), (nvml.uuid(0)[:12], [0]), ("", [])]
 )
-def test_gpus_come_from_nvidia_smi_and_honour_the_visible_list(
-    tmp_path, monkeypatch, visible, expected
-):
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{LISTING}'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+def test_gpus_come_from_nvml_and_honour_the_visible_list(tmp_path, monkeypatch, visible, expected):
+    nvml.install(monkeypatch, tmp_path, gpus=2, arch="89")
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     slots = accelerators.slots()
-    assert [slot.lock for slot in slots] == expected
-    assert all(slot.target.arch == {"GPU-aaa": "90", "GPU-bbb": "89"}[slot.lock] for slot in slots)
+    assert [slot.lock for slot in slots] == [nvml.uuid(gpu) for gpu in expected]
+    assert all((slot.target.device, slot.target.arch) == (nvml.NAME, "89") for slot in slots)
 
 
 def test_cores_are_never_shared_and_flags_are_part_of_the_toolchain(monkeypatch):

@@ -1,12 +1,13 @@
 """Finds GPUs and TPU chips from the system's own listings, without opening any of them."""
 
-import csv
 import os
 from pathlib import Path
 
 from tilewright_core.target import Target
+from tilewright_worker.devices import nvidia
 from tilewright_worker.devices.slot import Slot, read
-from tilewright_worker.devices.toolchain import accelerator_toolchain, output_of
+from tilewright_worker.devices.toolchain import accelerator_toolchain
+from tilewright_worker.devices.visible import is_visible
 
 _GOOGLE = "0x1ae0"
 _TPU_MODELS = {"0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e"}
@@ -14,31 +15,7 @@ _TPU_MODELS = {"0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e"
 
 
 def slots(system: Path = Path("/sys")) -> list[Slot]:
-    return [*_nvidia(), *_amd(system), *_tpus(system)]
-
-
-def _visible(variable: str, index: int | str, uuid: str = "") -> bool:
-    listed = os.environ.get(variable)
-    if listed is None:
-        return True
-    names = filter(None, (name.strip() for name in listed.split(",")))
-    return any(name == str(index) or (uuid and uuid.startswith(name)) for name in names)
-
-
-def _nvidia() -> list[Slot]:
-    query = "--query-gpu=index,uuid,name,driver_version,compute_cap"
-    listing = output_of(["nvidia-smi", query, "--format=csv,noheader"])
-    gpus = [row for row in csv.reader(listing.splitlines(), skipinitialspace=True) if len(row) == 5]
-    return [
-        Slot(
-            f"gpu{index}",
-            Target("cuda", name, accelerator_toolchain(driver), capability.replace(".", "")),
-            lock=uuid,
-            environment={"CUDA_VISIBLE_DEVICES": uuid, "JAX_PLATFORMS": "cuda,cpu"},
-        )
-        for index, uuid, name, driver, capability in gpus
-        if _visible("CUDA_VISIBLE_DEVICES", index, uuid)
-    ]
+    return [*nvidia.slots(), *_amd(system), *_tpus(system)]
 
 
 def _amd(system: Path) -> list[Slot]:
@@ -46,13 +23,13 @@ def _amd(system: Path) -> list[Slot]:
     listings = [read(node / "properties").split() for node in nodes]
     described = [dict(zip(words[::2], words[1::2], strict=False)) for words in listings]
     gpus = [node for node in described if int(node.get("gfx_target_version", 0))]
-    allowed = [pair for pair in enumerate(gpus) if _visible("ROCR_VISIBLE_DEVICES", pair[0])]
+    allowed = [pair for pair in enumerate(gpus) if is_visible("ROCR_VISIBLE_DEVICES", pair[0])]
     # HIP numbers the GPUs that the runtime below it has left visible, and obeys CUDA's name too.
     variable = f"{'HIP' if 'HIP_VISIBLE_DEVICES' in os.environ else 'CUDA'}_VISIBLE_DEVICES"
     driver = read(system / "module/amdgpu/version") or os.uname().release
     found = []
     for position, (index, gpu) in enumerate(allowed):
-        if _visible(variable, position):
+        if is_visible(variable, position):
             version, minor = int(gpu["gfx_target_version"]), gpu.get("drm_render_minor", index)
             arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
             name = read(system / f"class/drm/renderD{minor}/device/product_name")
@@ -81,5 +58,5 @@ def _tpus(system: Path) -> list[Slot]:
             },
         )
         for index, model in enumerate(_TPU_MODELS[i] for i in ids if i in _TPU_MODELS)
-        if _visible("TPU_VISIBLE_CHIPS", index)
+        if is_visible("TPU_VISIBLE_CHIPS", index)
     ]

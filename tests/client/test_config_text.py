@@ -8,7 +8,7 @@ from tilewright._io.config_text import parse_config
 from tilewright._io.figures import config_text
 from tilewright_core.errors import InputError
 from tilewright_core.space import Space, completed
-from tilewright_core.values import format_values
+from tilewright_core.values import canonical, format_values
 
 VALUES = {
     "BLOCK-M": [16, 32],
@@ -29,7 +29,7 @@ def test_a_config_is_read_back_from_every_form_that_is_printed(config):
         *map(json.dumps, (config, answer, [answer])),
     ]
     for text in texts:
-        assert repr(completed(SPACE, DEFAULT, parse_config(text))) == repr(config)
+        assert canonical(completed(SPACE, DEFAULT, parse_config(text))) == canonical(config)
 
 
 def test_the_default_fills_in_and_the_space_spells():

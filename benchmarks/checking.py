@@ -1,6 +1,6 @@
 """How often the correctness check errs, on a seeded family of right and wrong kernels.
 
-python benchmarks/checking.py [--seeds 10] [--first 0] [--messages]
+python benchmarks/checking.py [--seeds 10] [--first 0] [--no-reference] [--messages]
 """
 
 import argparse
@@ -19,11 +19,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--messages", action="store_true", help="print every refusal")
+    parser.add_argument("--no-reference", action="store_true", help="check against a right kernel")
     options = parser.parse_args()
     torch.set_num_threads(1)
     right, wrong = [], []
     for seed in range(options.first, options.first + options.seeds):
-        for verdict in verdicts(seed):
+        for verdict in verdicts(seed, options.no_reference):
             (right if verdict.right else wrong).append(bool(verdict.refusal))
             if verdict.right == bool(verdict.refusal) or (options.messages and verdict.refusal):
                 print(f"seed {seed}, {verdict.name}: {verdict.refusal or 'passed'}")

@@ -18,11 +18,11 @@ E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 FLOATS = F64, F32, F16, BF16
 
 
-def workload(inputs, reference, backend=Cpu, **options):
+def workload(inputs, reference, backend=Cpu, default=None, **options):
     declared = tw.kernel(
         space={"x": [0]}, default={"x": 0}, inputs=inputs, reference=reference, **options
     )(lambda shape, config: None)
-    return Workload(declared, {}, backend(tw.Target("cpu")))
+    return Workload(declared, {}, backend(tw.Target("cpu")), lambda: default)
 
 
 def refusal(work, function):
@@ -296,14 +296,21 @@ def spoilt(problem, rng):
     }
 
 
-def verdicts(seed):
-    """For each kernel: its name, whether it is right, and the message that refused it or None."""
+def verdicts(seed, by_default=False):
+    """For each kernel: its name, whether it is right, and the message that refused it or None.
+
+    `by_default` has one of the right kernels stand in for the reference.
+    """
     rng = np.random.default_rng(seed)
     for problem in problems():
         kind = rng.choice(["rounded", "wide", "narrow" if problem.narrow else "rounded"])
-        work, adapt = _prepared(problem, str(kind), int(rng.integers(2**32)))
-        given, out = (str(dtype).removeprefix("torch.") for dtype in (problem.given, problem.out))
         right = {"exact": problem.exact} | problem.right
+        default = None
+        if by_default:
+            kind = rng.choice(list(right))
+            default = right[kind]
+        work, adapt = _prepared(problem, str(kind), int(rng.integers(2**32)), default)
+        given, out = (str(dtype).removeprefix("torch.") for dtype in (problem.given, problem.out))
         for kernels in (right, problem.wrong | spoilt(problem, rng)):
             for name, function in kernels.items():
                 yield SimpleNamespace(
@@ -313,7 +320,7 @@ def verdicts(seed):
                 )
 
 
-def _prepared(problem, kind, seed):
+def _prepared(problem, kind, seed, default):
     def drawn(shape, rng):
         rng = np.random.default_rng([seed, rng.integers(2**32)])
         values = (rng.normal(problem.mean, problem.spread, size) for size in problem.sizes)
@@ -322,9 +329,14 @@ def _prepared(problem, kind, seed):
     def wide(*inputs):
         return problem.exact(*(x.double() for x in inputs))
 
+    def rounded(function):
+        return lambda *x: function(*x).to(problem.out)
+
+    if default:
+        return workload(drawn, None, default=rounded(default)), rounded
     if kind != "wide":
         reference = problem.narrow if kind == "narrow" else lambda *x: wide(*x).to(problem.out)
-        return workload(drawn, reference), lambda f: lambda *x: f(*x).to(problem.out)
+        return workload(drawn, reference), rounded
     size = wide(*drawn({}, np.random.default_rng(0))).shape
     work = workload(
         lambda shape, rng: (*drawn(shape, rng), torch.empty(size, dtype=problem.out)),

@@ -3,6 +3,7 @@
 import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from tilewright_worker.child.checking import aliases, arrays
@@ -97,6 +98,21 @@ class Arguments:
 
     def _replace(self, position: int, old: Any, new: Any) -> None:
         self.given[position] = each_leaf(lambda v: new if v is old else v, self.given[position])
+
+    def alter(self, change: Callable[[Any], Any]) -> None:
+        """Applies `change` to each argument that is read."""
+        for position, value in enumerate(self.given):
+            if position not in self._outputs:
+                self.given[position] = each_leaf(change, value)
+
+    def bind(self, function: Callable[..., Any], once: bool = False) -> Callable[[], Any]:
+        """The function's call on these arguments. One that runs only `once` may use them up."""
+        given = self.given
+        if bind := getattr(function, "bind", None):
+            call: Callable[[], Any] = bind(*(given if once else self.lasting()))
+            return call
+        # A donated array is replaced in that list, so it is read at each call.
+        return (lambda: function(*given)) if self.immutable else partial(function, *given)
 
     def lasting(self) -> list[Any]:
         """Arguments that stay valid when another config donates the ones in `given`."""

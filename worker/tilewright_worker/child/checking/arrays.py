@@ -147,6 +147,22 @@ def poison(array: Any) -> None:
             field[...] = np.array(INTEGER_POISON).astype(field.dtype)
 
 
+def is_void(result: Any) -> bool:
+    """Whether it has nothing but NaN and infinity."""
+    return bool(result.size and result.dtype.kind in "fc" and not np.isfinite(result).any())
+
+
+def is_integer_poison(result: Any) -> bool:
+    array = to_numpy(result)
+    return bool(array.size and array.dtype.kind in "iu" and (array == INTEGER_POISON).all())
+
+
+def copy_of(value: Any) -> Any:
+    if is_tensor(value):
+        return _unpacked(value.detach()).clone().view(value.dtype)
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def poison_free_memory(like: Any) -> None:
     """Spoils the buffers that the allocator will hand out next, which may hold an old result."""
     if is_array(like) and not is_jax(like):

@@ -32,6 +32,8 @@ class ResultRule:
     terms: int = 1
     nudged: Sequence[tuple[Array, Array]] = ()
     """The reference's results before and after each input was changed by one epsilon."""
+    by_default: bool = False
+    """Whether the default config stands in for the reference."""
 
     def precision(self, got: FloatType | None) -> Precision:
         assert self.reference
@@ -161,7 +163,12 @@ class Expected:
         badness = np.where(wrong, np.nan_to_num(errors, nan=np.inf), -1)
         worst = tuple(map(int, np.unravel_index(np.argmax(badness), want.shape)))
         size = f" ({label} {errors[worst]:.3g}; {allowed})" if np.isfinite(errors[worst]) else ""
-        if got.dtype.kind in "iu" and (got[wrong] == arrays.INTEGER_POISON).all():
+        if self.rule.by_default and _is_poison(want[wrong]):
+            cause = (
+                f"it writes {causes.region(wrong) or 'elements'}, which the default config leaves "
+                "unwritten or NaN. If that is right, give the kernel a reference="
+            )
+        elif got.dtype.kind in "iu" and _is_poison(got[wrong]):
             cause = f"{causes.region(wrong) or 'some of it'} is never written"
         else:
             wide = np.atleast_1d(_wide(got)), np.atleast_1d(_wide(want))
@@ -198,6 +205,11 @@ def stacked(results: Sequence[Array], rule: ResultRule) -> Expected:
     nudged = [pair for pair in rule.nudged if pair[0].shape == results[0].shape]
     pairs = [(np.stack([a for a, _ in nudged]), np.stack([b for _, b in nudged]))] if nudged else []
     return Expected(np.stack(results), replace(rule, nudged=pairs))
+
+
+def _is_poison(values: Array) -> bool:
+    exact = values.dtype.kind in "iu"
+    return bool((values == arrays.INTEGER_POISON if exact else values != values).all())
 
 
 def _wide(array: Array) -> Array:

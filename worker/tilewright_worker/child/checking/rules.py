@@ -10,7 +10,7 @@ import numpy as np
 from tilewright_core.kernel import Kernel
 from tilewright_worker.child.checking import arrays, cases, trees
 from tilewright_worker.child.checking.arguments import leaves_of
-from tilewright_worker.child.checking.cases import InputCase
+from tilewright_worker.child.checking.cases import InputCase, Oracle
 from tilewright_worker.child.checking.compare import ResultRule
 from tilewright_worker.child.checking.rounding import COARSEST_EPSILON
 
@@ -20,13 +20,15 @@ def declared(kernel: Kernel, case: InputCase) -> list[ResultRule]:
     read = _arrays(cases.read_by(kernel, case.inputs))
     kinds = {kind for array in read if (kind := arrays.float_type(array))}
     written = cases.written_by(kernel, case.inputs)
-    buffers = [leaf for _, leaf in trees.matched(written, case.tree)] if written else []
+    buffers = (
+        [leaf for _, leaf in trees.matched(written, case.tree[: len(written)])] if written else []
+    )
     tolerances = trees.tolerances(kernel.tolerance, case.tree, case.bare)
     # One number for several results is meant for the floats among them.
     shared = isinstance(kernel.tolerance, Real) and len(case.results) > 1
     rules = []
     for i, (result, tolerance) in enumerate(zip(case.results, tolerances, strict=True)):
-        stores = {arrays.float_type(buffers[i])} if buffers else kinds
+        stores = {arrays.float_type(buffers[i])} if i < len(buffers) else kinds
         rules.append(
             ResultRule(
                 arrays.float_type(result),
@@ -35,13 +37,14 @@ def declared(kernel: Kernel, case: InputCase) -> list[ResultRule]:
                 stores=frozenset(filter(None, stores)),
                 input_epsilon=max((kind.epsilon for kind in kinds), default=0.0),
                 terms=_longest_sum(read, case.expected[i].size),
+                by_default=not kernel.reference,
             )
         )
     return rules
 
 
 def probed(
-    kernel: Kernel, rules: Sequence[ResultRule], draws: Sequence[InputCase]
+    kernel: Kernel, oracle: Oracle, rules: Sequence[ResultRule], draws: Sequence[InputCase]
 ) -> list[ResultRule]:
     """Adds which inputs each result depends on and how strongly, by changing their last bits."""
     if not any(rule.reference and rule.tolerance is None for rule in rules):
@@ -52,7 +55,7 @@ def probed(
     # The coarsest comes last, and has the last word on each result that it moves.
     for epsilon in sorted(epsilons):
         moved = [
-            cases.nudged(kernel, draw, epsilon) if epsilon <= COARSEST_EPSILON else None
+            cases.nudged(oracle, draw, epsilon) if epsilon <= COARSEST_EPSILON else None
             for draw in draws
         ]
         for i, rule in enumerate(rules):
@@ -61,11 +64,23 @@ def probed(
                 for draw, after in zip(draws, moved, strict=True)
                 if after and after[i].size and after[i].shape == draw.expected[i].shape
             ]
-            if not pairs:
+            # A config may round a few sums so coarsely that they stay put by chance.
+            if not pairs or (rule.by_default and _may_stay_put(pairs, epsilon)):
                 rules[i] = replace(rule, input_epsilon=epsilon)
             elif not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
                 rules[i] = replace(rule, input_epsilon=epsilon, nudged=pairs)
     return rules
+
+
+def _may_stay_put(pairs: Sequence[tuple[Any, Any]], epsilon: float) -> bool:
+    """Whether a small result is unmoved, and has no more digits than a type with this epsilon."""
+    return all(
+        a.size < 32
+        and a.dtype.kind == "f"
+        and np.array_equal(a, b)
+        and not (np.frexp(a)[0].astype(float) * 2 / epsilon % 1).any()
+        for a, b in pairs
+    )
 
 
 def _arrays(values: Sequence[Any]) -> list[Any]:

@@ -15,7 +15,8 @@ from tilewright_core.kernel import Kernel
 from tilewright_core.trial import Status
 from tilewright_core.values import Shape
 from tilewright_worker.backends import Backend
-from tilewright_worker.child.checking import arrays, cases, compare, rules, trees
+from tilewright_worker.child.blame import on_the_kernel
+from tilewright_worker.child.checking import arrays, cases, compare, oracles, rules, trees
 from tilewright_worker.child.checking.arguments import Arguments
 from tilewright_worker.child.checking.cases import InputCase
 from tilewright_worker.sandbox.faults import Fault
@@ -52,7 +53,27 @@ class Workload:
                 "JAX arrays cannot be written to, so a JAX kernel returns its results and has no "
                 "outputs= or inplace=. To reuse an argument's memory, donate it."
             )
-        draw = partial(cases.draw, kernel, shape, backend)
+        if kernel.reference:
+            self._prepare(shape, oracles.ReferenceOracle(kernel, backend))
+            return
+        assert default
+        oracle = oracles.DefaultOracle(kernel, backend, default)
+        self._prepare(shape, oracle)
+        with on_the_kernel(oracles.NO_REFERENCE):
+            self._refuse_unsteady(oracle.function)
+
+    def _refuse_unsteady(self, function: Callable[..., Any]) -> None:
+        try:
+            self.check(self.bind(function, 0), 0)
+        except Fault as fault:
+            raise InputError(
+                f"{oracles.NO_REFERENCE} disagrees with itself from one run to the next. Give it a "
+                f"reference=, or a tolerance= if it is meant to vary. {fault.message}"
+            ) from None
+
+    def _prepare(self, shape: Shape, oracle: cases.Oracle) -> None:
+        kernel = self._kernel
+        draw = partial(cases.draw, kernel, shape, self._backend, oracle)
         first = draw(0)
         started = time.perf_counter()
         draws = [first, draw(1)]
@@ -62,9 +83,9 @@ class Workload:
         declared = rules.declared(kernel, first)
         wanted = max(map(_draws_for, declared, (result.size for result in first.expected)))
         draws += map(draw, range(2, min(wanted, 2 + int(affordable))))
-        if any(len(each.expected) != len(declared) for each in draws):
-            raise InputError("reference() must return as many results for all inputs of a shape.")
-        self._rules = rules.probed(kernel, declared, draws[: _PROBED_DRAWS if wanted > 2 else 1])
+        oracle.vet(draws)
+        probes = draws[: _PROBED_DRAWS if wanted > 2 else 1]
+        self._rules = rules.probed(kernel, oracle, declared, probes)
         self._expected = [
             [self._expect(draws, case, i) for i in range(len(declared))] for case in (0, 1)
         ]
@@ -91,7 +112,7 @@ class Workload:
         return sum(int(buffer.array.nbytes) for buffer in self._arguments[TIMED].buffers)
 
     def bind(self, function: Callable[..., Any], case: int) -> Call:
-        call = _bound(function, self._arguments[case])
+        call = self._arguments[case].bind(function)
         if self._stacks:
             with suppress(TypeError):  # A built-in callable may take no weak reference.
                 self._functions[call] = function
@@ -130,6 +151,7 @@ class Workload:
         """As `check`, whatever the results."""
         arguments, self._loaded = self._arguments[case], None
         arguments.load()
+        self._backend.finish(None)
         started = time.perf_counter()
         self._backend.finish(call())
         return time.perf_counter() - started, arguments.changed()
@@ -139,7 +161,7 @@ class Workload:
         rows: dict[int, list[Any]] = {i: [] for i in self._stacks}
         for drawn in self._cases:
             arguments = Arguments(drawn.inputs, self._kernel.outputs, self._arguments[0])
-            _, results = self._run(_bound(function, arguments), arguments, drawn)
+            _, results = self._run(arguments.bind(function), arguments, drawn)
             for i, row in rows.items():
                 got, want = arrays.to_numpy(results[i][1]), drawn.expected[i]
                 if got.size != want.size:
@@ -155,12 +177,8 @@ class Workload:
 
     def _run(self, call: Call, arguments: Arguments, drawn: InputCase) -> tuple[float, trees.Named]:
         arguments.load()
-        if self._kernel.backend == "jax":
-            for result in drawn.results:
-                arrays.poison_free_jax_memory(result)
-        elif not self._written:
-            for result in (*drawn.results, *filter(arrays.field_names, drawn.tree)):
-                arrays.poison_free_memory(result)
+        drawn.poison_free_memory(self._kernel)
+        self._backend.finish(None)
         started = time.perf_counter()
         returned = call()
         self._backend.finish(returned)
@@ -173,8 +191,12 @@ class Workload:
             )
         if (position := arguments.overrun()) is not None:
             raise Fault(Status.WRONG_RESULT, f"Wrote outside the bounds of argument {position}.")
-        written = cases.written_by(self._kernel, arguments.given)
-        return duration_s, trees.matched(written or _returned(returned, drawn), drawn.tree)
+        got = cases.written_by(self._kernel, arguments.given) or _returned(returned, drawn)
+        if self._written and len(got) < len(drawn.tree):
+            got += oracles.besides(returned, got)
+        if len(got) != len(drawn.tree):
+            raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {len(drawn.tree)}.")
+        return duration_s, trees.matched(got, drawn.tree)
 
     def undeclared(self, changes: set[int]) -> set[int]:
         """The positions of the arguments among `changes` that the kernel does not say it writes."""
@@ -183,15 +205,6 @@ class Workload:
             for arguments in self._arguments
             for position in arguments.undeclared(changes, self._written)
         }
-
-
-def _bound(function: Callable[..., Any], arguments: Arguments) -> Call:
-    if bind := getattr(function, "bind", None):
-        call: Call = bind(*arguments.lasting())
-        return call
-    given = arguments.given
-    # A donated array is replaced in that list, so it is read at each call.
-    return (lambda: function(*given)) if arguments.immutable else partial(function, *given)
 
 
 def _is_in_doubt(rule: compare.ResultRule, size: int) -> bool:
@@ -216,8 +229,5 @@ def _returned(returned: Any, case: InputCase) -> list[Any]:
             "Returned nothing. A kernel that writes into an argument declares it with "
             "outputs=[...] or inplace=[...].",
         )
-    single, wanted = case.bare and not isinstance(returned, tuple), len(case.tree)
-    got = [returned] if single else list(cases.as_tuple(returned))
-    if len(got) != wanted:
-        raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {wanted}.")
-    return got
+    single = case.bare and not isinstance(returned, tuple)
+    return [returned] if single else list(cases.as_tuple(returned))

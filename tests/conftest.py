@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import tilewright as tw
 from support import ROOT, Cli, InlineCli, need, query
+from support import gpu as double
 from support.cores import own_slot
 from tilewright._workflows.session import LocalFleet
 from tilewright_db.engine.database import Database
@@ -25,7 +26,7 @@ settings.load_profile("seeded")
 # No test may reach the server that a developer's shell names.
 os.environ.pop("TILEWRIGHT_SERVER", None)
 
-SYSTEM_FIXTURES = {"api_server", "cli", "cluster", "postgres"}
+SYSTEM_FIXTURES = {"api_server", "cli", "cluster", "gpu", "gpu_cluster", "postgres"}
 SYSTEM_FOLDER = ROOT / "tests" / "system" / "helm"
 
 
@@ -110,6 +111,31 @@ def inline(request, tmp_path):
         yield commands
 
 
+@pytest.fixture
+def device():
+    """The GPU's double, in this process."""
+    with double.installed() as modelled:
+        yield modelled
+
+
+def show_gpu(patch, folder):
+    from support.gpu import nvml
+
+    nvml.install(patch, folder)
+    patch.setenv("PYTHONPATH", double.environment()["PYTHONPATH"])
+
+
+@pytest.fixture
+def gpu(request, monkeypatch, tmp_path):
+    """The GPU's double, for the commands that a test runs. Gives the folder of NVML's side."""
+    before = set(os.environ.items())
+    show_gpu(monkeypatch, tmp_path / "nvml")
+    for name in {"cli", "inline"}.intersection(request.fixturenames):
+        request.getfixturevalue(name).env |= dict(set(os.environ.items()) - before)
+        request.getfixturevalue(name).env.pop("CUDA_VISIBLE_DEVICES", None)
+    return tmp_path / "nvml"
+
+
 class Cluster:
     def __init__(self, address, db):
         self.address, self.db = address, db
@@ -132,7 +158,23 @@ class Cluster:
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """A real server and one plain worker, so that trials run in a known order in one child."""
-    db = tmp_path_factory.mktemp("cluster") / "results.db"
+    with _cluster(tmp_path_factory.mktemp("cluster") / "results.db") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def gpu_cluster(tmp_path_factory):
+    """As `cluster`, and with a worker on the GPU's double. `.nvml` is the folder of NVML's side."""
+    folder = tmp_path_factory.mktemp("gpu_cluster")
+    with pytest.MonkeyPatch.context() as patch:
+        show_gpu(patch, folder / "nvml")
+        with _cluster(folder / "results.db") as running:
+            running.nvml = folder / "nvml"
+            yield running
+
+
+@contextmanager
+def _cluster(db):
     with closing(Server(Coordinator(Database(db)), "127.0.0.1:0")) as server:
         spec = LocalFleet(ray=False, workers=1).spec(server.address, Credentials())
         spec = replace(spec, slots=(*spec.slots[:-1], own_slot()))

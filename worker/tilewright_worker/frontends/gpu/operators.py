@@ -1,0 +1,153 @@
+"""Runs torch's operators on small tensors, and for large ones works out only the results' layout.
+
+Whether a tensor is on the GPU, and whether its values are known, is noted on its storage, which
+its views share.
+"""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from tilewright_worker.frontends.gpu import hollow
+
+_aten = torch.ops.aten
+_PRODUCTS = {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.convolution}
+_PRODUCT_ELEMENTS = 2**18
+"""A product's cost grows faster than its operands, and hosts are slow at 16-bit ones."""
+_UNFILLED = {_aten.empty, _aten.empty_like, _aten.empty_strided, _aten.new_empty}
+_GROWING = {
+    *(_aten.repeat, _aten.index, _aten.index_select, _aten.embedding, _aten.constant_pad_nd),
+    *(_aten.new_empty, _aten.new_empty_strided, _aten.new_zeros, _aten.new_ones, _aten.new_full),
+}
+"""These, like a factory, may make much of little."""
+
+
+def tensors_in(values: Any) -> list[torch.Tensor]:
+    """The plain, dense ones on the host: all that can stand for a GPU's."""
+    plain = (torch.Tensor, torch.nn.Parameter)
+    with torch._C.DisableTorchFunction():
+        return [
+            value
+            for value in tree_leaves(values)
+            if isinstance(value, torch.Tensor)
+            and (type(value) in plain or not value._python_dispatch)
+            and value.is_cpu
+            and torch._C._has_storage(value)
+        ]
+
+
+def notes(tensor: torch.Tensor) -> dict[str, Any]:
+    with torch._C.DisableTorchFunction():
+        return vars(tensor.untyped_storage())
+
+
+def is_known(tensor: torch.Tensor) -> bool:
+    with torch._C.DisableTorchFunction():
+        storage = tensor.untyped_storage()
+        return "unknown" not in vars(storage) and not hollow.contains(storage.data_ptr())
+
+
+def hollow_storage(size: int) -> torch.UntypedStorage:
+    return torch.from_numpy(hollow.allocate(size)).untyped_storage()
+
+
+def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given = tensors_in((args, kwargs))
+    only_layout = operator.is_view or torch.Tag.inplace_view in operator.tags
+    if only_layout or _is_meta(args, kwargs):
+        return operator(*args, **kwargs)
+    known = all(map(is_known, given)) or operator.overloadpacket.__name__.endswith("_like")
+    known = known or (operator.overloadpacket.__name__.startswith("new_"))
+    if not known and operator is _aten._local_scalar_dense.default:
+        if given[0].is_floating_point():
+            return 1.0  # Triton does not specialise on a float, so any will do.
+        raise hollow.UnknownValues("Reading a tensor's value, as .item(), int() or `if` does,")
+    cheap = known and not any(_is_large(tensor, operator) for tensor in given)
+    if cheap and given and not _may_grow(operator, given):
+        return _for_real(operator, args, kwargs)
+    try:
+        outline, originals = _on_meta(operator, args, kwargs)
+    except (NotImplementedError, RuntimeError):
+        if known:
+            return operator(*args, **kwargs)
+        if {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*operator.tags}:
+            raise hollow.UnknownValues(f"torch's {operator.overloadpacket.__name__}") from None
+        raise
+    made = [leaf for leaf in tree_leaves(outline) if isinstance(leaf, torch.Tensor)]
+    if cheap and not any(_is_large(tensor, operator) for tensor in made):
+        return _for_real(operator, args, kwargs)
+    return _without_values(operator, args, kwargs, outline, originals)
+
+
+def _is_meta(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    leaves = tree_leaves((args, kwargs))
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    return len(tensors) > len(tensors_in(tensors)) or kwargs.get("device") == torch.device("meta")
+
+
+def _is_large(tensor: torch.Tensor, operator: Any) -> bool:
+    if operator.overloadpacket in _PRODUCTS:
+        return hollow.is_large(tensor.numel() * (2**20 // _PRODUCT_ELEMENTS), True)
+    return hollow.is_large(tensor.numel(), tensor.is_floating_point() or tensor.is_complex())
+
+
+def _may_grow(operator: Any, given: list[torch.Tensor]) -> bool:
+    """Asking for a result's size first would import much of torch, and few operators need it."""
+    if operator.overloadpacket in _GROWING | _PRODUCTS:
+        return True
+    rank = max(tensor.dim() for tensor in given)
+    padded = [(1,) * (rank - tensor.dim()) + tuple(tensor.shape) for tensor in given]
+    broadcast = torch.Size(map(max, zip(*padded, strict=True))).numel()
+    return hollow.is_large(max(broadcast, sum(tensor.numel() for tensor in given)), True)
+
+
+def _for_real(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        result = operator(*args, **kwargs)
+    except NotImplementedError:  # Only GPUs have it, as much of float8's arithmetic.
+        return _without_values(operator, args, kwargs, *_on_meta(operator, args, kwargs))
+    if operator.overloadpacket in _UNFILLED:
+        result.untyped_storage().fill_(0)  # What a skipped launch leaves must not vary by chance.
+    return result
+
+
+def _on_meta(
+    operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, dict[int, tuple[torch.Tensor, torch.Tensor]]]:
+    originals = {}
+
+    def outline(tensor: torch.Tensor) -> torch.Tensor:
+        like = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+        originals[id(like)] = like, tensor
+        return like
+
+    args, kwargs = tree_map_only(torch.Tensor, outline, (args, kwargs))
+    if any(argument.name == "device" for argument in operator._schema.arguments):
+        kwargs = kwargs | {"device": torch.device("meta")}
+    if "generator" in kwargs:
+        kwargs = kwargs | {"generator": None}
+    return operator(*args, **kwargs), originals
+
+
+def _without_values(
+    operator: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    outline: Any,
+    originals: dict[int, tuple[torch.Tensor, torch.Tensor]],
+) -> Any:
+    for i, argument in enumerate(operator._schema.arguments):
+        if argument.alias_info and argument.alias_info.is_write:
+            for written in tensors_in(args[i] if i < len(args) else kwargs.get(argument.name)):
+                notes(written)["unknown"] = True
+
+    def filled(like: torch.Tensor) -> torch.Tensor:
+        _, tensor = originals.get(id(like), (None, None))
+        if tensor is not None and tensor.shape == like.shape:
+            return tensor
+        tensor = torch.empty(0, dtype=like.dtype) if tensor is None else tensor
+        storage = hollow_storage(like.untyped_storage().nbytes())
+        return tensor.set_(storage, like.storage_offset(), like.shape, like.stride())
+
+    return tree_map_only(torch.Tensor, filled, outline)

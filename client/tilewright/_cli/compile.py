@@ -50,19 +50,27 @@ def compile_kernel(
     if as_json:
         print_json([vars(outcome) for outcome in outcomes])
     elif outcomes:
+        figures = {">registers": "registers", ">spills": "spill_bytes", ">shared": "shared_bytes"}
+        if all(getattr(one, name) is None for one in outcomes for name in figures.values()):
+            figures = {}
         rows = [
             (
                 literal(format_values(one.shape)),
                 literal(one.status, "green" if one.status == "ok" else "yellow"),
                 literal(f"{one.build_s:.1f} s"),
+                *(literal(_figure(getattr(one, name), name)) for name in figures.values()),
                 literal(config_text(one.config))
                 + literal(f"\n{one.message}" if one.message else "", "dim"),
             )
             for one in outcomes
         ]
-        show(table(["shape", "status", ">time", "config"], rows))
+        show(table(["shape", "status", ">time", *figures, "config"], rows))
     counts = Counter(outcome.status for outcome in outcomes)
     for line in filter(None, [", ".join(f"{n} {status}" for status, n in counts.items()), *notes]):
         say(line)
     if not compiled.complete:
         raise typer.Exit(1)
+
+
+def _figure(value: int | None, name: str) -> str:
+    return "" if value is None else f"{value:,}{' B' if name.endswith('_bytes') else ''}"

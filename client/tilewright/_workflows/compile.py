@@ -32,6 +32,12 @@ class CompileOutcome:
     status: Status
     message: str
     build_s: float
+    registers: int | None = None
+    """A thread's. Like the next two, the largest of the config's kernels, and None if unknown."""
+    spill_bytes: int | None = None
+    """A thread's."""
+    shared_bytes: int | None = None
+    """A block's, static and dynamic together."""
 
 
 @dataclass(frozen=True)
@@ -95,13 +101,16 @@ def compile_all(
         (shape, config), builder, started = item, idle.get(), time.monotonic()
         try:
             binary = builder.compile(replace(lease, shapes=(shape,)), config)
-            return CompileOutcome(shape, config, Status.OK, "", binary.build_s)
+            return CompileOutcome(
+                shape, config, Status.OK, "", binary.build_s, **builder.resources()
+            )
         except (Fault, InputError) as error:
             if isinstance(error, InputError) and item is work[0]:
                 raise
             fault = Fault.of_one_config(error)
             message = fault.measurement(config, Phase.SEARCH, request.timeout_s).message
-            return CompileOutcome(shape, config, fault.status, message, time.monotonic() - started)
+            spent_s, used = time.monotonic() - started, builder.resources()
+            return CompileOutcome(shape, config, fault.status, message, spent_s, **used)
         finally:
             idle.put(builder)
 

@@ -11,7 +11,7 @@ from tilewright_core.values import Config
 from tilewright_worker.devices.lock import holding
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.sandbox.binaries import Binary
-from tilewright_worker.sandbox.faults import Abandoned, Fault
+from tilewright_worker.sandbox.faults import Abandoned
 from tilewright_worker.sandbox.manager import ChildManager
 
 
@@ -54,20 +54,8 @@ class LocalBuilder:
     def compile(self, lease: Lease, config: Config) -> Binary:
         # Builders may share a core with one another, but never with a worker that is timing.
         with holding(self._slot.locks, shared=True, abandoned=self._manager.abandoned):
-            self._manager.begin(lease)
-            while True:
-                try:
-                    state = self._manager.loaded(lease)
-                    used = state.builds > 0
-                    state.builds += 1
-                    return self._manager.compile(state, lease, config)
-                except Fault as fault:
-                    fault.libraries = self._manager.libraries
-                    if fault.harmless:
-                        raise
-                    self.close()
-                    if not used or fault.is_timeout or fault.trouble:
-                        raise
-                except BaseException:
-                    self.close()
-                    raise
+            return self._manager.compile_alone(lease, config)
+
+    def resources(self) -> dict[str, int]:
+        """Those of the last config that it compiled or refused, by `resource_use`'s names."""
+        return self._manager.resources()

@@ -22,10 +22,12 @@ from tilewright_core.errors import InputError, suggestion
 from tilewright_core.kernel import Kernel, default_for, program_of, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
-from tilewright_core.values import Config, Shape, canonical, digest
+from tilewright_core.values import Config, Shape, canonical, digest, format_values
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.shape_keys import respelt
+from tilewright_worker.frontends.gpu.drawing import outlined
 from tilewright_worker.kernels import KERNELS, VERSIONS
+from tilewright_worker.sandbox.agreement import Declared
 
 _MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
 """Whatever is stored beside it, a program then fits a blob."""
@@ -130,7 +132,10 @@ def _describe(
     if frozenset(shape) not in probed:
         # One call for each set of keys finds a missing one before any trial is spent.
         with on_the_kernel("The kernel's inputs()"):
-            kernel.inputs(shape, np.random.default_rng(0))
+            if target.kind in ("cuda", "hip"):
+                outlined(kernel.inputs, shape)
+            else:
+                kernel.inputs(shape, np.random.default_rng(0))
         probed.add(frozenset(shape))
     flops, moved = _counted("flops", kernel.flops, shape), _counted("bytes", kernel.bytes, shape)
     return ShapeDescription(space, default, flops, bytes=moved)
@@ -140,6 +145,21 @@ def default_of(kernel: Kernel, shape: Shape, target: Target) -> Config:
     with on_the_kernel("Reading the kernel's space"):
         checked = CheckedShape(shape)
         return default_for(kernel, checked, target, space_for(kernel, checked, target))
+
+
+def declared(kernel: Kernel, shape: Shape, target: Target) -> Declared | None:
+    """For comparing one process's reading with another's. None if it cannot be read here."""
+    try:
+        checked = CheckedShape(shape)
+        space = space_for(kernel, checked, target)
+        default = default_for(kernel, checked, target, space)
+    except Exception:
+        return None
+    return {
+        **{f"Values of {each.name}": list(each.values) for each in space.parameters},
+        "The default": [format_values({name: value}) for name, value in default.items()],
+        "Constraints": list(space.constraints),
+    }
 
 
 def _counted(label: str, count: Callable[[Shape], float] | None, shape: Shape) -> float | None:

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,10 @@ from tilewright_worker.child.forking import SLOW_IMPORTS
 from tilewright_worker.child.imports import ImportLog
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.watched_config import WatchedConfig
+from tilewright_worker.frontends.gpu import impersonate, properties, resource_use
+from tilewright_worker.sandbox.agreement import Declared
 from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.sandbox.gpu_records import Record
 from tilewright_worker.timers import open_timer, timing_mode
 
 _MAX_BINARY_BYTES = 64 * 2**20
@@ -37,12 +41,35 @@ class Operations:
         self._marker, self._imports = marker, imports
         self._backend: Backend | None = None
         self._openmp = usage.OpenMp()
+        self._shown: dict[str, properties.WatchedProperties] = {}
+        self._resources: dict[str, int] = {}
 
     def named(self, operation: str) -> Callable[..., Any]:
         """Those that run configs are the methods of the prepared shape's `Comparison`."""
         owner = self._comparison if hasattr(Comparison, operation) else self
         method: Callable[..., Any] = getattr(owner, operation)
         return method
+
+    def impersonate(self, target: dict[str, str], record: Record | None) -> None:
+        """Comes before `load`, in a child whose target is a GPU that it cannot see."""
+        where = from_data(Target, target)
+        found = record or vars(properties.typical(where))
+        self._shown = {side: properties.WatchedProperties(found[side]) for side in found}
+        impersonate(where, properties=properties.GpuProperties(**self._shown))
+
+    def gpu_record(self) -> Record | None:
+        """The real device's properties, if the kernel's builders could ask for them."""
+        if self._kernel.compile and not self._kernel.backend and self._timing:
+            with suppress(Exception):  # The self-test says what is wrong with a device.
+                return vars(properties.real(self._target))
+        return None
+
+    def declared(self, shape: Shape) -> Declared | None:
+        return loading.declared(self._kernel, shape, self._target)
+
+    def resources(self) -> dict[str, int]:
+        """Those of the last config to be compiled, even if it was refused."""
+        return self._resources
 
     def load(
         self,
@@ -132,16 +159,21 @@ class Operations:
         )
         return workload.nbytes
 
-    def compile(self, shape: Shape, config: Config) -> str:
+    def compile(self, shape: Shape, config: Config) -> dict[str, Any]:
         assert self._kernel.compile
+        self._resources = {}
         config = as_listed(self._kernel, shape, config, self._target)
-        with on_the_config(Status.COMPILE_ERROR):
+        with on_the_config(Status.COMPILE_ERROR), resource_use.noting(self._resources):
             binary = self._kernel.compile(CheckedShape(shape), CheckedConfig(config), self._target)
         if not isinstance(binary, bytes):
             raise InputError(f"compile= must return bytes, not {type(binary).__name__}.")
         if len(binary) > _MAX_BINARY_BYTES:
             raise Fault(Status.INVALID, f"Its binary is over {_MAX_BINARY_BYTES >> 20} MiB.")
-        return base64.b64encode(binary).decode()
+        return {
+            "binary": base64.b64encode(binary).decode(),
+            "declared": self.declared(shape) if self._shown else None,
+            "assumed": {side: shown.asked for side, shown in self._shown.items()},
+        }
 
     def build(self, config: Config, binary: str | None) -> dict[str, float]:
         """The empty config is the kernel's baseline."""

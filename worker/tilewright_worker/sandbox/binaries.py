@@ -9,6 +9,8 @@ from functools import cached_property
 from tilewright_core.libraries import Libraries, changed
 from tilewright_core.trial import Lease
 from tilewright_core.values import Config, digest
+from tilewright_worker.sandbox.agreement import Declared
+from tilewright_worker.sandbox.gpu_records import Record
 
 CACHE_BYTES = 256 * 2**20
 IDENTITY = b"tilewright-identity "
@@ -21,6 +23,17 @@ class Binary:
     build_s: float
     libraries: Libraries = field(default_factory=dict)
     """Those of the process that compiled it."""
+    declared: Declared | None = None
+    """The shape's space, as a builder for a GPU read it."""
+    assumed: Record = field(default_factory=dict)
+    """The GPU's properties that the builder had been asked for, with its answers."""
+
+    def suits(self, real: Record | None) -> bool:
+        return not real or all(
+            real[side].get(name) == value
+            for side, asked in self.assumed.items()
+            for name, value in asked.items()
+        )
 
     @cached_property
     def hash(self) -> str:
@@ -49,9 +62,10 @@ class BinaryCache:
     def put(self, lease: Lease, config: Config, binary: Binary) -> None:
         key = _key(lease, config)
         with self._lock:
-            if key not in self._held:
-                self._held[key] = binary
-                self._bytes += _size(binary)
+            if key in self._held:
+                self._bytes -= _size(self._held[key])
+            self._held[key] = binary
+            self._bytes += _size(binary)
             while self._bytes > self._max_bytes and len(self._held) > 1:
                 self._bytes -= _size(self._held.popitem(last=False)[1])
 

@@ -14,6 +14,7 @@ from tilewright_core.libraries import Libraries, changed
 from tilewright_core.trial import Lease, Status, TrialKind, Trouble
 from tilewright_core.values import Config, canonical
 from tilewright_worker.devices.slot import Slot
+from tilewright_worker.sandbox import agreement, gpu_records
 from tilewright_worker.sandbox.binaries import Binary, BinaryCache
 from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
 from tilewright_worker.sandbox.supervisor import Child
@@ -35,6 +36,8 @@ class ChildState:
     """The one that it was started for."""
     has_reference: bool = True
     has_baseline: bool = False
+    shown: gpu_records.Record | None = None
+    """The real properties that it shows, if it impersonates a GPU."""
     shape: str = ""
     base_bytes: int | None = None
     builds: int = 0
@@ -65,6 +68,12 @@ class ChildManager:
     ) -> None:
         self._slot, self._environment, self._fetch = slot, environment, fetch
         self._state: ChildState | None = None
+        is_gpu = slot.target.kind in ("cuda", "hip")
+        self._has_gpu = is_gpu and bool(slot.environment)
+        self._impersonates = is_gpu and not slot.environment
+        self._real_gpu: gpu_records.Record | None = None
+        self._compiler: ChildManager | None = None
+        """Compiles what no builder has. Pretending would damage a child that has the real GPU."""
         self.abandoned = threading.Event()
         """Set from another thread, it makes the step in progress raise `Abandoned`."""
         self.binaries = BinaryCache()
@@ -87,12 +96,20 @@ class ChildManager:
             (lease.kind is TrialKind.DESCRIBE and (state.job != lease.job or state.tested))
             or state.kernel != _kernel_of(lease)
             or (state.job != lease.job and changed(state.child.libraries, lease.libraries))
+            or state.shown != self._to_show()
         ):
             self.close()
         self._retire_if_worn()
         self.imported = {}
 
+    def _to_show(self) -> gpu_records.Record | None:
+        if not (self._impersonates and self._slot.target.device):
+            return None
+        return self._real_gpu or gpu_records.load(self._slot.target)
+
     def close(self) -> None:
+        if self._compiler:
+            self._compiler.close()
         if self._state:
             self.imported = self.libraries
             self._state.child.close()
@@ -135,7 +152,12 @@ class ChildManager:
             self.close()
 
     def _start(self, lease: Lease, timeout_s: float) -> ChildState:
-        return self._load(self._spawn(lease, self._environment), lease, timeout_s)
+        state = self._load(self._spawn(lease, self._environment), lease, timeout_s)
+        if self._has_gpu and not self._real_gpu:
+            self._real_gpu = state.child.call("gpu_record", timeout_s, "reading its device")
+            if self._real_gpu:
+                gpu_records.save(self._slot.target, self._real_gpu)
+        return state
 
     def _spawn(self, lease: Lease, environment: Mapping[str, str]) -> Child:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
@@ -149,6 +171,9 @@ class ChildManager:
     def _load(self, child: Child, lease: Lease, timeout_s: float) -> ChildState:
         bundle = self._fetch(lease.bundle) if lease.bundle else None
         self._state = state = ChildState(child, _kernel_of(lease), lease.job)
+        if self._impersonates:
+            target, state.shown = to_data(self._slot.target), self._to_show()
+            child.call("impersonate", timeout_s, "starting", target=target, record=state.shown)
         found = child.call(
             "load",
             timeout_s,
@@ -180,24 +205,74 @@ class ChildManager:
             if grown or state.untidy or state.builds > MAX_BUILDS:
                 self.close()
 
-    def compile(self, state: ChildState, lease: Lease, config: Config) -> Binary:
+    def compile_alone(self, lease: Lease, config: Config) -> Binary:
+        """For a child that only compiles. A used one that breaks is replaced, for a second try."""
+        self.begin(lease)
+        while True:
+            try:
+                state = self.loaded(lease)
+                used = state.builds > 0
+                state.builds += 1
+                return self._compile(state, lease, config)
+            except Fault as fault:
+                fault.libraries = self.libraries
+                if fault.harmless:
+                    raise
+                self.close()
+                if not used or fault.is_timeout or fault.trouble:
+                    raise
+            except BaseException:
+                self.close()
+                raise
+
+    def resources(self) -> dict[str, int]:
+        """What the last config to be compiled takes of a GPU, as far as that is known."""
+        try:
+            state = self._state
+            return dict(state.child.call("resources", SETUP_TIMEOUT_S, "idle")) if state else {}
+        except Fault:
+            self.close()
+            return {}
+
+    def _compile(self, state: ChildState, lease: Lease, config: Config) -> Binary:
         started = clock.awake_s()
-        text = state.child.call(
+        made = state.child.call(
             "compile", lease.timeout_s, "compiling", shape=lease.shapes[0], config=config
         )
         if state.base_bytes is None:
             state.base_bytes = state.child.resident_bytes
-        return Binary(base64.b64decode(text), clock.awake_s() - started, state.child.libraries)
+        content, build_s = base64.b64decode(made["binary"]), clock.awake_s() - started
+        return Binary(content, build_s, state.child.libraries, made["declared"], made["assumed"])
+
+    def _compile_aside(self, lease: Lease, config: Config) -> Binary:
+        slot = Slot("compiler", self._slot.target, self._slot.cores)
+        self._compiler = self._compiler or ChildManager(slot, self._environment, self._fetch)
+        self._compiler.abandoned, self._compiler._real_gpu = self.abandoned, self._real_gpu
+        try:
+            return self._compiler.compile_alone(lease, config)
+        except Fault as fault:
+            self.imported |= fault.libraries
+            raise Fault(fault.status, fault.message, harmless=True, trouble=fault.trouble) from None
 
     def binary(self, state: ChildState, lease: Lease, config: Config) -> Binary:
-        """From a builder or the cache, or else compiled in the timing child."""
-        found = self.built.get(canonical(config)) or self.binaries.get(lease, config)
-        self.imported |= found.libraries if found else {}
+        """From a builder or the cache, or else compiled now."""
+        found = self.built.get(canonical(config))
         if isinstance(found, Fault):
+            self.imported |= found.libraries
             raise Fault(found.status, found.message, harmless=True, trouble=found.trouble)
-        if found is None:
-            found = self.compile(state, lease, config)
+        if not (found and found.suits(self._real_gpu)):
+            found = self.binaries.get(lease, config)
+        if not (found and found.suits(self._real_gpu)):
+            if self._has_gpu:
+                found = self._compile_aside(lease, config)
+            else:
+                found = self._compile(state, lease, config)
             self.binaries.put(lease, config, found)
+        self.imported |= found.libraries
+        if self._has_gpu and found.declared:
+            shape = lease.shapes[0]
+            ours = state.child.call("declared", SETUP_TIMEOUT_S, "reading the kernel", shape=shape)
+            agreement.check(shape, ours, found.declared)
         return found
 
     def _test_device(self, state: ChildState, lease: Lease) -> None:

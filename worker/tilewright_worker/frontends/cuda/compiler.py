@@ -15,6 +15,7 @@ from tilewright_core.text import decode
 from tilewright_core.values import Value, check_value
 from tilewright_worker.frontends.cuda import nvrtc, signature
 from tilewright_worker.frontends.cuda.binary import CudaBinary, Extent, dimensions
+from tilewright_worker.frontends.gpu import resource_use
 
 _MAX_BLOCK_Z = 64
 _REGISTER_STEP = 8
@@ -59,7 +60,10 @@ def compile_cuda(
     # Macros given as -D would also rewrite NVRTC's own header, which uses names such as T.
     text = f'{signature.PROBE}{_macros(defines or {})}#line 1 "{file}"\n{text}'
     _check_threads(sizes, room)
-    _check_shared(shared_bytes, room)
+    if (
+        shared_bytes > room.shared_bytes
+    ):  # The static part is not known yet, nor worth compiling for.
+        _check_shared(shared_bytes, room)
     try:
         output = nvrtc.run(text, file, [name, signature.probe_expression(name)], options)
     except CompileError as error:
@@ -79,6 +83,7 @@ def compile_cuda(
         registers=_figure(report, "registers"),
         spilled_bytes=_figure(report, "bytes spill stores"),
     )
+    resource_use.note(registers=binary.registers, spill_bytes=binary.spilled_bytes)
     _check_shared(binary.static_shared_bytes + shared_bytes, room)
     _check_bounds(output.ptx, symbol, math.prod(sizes))
     _check_registers(binary.registers, math.prod(sizes), room)
@@ -146,6 +151,7 @@ def _toolkit_headers() -> list[Path]:
 def _explained(log: str, name: str) -> Exception:
     """NVRTC has one code for every failed compilation, so only its log tells them apart."""
     if found := re.search(r"too much shared data \((0x\w+) bytes, (0x\w+) max", log):
+        resource_use.note(shared_bytes=int(found[1], 16))
         return InvalidConfig(
             f"Needs {int(found[1], 16):,} bytes of static shared memory, and the limit is "
             f"{int(found[2], 16):,}. Only dynamic shared memory may be larger."
@@ -173,6 +179,7 @@ def _check_threads(block: tuple[int, int, int], room: Limits) -> None:
 
 
 def _check_shared(needed: int, room: Limits) -> None:
+    resource_use.note(shared_bytes=needed)
     if needed > room.shared_bytes:
         raise InvalidConfig(
             f"Needs {needed:,} bytes of shared memory, and the GPU has {room.shared_bytes:,}."

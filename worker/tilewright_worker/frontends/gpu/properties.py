@@ -1,6 +1,7 @@
 """What torch and Triton say about a GPU: read from a real one, or those of a well-known model."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,20 @@ class GpuProperties:
     """The attributes of `torch.cuda.get_device_properties()`."""
     triton: dict[str, Any]
     """What the `get_device_properties` of Triton's driver returns."""
+
+
+class WatchedProperties(dict[str, Any]):
+    """Notes what is asked of it, so that a builder's answers can be held to the real device's."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        super().__init__(values)
+        self.asked: dict[str, Any] = {}
+
+    def __getitem__(self, key: str) -> Any:
+        return self.asked.setdefault(key, super().__getitem__(key))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
 
 
 def typical(target: Target) -> GpuProperties:
@@ -71,9 +86,14 @@ def real(target: Target) -> GpuProperties:
     values = {key: getattr(found, key) for key in dir(found) if not key.startswith("_")}
     plain = {key: value for key, value in values.items() if isinstance(value, int | float | str)}
     plain = typical(target).torch | plain
-    if triton := sys.modules.get("triton"):
-        return GpuProperties(plain, triton.runtime.driver.active.utils.get_device_properties(0))
-    return GpuProperties(plain, _for_triton(plain, target.kind == "hip"))
+    for_triton = _for_triton(plain, target.kind == "hip")
+    if "triton" in sys.modules:
+        from tilewright_worker.frontends.triton import cache
+
+        # A driver that does not start is reported by the first launch.
+        with suppress(Exception), cache.private(keep=True):
+            for_triton = sys.modules["triton"].runtime.driver.active.utils.get_device_properties(0)
+    return GpuProperties(plain, for_triton)
 
 
 def _for_triton(torch: dict[str, Any], is_amd: bool) -> dict[str, Any]:

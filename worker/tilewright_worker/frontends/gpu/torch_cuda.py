@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
@@ -52,6 +51,19 @@ class _IdleStream(torch.Stream):
         return event or _IdleEvent()
 
 
+class _DeviceProperties:
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values = values
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._values:
+            raise AttributeError(f"A GPU's properties have no {name!r}")
+        return self._values[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self._values)
+
+
 class _MakesHostGenerators(type):
     def __call__(cls, device: Any = "cpu") -> Any:
         return _HostGenerator()
@@ -64,7 +76,7 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
     """Where torch derives one answer from another, as a device's name, its own code still does."""
     versions = {"cuda": None, "hip": None}
     swap(undo, torch.version, **versions | {target.kind: _version(target.kind)})
-    stream, total = _IdleStream(), shown.torch["total_memory"]
+    stream, device = _IdleStream(), _DeviceProperties(shown.torch)
     common = {"is_available": True, "device_count": 1, "current_stream": stream}
     idle = ["synchronize", "set_stream", "empty_cache", "reset_peak_memory_stats"]
     _answer(
@@ -73,10 +85,9 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
         **common,
         **dict.fromkeys([*idle, "init", "_lazy_init", "set_device", "set_rng_state"]),
         **dict.fromkeys(["current_device", "_exchange_device", "_maybe_exchange_device"], 0),
-        _get_device_properties=SimpleNamespace(**shown.torch),
+        _get_device_properties=device,
         get_arch_list=[f"sm_{target.arch}" if target.kind == "cuda" else target.arch],
         get_rng_state=torch.get_rng_state(),
-        mem_get_info=(total, total),
         is_current_stream_capturing=False,
         default_stream=stream,
     )
@@ -90,6 +101,7 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
         current_device_index=0,
         device_index=nullcontext(),
     )
+    swap(undo, torch.cuda, mem_get_info=lambda index=None: (device.total_memory,) * 2)
     swap(undo, torch.cuda, Stream=_IdleStream, ExternalStream=_IdleStream, Event=_IdleEvent)
     swap(undo, torch, Generator=_MakesHostGenerators("Generator", (), {}))
 

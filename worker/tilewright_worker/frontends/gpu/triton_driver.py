@@ -18,7 +18,7 @@ class _AbsentDriver:
     def __init__(self, target: Target, shown: GpuProperties) -> None:
         arch = int(target.arch) if target.kind == "cuda" else target.arch
         self._target, self._shown = GPUTarget(target.kind, arch, shown.triton["warpSize"]), shown
-        self.utils = SimpleNamespace(get_device_properties=lambda device: dict(shown.triton))
+        self.utils = SimpleNamespace(get_device_properties=lambda device: shown.triton)
 
     def is_active(self) -> bool:
         return True

@@ -87,17 +87,23 @@ def pack(entries: Entries) -> bytes:
     return canonical(entries).encode()
 
 
-def loader(content: bytes, ignored: Collection[str]) -> Callable[..., Any]:
-    """Stands in for `triton.compile`. A launch that no entry suits is compiled as usual."""
+class Loader:
+    """Stands in for `triton.compile`. A launch that no entry suits is given to `otherwise`."""
 
-    def load(source: Any, target: Any, options: dict[str, Any]) -> Any:
-        entries: Entries = json.loads(content or b"{}")
+    def __init__(
+        self, content: bytes, ignored: Collection[str], otherwise: Callable[..., Any]
+    ) -> None:
+        self._content, self._ignored, self._otherwise = content, ignored, otherwise
+        self.missed = False
+
+    def __call__(self, source: Any, target: Any, options: dict[str, Any]) -> Any:
+        entries: Entries = json.loads(self._content or b"{}")
+        if not (found := entries.get(stamp(source, target, options, self._ignored))):
+            self.missed = True
+            return self._otherwise(source, target, options)
         with private(keep=False):
-            if found := entries.get(stamp(source, target, options, ignored)):
-                _install(found, source, target, options)
+            _install(found, source, target, options)
             return triton.compile(source, target=target, options=options)
-
-    return load
 
 
 def _install(found: dict[str, Any], source: Any, target: Any, options: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ def kernel(
     """Declares a Triton kernel. The function takes `(kernel, *inputs)`, launches it, and is timed.
 
     There `kernel[grid](...)` is the usual launch, less the tuned arguments, and `kernel.config` is
-    the config. The function also runs once for each config on CPU tensors, to compile it.
+    the config. The function also runs once for each config with no GPU, to compile it.
 
     Args:
         jitted: A function under `@triton.jit`, and perhaps `@triton.autotune` or `heuristics`.

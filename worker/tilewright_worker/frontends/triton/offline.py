@@ -1,62 +1,17 @@
 """Runs Triton's real compiler for a device that is not here."""
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest.mock import patch
 
-import torch
 import triton
-from triton.backends.compiler import GPUTarget
 from triton.compiler import make_backend
 from triton.compiler.errors import CompileTimeAssertionFailure
-from triton.runtime import Autotuner, JITFunction, driver
+from triton.runtime import driver
 from triton.runtime.errors import PTXASError
 
 from tilewright_core.errors import InputError, InvalidConfig
-from tilewright_core.limits import Limits, limits
-from tilewright_core.target import Target
+from tilewright_core.limits import Limits
 from tilewright_worker.frontends.triton import cache, resources
-
-
-class _Driver:
-    """All that Triton asks of a driver until it launches."""
-
-    def __init__(self, target: Target) -> None:
-        arch = int(target.arch) if target.kind == "cuda" else target.arch
-        self._target = GPUTarget(target.kind, arch, limits(target).warp_size)
-
-    def get_current_target(self) -> Any:
-        return self._target
-
-    def get_current_device(self) -> int:
-        return 0
-
-    def get_active_torch_device(self) -> Any:
-        return torch.device("cpu")
-
-    def get_current_stream(self, device: int) -> int:
-        return 0
-
-
-@contextmanager
-def pretending(target: Target) -> Iterator[None]:
-    """Makes `target` Triton's current device."""
-    if target.kind not in ("cuda", "hip"):
-        raise InputError(f"Triton compiles for cuda or hip, not for {target.kind}.")
-    # Triton's own way to swap drivers first looks for a real one, and fails when there is none.
-    with patch.object(driver, "_active", _Driver(target)):
-        yield
-
-
-@contextmanager
-def launching_nothing() -> Iterator[None]:
-    """Any other Triton kernel that the user's function launches is passed over."""
-    with ExitStack() as stack:
-        for kind in (JITFunction, Autotuner):
-            stack.enter_context(patch.object(kind, "run", lambda *args, **kwargs: None))
-        yield
 
 
 def check_options(given: dict[str, Any]) -> None:

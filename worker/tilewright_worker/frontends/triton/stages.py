@@ -12,7 +12,8 @@ from tilewright_core.limits import limits
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.child.watched_config import WatchedConfig
-from tilewright_worker.frontends.triton import cache, options
+from tilewright_worker.frontends.gpu import impersonate
+from tilewright_worker.frontends.triton import cache, offline, options
 from tilewright_worker.frontends.triton.layers import Layers
 
 
@@ -38,10 +39,10 @@ class Stages:
     max_spill_bytes: int | None
 
     def compile(self, shape: Shape, config: Config, target: Target) -> bytes:
-        from tilewright_worker.frontends.triton import offline
-        from tilewright_worker.frontends.triton.fake_device import host_as_gpu
         from tilewright_worker.frontends.triton.stand_ins import stand_ins
 
+        if target.kind not in ("cuda", "hip"):
+            raise InputError(f"Triton compiles for cuda or hip, not for {target.kind}.")
         layers = self.layers
         if not isinstance(layers.jit, JITFunction):
             raise InputError(
@@ -57,19 +58,18 @@ class Stages:
             entries[cache.stamp(source, target, options, moot)] = cache.entry(compiled, options)
             return compiled
 
-        run = cache.rerouted(layers.jit, record).run
+        jit = cache.rerouted(layers.jit, record)
 
         def warm_up(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
             kwargs = layers.apply(args, kwargs, tuned, layers.hook(config), screen=config)
             _check_grid(grid, self._bound(args, kwargs))
-            return run(*args, grid=grid, warmup=True, **kwargs)
+            return jit.run(*args, grid=grid, warmup=True, **kwargs)
 
         reads: set[str] = set()
-        with offline.pretending(target), offline.launching_nothing():
+        with impersonate(target), cache.private(keep=False):
             offline.check_options({k: v for k, v in tuned.items() if k not in layers.arguments})
-            given = stand_ins(self.inputs, shape)
-            with host_as_gpu(self.launch.__name__):
-                self.launch(Pinned(WatchedConfig(config, reads), warm_up), *given)
+            given = stand_ins(self.inputs, shape, target)
+            self.launch(Pinned(WatchedConfig(config, reads), warm_up), *given)
         if not entries:
             raise InputError(
                 f"{self.launch.__name__} launched nothing through its first argument. "
@@ -92,11 +92,15 @@ class Stages:
         for name in values.keys() - moot:
             config.get(name)
         tuned, hook = options.keywords(values, layers.arguments), layers.hook(values)
-        jit = _loading(layers, canonical(values), binary, moot)
+        jit, loader = _loading(layers, canonical(values), binary, moot, self.max_spill_bytes)
 
         def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
             kwargs = layers.apply(args, kwargs, tuned, hook)
-            return jit.run(*args, grid=grid, warmup=False, **kwargs)
+            launched = jit.run(*args, grid=grid, warmup=False, **kwargs)
+            if loader.missed:  # The binary is not what ran, so it cannot stand for any parameter.
+                for name in moot:
+                    config.get(name)
+            return launched
 
         pinned, first = Pinned(config, launch), True
 
@@ -140,8 +144,15 @@ def _check_grid(grid: Any, arguments: dict[str, Any]) -> None:
 
 
 @lru_cache(maxsize=32)
-def _loading(layers: Layers, config: str, binary: bytes, moot: frozenset[str]) -> Any:
+def _loading(
+    layers: Layers, config: str, binary: bytes, moot: frozenset[str], max_spill_bytes: int | None
+) -> tuple[Any, cache.Loader]:
     """Remembered, so that building a config again does not load it again."""
-    if not isinstance(layers.jit, JITFunction):
-        return layers.jit
-    return cache.rerouted(layers.jit, cache.loader(binary, moot))
+
+    def compile_here(source: Any, target: Any, options: dict[str, Any]) -> Any:
+        room = limits(Target(target.backend, arch=str(target.arch)))
+        return offline.compile_within(source, target, options, room, max_spill_bytes)
+
+    loader = cache.Loader(binary, moot, compile_here)
+    compiles = isinstance(layers.jit, JITFunction)
+    return cache.rerouted(layers.jit, loader) if compiles else layers.jit, loader

@@ -1,6 +1,7 @@
 """The best config for one shape on one device, and the evidence for it."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +31,10 @@ class Answer:
     trials: int = 0
     source: str = "measured"
     measured_at: str | None = None
+    baseline_ns: float | None = None
+    """The kernel's `baseline=`, paired with `median_ns` from the same turns."""
+    checked_against: str | None = None
+    """`reference`, or `default` for a kernel that has none. None where nothing was checked here."""
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as `--json` prints it."""
@@ -48,6 +53,8 @@ class Query:
     limit: int = 0
     """The most answers to give; 0 for all, or for a full page from a server."""
     offset: int = 0
+    timing: str = ""
+    """Only what was measured in this timing mode. Imported answers have none, and still count."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,16 @@ class Found:
     """Whether every shape asked for has a config."""
     next_offset: int | None = None
     """Where the next page begins, if there is one."""
+
+
+def unreferenced(answers: Iterable[Answer]) -> list[str]:
+    """A note for each kernel whose winners were held only to the default config's results."""
+    kernels = {one.kernel for one in answers if one.config and one.checked_against == "default"}
+    return [
+        f"{kernel} has no reference, so its results were only held to the default config's. "
+        "A fault that they share goes unseen."
+        for kernel in sorted(kernels)
+    ]
 
 
 def timestamp(seconds: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright_core import stats
-from tilewright_core.recheck import Baseline
+from tilewright_core.recheck import TunedWinner
 from tilewright_core.space import Space
 from tilewright_core.trial import Status
 from tilewright_core.values import Config, Value, digest
@@ -20,7 +20,8 @@ class Winner:
     default_ns: float | None
     trials: int
     measured_at: float
-    baseline: Baseline | None
+    as_tuned: TunedWinner | None
+    """After a recheck, the winner that was on trial."""
     compared: tuple[str, ...] | None
     """Digests of the configs that it, or a winner that it displaced, has been held against.
 
@@ -35,7 +36,7 @@ def has_met(challenger: Winner, incumbent: Winner) -> bool:
         return digest(incumbent.config) in challenger.compared
     # It did not record its field, which held the default and, in a recheck, the old winner.
     if incumbent.is_default or (
-        challenger.baseline and challenger.baseline.config == incumbent.config
+        challenger.as_tuned and challenger.as_tuned.config == incumbent.config
     ):
         return True
     return incumbent.compared is None and challenger.trials >= incumbent.trials

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from tilewright_core.audit import Audit
 from tilewright_core.errors import InputError
+from tilewright_core.space import check_config
+from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Value, check_value
 
 EACH_DEVICE = "each"
@@ -14,6 +16,7 @@ MAX_SHAPES = 10_000
 MAX_SHAPE_KEYS = 64
 MAX_TRIALS = 10**9
 MAX_PRIORITY = 100
+MAX_TRY_CONFIGS = 100
 DEFAULT_TRIALS = 100
 DEFAULT_TIMEOUT_S = 60.0
 
@@ -72,6 +75,10 @@ class JobRequest:
     """The key of the trained graph model that steers the search; empty for none."""
     file: str = ""
     """A hash of the kernel file's path, which tells it from other kernels of its name."""
+    timing: str = ""
+    """A timing mode, as `--timing` or the store names it; empty for the kernel's own."""
+    try_configs: tuple[dict[str, Value], ...] = ()
+    """To time right after the default, whose values stand for the parameters that they omit."""
 
     @property
     def is_campaign(self) -> bool:
@@ -89,6 +96,12 @@ class JobRequest:
         check_value(self.entry, "The kernel's name")
         check_value(self.device, "The device")
         check_value(self.file, "The hash of the kernel's path")
+        if self.timing:
+            modes_named(self.timing)
+        if len(self.try_configs) > MAX_TRY_CONFIGS:
+            raise InputError(f"A job takes at most {MAX_TRY_CONFIGS} configs to try.")
+        for config in self.try_configs:
+            check_config(config)
         if not self.shapes and not self.recheck:
             raise InputError("Give at least one shape, such as --shape m=23,n=23,k=23.")
         if len(self.shapes) > MAX_SHAPES:
@@ -142,6 +155,7 @@ class TaskStatus:
     message: str
     verdict: str = ""
     """In a recheck: `good`, `regressed` or `broken`."""
+    bytes: float | None = None
 
 
 @dataclass(frozen=True)
@@ -188,3 +202,5 @@ class JobStatus:
     priority: int = 0
     steered: int = 0
     """How many of the configs tried were chosen with a trained model."""
+    timing: str = ""
+    """The timing mode that it asked for; empty for the kernel's own."""

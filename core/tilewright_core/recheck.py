@@ -27,7 +27,7 @@ class Standing(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Baseline:
+class TunedWinner:
     """A winner as it was confirmed, and the configs that came next."""
 
     config: dict[str, Value]
@@ -39,21 +39,21 @@ class Baseline:
 
 
 def judge(
-    baseline: Baseline, taken: Sequence[Measurement], default: dict[str, Value], timing: str
+    tuned: TunedWinner, taken: Sequence[Measurement], default: dict[str, Value], timing: str
 ) -> tuple[Standing, str]:
     """The winner's standing after a re-timing, and the reason unless it is good."""
-    standing, reason = _judge(baseline, taken, default, timing)
+    standing, reason = _judge(tuned, taken, default, timing)
     if reason:
-        reason += f" The old winner: {format_values(baseline.config):.300}."
-        reason += " It won with another version of the source." * baseline.edited
+        reason += f" The old winner: {format_values(tuned.config):.300}."
+        reason += " It won with another version of the source." * tuned.edited
     return standing, reason
 
 
 def _judge(
-    baseline: Baseline, taken: Sequence[Measurement], default: dict[str, Value], timing: str
+    tuned: TunedWinner, taken: Sequence[Measurement], default: dict[str, Value], timing: str
 ) -> tuple[Standing, str]:
     by_config = {canonical(measurement.config): measurement for measurement in taken}
-    winner = by_config.get(canonical(baseline.config))
+    winner = by_config.get(canonical(tuned.config))
     if winner is None:
         return Standing.BROKEN, "The winner is no longer in the space."
     if not winner.median_ns:
@@ -63,13 +63,13 @@ def _judge(
     if verdict.low and verdict.low > _BEATEN:
         rival = "The default" if timed[verdict.winner].config == default else "A runner-up"
         return Standing.REGRESSED, f"{rival} is now {verdict.speedup:.2f}x as fast as the winner."
-    slowdown = winner.median_ns / baseline.median_ns
+    slowdown = winner.median_ns / tuned.median_ns
     mode = MODES.get(timing)
     limit = _SLOWER_ON_THE_HOST if mode and mode.host_clock else _SLOWER_ON_A_DEVICE
     beside = by_config.get(canonical(default))
-    if baseline.speedup and beside and beside.samples_ns:
+    if tuned.speedup and beside and beside.samples_ns:
         speedup = stats.paired_ratio(beside.samples_ns, winner.samples_ns)
-        if baseline.speedup / speedup > _SLIPPED:
+        if tuned.speedup / speedup > _SLIPPED:
             limit = min(limit, _SLIPPED)
     if slowdown > limit:
         return Standing.REGRESSED, f"The winner takes {slowdown:.2f}x as long as it did."

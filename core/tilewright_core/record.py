@@ -45,6 +45,7 @@ class Record:
     model_s: float = 0.0
     """Its share, by rounds, of the time that its jobs spent choosing configs."""
     results: tuple[Result, ...] = ()
+    bytes: float | None = None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Store(Protocol):
         """The same request goes on with the time that an interrupted job had left."""
 
     def find(self, query: Query) -> Found:
-        """The answer that stands for each device and shape."""
+        """The answer that stands for each device, shape and timing mode."""
 
     def sweeps(self, query: Query) -> Sweeps:
         """The same answers, each with every config's result."""
@@ -33,7 +33,7 @@ class Store(Protocol):
         """A page of measurements, of every version and toolchain."""
 
     def precedents(self, query: Query) -> list[Precedent]:
-        """For the query's one shape, what each device knows of the shapes near it."""
+        """For the query's one shape, what each device and timing mode knows of those near it."""
 
     def import_rows(self, files: Iterable[Iterable[Row]], replace: bool = False) -> Imported:
         """Stores all of the files' rows or, if anything raises, none.

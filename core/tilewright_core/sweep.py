@@ -36,6 +36,7 @@ class Sweep:
     details_json: str = "{}"
     results: tuple[Timed, ...] = ()
     """One for each config: fastest first, failures last."""
+    bytes: float | None = None
 
     @cached_property
     def details(self) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def by_config(
     final: dict[str, M] = {}
     last: M | None = None
     for config, row in rows:
-        if row.phase == Phase.REFERENCE:
+        if row.phase in (Phase.REFERENCE, Phase.BASELINE):
             continue
         if row.phase == Phase.CONFIRM and row.median_ns:
             if config in final or not (last and last.job == row.job):

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from tilewright_core import libraries
-from tilewright_core.errors import InputError
+from tilewright_core.errors import InputError, check_choice
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.libraries import Libraries
 from tilewright_core.space import Space
@@ -179,6 +179,7 @@ class Description:
     def validate(self) -> None:
         """Holds a worker to the limits that its own reading of a declaration applies."""
         libraries.validate(self.installed)
+        check_choice("check", self.checked_against, ("reference", "default"))
         for text in (self.name, self.version, self.timing, *self.device_kinds):
             check_value(text, "A kernel's name, version, timing mode or device kind")
         for shape in self.shapes:

@@ -45,7 +45,7 @@ class Bundle(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +64,8 @@ class JobRequest(_message.Message):
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
+    TRY_CONFIGS_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -82,7 +84,9 @@ class JobRequest(_message.Message):
     priority: int
     model: str
     file: str
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ...) -> None: ...
+    timing: str
+    try_configs: _containers.RepeatedCompositeFieldContainer[Values]
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ..., timing: _Optional[str] = ..., try_configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("request", "files", "model")
@@ -189,7 +193,7 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[JobStatus, _Mapping]]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict")
+    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict", "bytes")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TRIED_FIELD_NUMBER: _ClassVar[int]
@@ -202,6 +206,7 @@ class TaskStatus(_message.Message):
     FLOPS_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     shape: Values
     state: str
     tried: int
@@ -214,7 +219,8 @@ class TaskStatus(_message.Message):
     flops: float
     message: str
     verdict: str
-    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ...) -> None: ...
+    bytes: float
+    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ..., bytes: _Optional[float] = ...) -> None: ...
 
 class Failures(_message.Message):
     __slots__ = ("status", "count", "example")
@@ -227,7 +233,7 @@ class Failures(_message.Message):
     def __init__(self, status: _Optional[str] = ..., count: _Optional[int] = ..., example: _Optional[str] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered")
+    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered", "timing")
     ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -250,6 +256,7 @@ class JobStatus(_message.Message):
     SIBLINGS_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     STEERED_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
     id: int
     kernel: str
     state: str
@@ -272,7 +279,8 @@ class JobStatus(_message.Message):
     siblings: _containers.RepeatedScalarFieldContainer[int]
     priority: int
     steered: int
-    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ...) -> None: ...
+    timing: str
+    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")
@@ -289,7 +297,7 @@ class Audit(_message.Message):
     def __init__(self, pruned_tried: _Optional[int] = ..., pruned_won: _Optional[int] = ..., pruned_slowdown: _Optional[float] = ..., pairs: _Optional[int] = ..., pairs_in_order: _Optional[int] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("kernel", "version", "job", "shapes", "device", "limit", "offset")
+    __slots__ = ("kernel", "version", "job", "shapes", "device", "limit", "offset", "timing")
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +305,7 @@ class Query(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
     kernel: str
     version: str
     job: int
@@ -304,10 +313,11 @@ class Query(_message.Message):
     device: str
     limit: int
     offset: int
-    def __init__(self, kernel: _Optional[str] = ..., version: _Optional[str] = ..., job: _Optional[int] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., device: _Optional[str] = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
+    timing: str
+    def __init__(self, kernel: _Optional[str] = ..., version: _Optional[str] = ..., job: _Optional[int] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., device: _Optional[str] = ..., limit: _Optional[int] = ..., offset: _Optional[int] = ..., timing: _Optional[str] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape", "config", "is_default", "confirmed", "median_ns", "default_ns", "speedup", "speedup_low", "speedup_high", "trials", "source", "measured_at")
+    __slots__ = ("kernel", "kernel_version", "device", "toolchain", "timing", "shape", "config", "is_default", "confirmed", "median_ns", "default_ns", "speedup", "speedup_low", "speedup_high", "trials", "source", "measured_at", "baseline_ns", "checked_against")
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     KERNEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -325,6 +335,8 @@ class Answer(_message.Message):
     TRIALS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     MEASURED_AT_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_NS_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_AGAINST_FIELD_NUMBER: _ClassVar[int]
     kernel: str
     kernel_version: str
     device: str
@@ -342,7 +354,9 @@ class Answer(_message.Message):
     trials: int
     source: str
     measured_at: str
-    def __init__(self, kernel: _Optional[str] = ..., kernel_version: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., timing: _Optional[str] = ..., shape: _Optional[_Union[Values, _Mapping]] = ..., config: _Optional[_Union[Values, _Mapping]] = ..., is_default: bool = ..., confirmed: bool = ..., median_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., speedup: _Optional[float] = ..., speedup_low: _Optional[float] = ..., speedup_high: _Optional[float] = ..., trials: _Optional[int] = ..., source: _Optional[str] = ..., measured_at: _Optional[str] = ...) -> None: ...
+    baseline_ns: float
+    checked_against: str
+    def __init__(self, kernel: _Optional[str] = ..., kernel_version: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., timing: _Optional[str] = ..., shape: _Optional[_Union[Values, _Mapping]] = ..., config: _Optional[_Union[Values, _Mapping]] = ..., is_default: bool = ..., confirmed: bool = ..., median_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., speedup: _Optional[float] = ..., speedup_low: _Optional[float] = ..., speedup_high: _Optional[float] = ..., trials: _Optional[int] = ..., source: _Optional[str] = ..., measured_at: _Optional[str] = ..., baseline_ns: _Optional[float] = ..., checked_against: _Optional[str] = ...) -> None: ...
 
 class Found(_message.Message):
     __slots__ = ("answers", "notes", "complete", "next_offset")
@@ -733,7 +747,7 @@ class Timed(_message.Message):
     def __init__(self, config: _Optional[_Union[Values, _Mapping]] = ..., status: _Optional[str] = ..., time_ns: _Optional[float] = ..., runs_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Sweep(_message.Message):
-    __slots__ = ("answer", "kind", "arch", "default", "space", "fixed_space", "flops", "details_json", "results")
+    __slots__ = ("answer", "kind", "arch", "default", "space", "fixed_space", "flops", "details_json", "results", "bytes")
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     ARCH_FIELD_NUMBER: _ClassVar[int]
@@ -743,6 +757,7 @@ class Sweep(_message.Message):
     FLOPS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_JSON_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     answer: Answer
     kind: str
     arch: str
@@ -752,7 +767,8 @@ class Sweep(_message.Message):
     flops: float
     details_json: str
     results: _containers.RepeatedCompositeFieldContainer[Timed]
-    def __init__(self, answer: _Optional[_Union[Answer, _Mapping]] = ..., kind: _Optional[str] = ..., arch: _Optional[str] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., fixed_space: bool = ..., flops: _Optional[float] = ..., details_json: _Optional[str] = ..., results: _Optional[_Iterable[_Union[Timed, _Mapping]]] = ...) -> None: ...
+    bytes: float
+    def __init__(self, answer: _Optional[_Union[Answer, _Mapping]] = ..., kind: _Optional[str] = ..., arch: _Optional[str] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ..., fixed_space: bool = ..., flops: _Optional[float] = ..., details_json: _Optional[str] = ..., results: _Optional[_Iterable[_Union[Timed, _Mapping]]] = ..., bytes: _Optional[float] = ...) -> None: ...
 
 class Sweeps(_message.Message):
     __slots__ = ("sweeps", "notes", "next_offset")
@@ -811,7 +827,7 @@ class Result(_message.Message):
     def __init__(self, id: _Optional[int] = ..., job: _Optional[int] = ..., config_json: _Optional[str] = ..., phase: _Optional[str] = ..., status: _Optional[str] = ..., message: _Optional[str] = ..., median_ns: _Optional[float] = ..., paired_ns: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., check_s: _Optional[float] = ..., timing_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., origin: _Optional[str] = ..., predicted_ns: _Optional[float] = ..., libraries_json: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results")
+    __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results", "bytes")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FIELD_NUMBER: _ClassVar[int]
@@ -820,6 +836,7 @@ class Record(_message.Message):
     PRUNED_SHARE_FIELD_NUMBER: _ClassVar[int]
     MODEL_S_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     number: int
     answer: Answer
     default: Values
@@ -828,7 +845,8 @@ class Record(_message.Message):
     pruned_share: float
     model_s: float
     results: _containers.RepeatedCompositeFieldContainer[Result]
-    def __init__(self, number: _Optional[int] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., model_s: _Optional[float] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
+    bytes: float
+    def __init__(self, number: _Optional[int] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., model_s: _Optional[float] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., bytes: _Optional[float] = ...) -> None: ...
 
 class Records(_message.Message):
     __slots__ = ("records", "notes", "next_page")

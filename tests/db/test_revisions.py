@@ -102,7 +102,9 @@ def test_several_upgrades_at_once_all_succeed(store):
     with mock.patch.object(schema, "revision", look_together), ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: Database(store, upgrade=True).close(), range(3)))
     upgraded = query(store, "SELECT * FROM results ORDER BY id")
-    assert upgraded == [row | {"libraries": None} for row in results]
+    assert upgraded == [
+        row | {"libraries": None, "checked_against": "reference"} for row in results
+    ]
     assert query(store, f"SELECT * FROM {schema.VERSION_TABLE}") == [
         {"version_num": schema.REVISIONS[-1]}
     ]

@@ -7,6 +7,7 @@ from tilewright_core import stats
 from tilewright_core.answer import Query
 from tilewright_core.space import Space
 from tilewright_core.target import Target
+from tilewright_core.timing_modes import chosen_mode
 from tilewright_core.trial import (
     Description,
     Measurement,
@@ -33,6 +34,13 @@ class Simulated:
     libraries: dict = field(default_factory=dict)
     """What every trial imports."""
     leases: list = field(default_factory=list)
+    cold_ns: object = None
+    """In place of `time_ns` under `--timing cold`."""
+    baseline_ns: object = None
+    """`fn(shape)`, which gives None for a baseline that crashes."""
+    checked_against: str = "reference"
+    amounts: dict = field(default_factory=dict)
+    """Every shape's `flops` and `bytes`."""
 
     @property
     def info(self):
@@ -43,20 +51,29 @@ class Simulated:
         if lease.kind is TrialKind.DESCRIBE:
             default = {name: values[0] for name, values in self.parameters.items()}
             spaces = [Space.of(self.parameters, self.constraints, s) for s in lease.shapes]
-            shapes = tuple(ShapeDescription(space, default) for space in spaces)
+            shapes = tuple(ShapeDescription(space, default, **self.amounts) for space in spaces)
             described = Description(
-                "fake", self.version, ("cpu",), self.target, "wall", {}, shapes, True
+                "fake", self.version, ("cpu",), self.target, self._mode(lease), {}, shapes, True
             )
             installed = {name: self.libraries.get(name, "") for name in lease.libraries}
-            described = replace(described, installed=installed)
+            described = replace(
+                described, installed=installed, checked_against=self.checked_against
+            )
             return Report(lease.trial, lease.attempt, description=described)
         taken = [self._measure(lease, config, Phase(lease.kind)) for config in lease.configs]
         if lease.reference and taken[0].samples_ns:
             taken.append(self._measure(lease, lease.reference, Phase.REFERENCE))
+        if self.baseline_ns and lease.kind is TrialKind.CONFIRM:
+            taken.append(self._measure(lease, {}, Phase.BASELINE))
         return Report(lease.trial, lease.attempt, tuple(taken), libraries=self.libraries)
 
+    def _mode(self, lease):
+        return chosen_mode("cpu", lease.timing).name
+
     def _measure(self, lease, config, phase):
-        time_ns = self.time_ns(lease.shapes[0], config)
+        formula = self.cold_ns if self._mode(lease) == "wall-cold" else self.time_ns
+        shape = lease.shapes[0]
+        time_ns = formula(shape, config) if config else self.baseline_ns(shape)
         if time_ns is None:
             return Measurement(config, phase, Status.CRASH, "It crashed.")
         return Measurement(config, phase, Status.OK, "", (float(time_ns),) * stats.BLOCKS)

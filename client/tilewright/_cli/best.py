@@ -17,12 +17,14 @@ def best(
         bool, typer.Option("--predict", help="Predict a config for a shape that was never tuned.")
     ] = False,
     device: options.Device = "",
+    timing: options.Timing = "",
     as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
-    """Look up the best config for each device and shape."""
+    """Look up the best config for each device, shape and timing mode."""
     from tilewright._workflows.best import look_up
 
     wanted = options.all_shapes(shape, shapes)
-    conclude(look_up(KernelSource.of(kernel), wanted, predict, device, db, server), as_json)
+    found = look_up(KernelSource.of(kernel), wanted, predict, device, timing, db, server)
+    conclude(found, as_json)

@@ -14,6 +14,7 @@ from tilewright._io.figures import clock, count, nanoseconds, shared_keys
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
+from tilewright_core.mode_choice import mode_word
 from tilewright_core.values import format_values
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class Display:
         say("Interrupted. Every result is kept, and the same command goes on from here.", "yellow")
 
     def update(self, status: JobStatus, trouble: str) -> None:
+        if self._last and self._last.id != status.id:
+            self._close()
         self._last = status
         message = trouble or status.message
         if self._live:
@@ -100,7 +103,8 @@ def heading(status: JobStatus) -> str:
     shared = (
         format_values(shared_keys([task.shape for task in status.tasks])) if status.tasks else ""
     )
-    return f"job {status.id}: {status.kernel} {shared}".rstrip() + where
+    mode = f", {mode_word(status.timing)} timing" if status.timing else ""
+    return f"job {status.id}: {status.kernel} {shared}".rstrip() + where + mode
 
 
 def summary(status: JobStatus) -> str:
@@ -135,10 +139,18 @@ def failure_lines(status: JobStatus) -> list[str]:
 
 def task_table(status: JobStatus, console: Console | None = None) -> Table:
     """Given a console, leaves out whole columns until the table fits it."""
-    headers = ["shape", ">trials", ">space", ">pruned", ">best", ">GFlop/s", ">vs default", "state"]
+    headers = ["shape", ">trials", ">space", ">pruned", ">best", ">GFlop/s", ">GB/s"]
+    headers += [">vs default", "state"]
     shared = shared_keys([task.shape for task in status.tasks])
     rows = [dict(zip(headers, _task_row(task, shared), strict=True)) for task in status.tasks]
-    for spare in (">GFlop/s", ">space", ">trials", "state", ""):
+    if not any(task.bytes for task in status.tasks):
+        headers.remove(">GB/s")
+    elif not any(task.flops for task in status.tasks):
+        headers.remove(">GFlop/s")
+    spares = [
+        name for name in (">GB/s", ">GFlop/s", ">space", ">trials", "state") if name in headers
+    ]
+    for spare in (*spares, ""):
         grid = table(headers, [[row[header] for header in headers] for row in rows])
         if console is None or not spare or fits(grid, console):
             break
@@ -154,7 +166,10 @@ def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:
         "-" if size is None else f"{size:,.0f}" if size < 1e6 else f"{size:.0e}",
         _pruned(task.pruned_share) if task.pruned_share else "-",
         nanoseconds(task.best_ns),
-        f"{task.flops / task.best_ns:,.1f}" if task.flops and task.best_ns else "-",
+        *(
+            f"{amount / task.best_ns:,.1f}" if amount and task.best_ns else "-"
+            for amount in (task.flops, task.bytes)
+        ),
         f"{task.default_ns / task.best_ns:.2f}x" if task.default_ns and task.best_ns else "-",
         task.verdict if task.verdict and task.state is TaskState.DONE else task.state,
     ]

@@ -39,6 +39,7 @@ def export(
         typer.Option("--partial", help="Write a table that its reader will stretch too far."),
     ] = False,
     device: options.Device = "",
+    timing: options.Timing = "",
     as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
@@ -47,7 +48,9 @@ def export(
     from tilewright._workflows.export import run_export
 
     given = [*(shape or ()), *(shapes or ())]
-    done = run_export(kernel, given, format_name, out, fill or (), gpu, partial, device, db, server)
+    done = run_export(
+        kernel, given, format_name, out, fill or (), gpu, partial, device, timing, db, server
+    )
     for note in done.notes:
         say(note, "yellow")
     files = wrote(done.files)

@@ -46,13 +46,16 @@ def heuristic(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="S", help="Seeds the split and the trees.")] = 0,
     device: options.Device = "",
+    timing: options.Timing = "",
     as_json: options.Json = False,
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
     """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
     with errors.status("Learning"):
-        built = run_heuristic(kernel, out, model, format_name, also or (), seed, device, db, server)
+        built = run_heuristic(
+            kernel, out, model, format_name, also or (), seed, device, timing, db, server
+        )
     for note in built.notes:
         say(note, "yellow")
     files = wrote([out], f"{built.report.size_bytes / 1000:,.0f} kB")

@@ -7,6 +7,7 @@ import typer
 
 from tilewright._cli import completion
 from tilewright_core import logs
+from tilewright_core.timing_modes import CHOICES
 from tilewright_model.strategies import STRATEGIES
 from tilewright_worker.kernels import KERNELS
 
@@ -83,6 +84,22 @@ DeviceToTune = Annotated[
         help=f"Where to run: a kind ({', '.join(_KINDS)}), part of a model's name, or each for "
         "every model.",
         autocompletion=completion.one_of([*_KINDS, "each"]),
+    ),
+]
+Timing = Annotated[
+    str,
+    typer.Option(
+        metavar="MODE",
+        help=f"Only results from this timing mode: {', '.join(CHOICES)}.",
+        autocompletion=completion.one_of(CHOICES),
+    ),
+]
+TimingToUse = Annotated[
+    str,
+    typer.Option(
+        metavar="MODE",
+        help=f"How to time a call: {', '.join(CHOICES)}. By default the kernel's own mode.",
+        autocompletion=completion.one_of(CHOICES),
     ),
 ]
 Db = Annotated[

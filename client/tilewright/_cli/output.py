@@ -4,8 +4,9 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import typer
 from rich import box
@@ -14,11 +15,23 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tilewright._io.figures import config_text, nanoseconds, shared_keys, verdict_text
+from tilewright._io.figures import (
+    ONLY_THE_DEFAULT,
+    baseline_text,
+    baseline_wins,
+    config_text,
+    nanoseconds,
+    shared_keys,
+    verdict_text,
+)
 from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import TilewrightError
+from tilewright_core.imported import TIMING
 from tilewright_core.logs import log_to_stderr
+from tilewright_core.mode_choice import is_usual, mode_word, several_modes
 from tilewright_core.values import format_values
+
+A = TypeVar("A", bound=Answer)
 
 errors = Console(stderr=True, highlight=False)
 
@@ -79,7 +92,7 @@ def show(*parts: Table | Text) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def verdict(answer: Answer) -> Text:
+def _verdict(answer: Answer) -> Text:
     text = Text(verdict_text(answer))
     if answer.config is None:
         text.stylize("red")
@@ -90,39 +103,49 @@ def verdict(answer: Answer) -> Text:
     return text
 
 
-def title(answer: Answer, shared: str = "") -> Text:
+def _title(answer: Answer, shared: str, with_mode: bool) -> Text:
+    mode = f", {mode_word(answer.timing)} timing" * with_mode
+    checked = f"\n{ONLY_THE_DEFAULT}" * (answer.checked_against == "default")
     return (
         literal(f"{answer.kernel} {shared}".rstrip(), "bold")
-        + literal(f" on {answer.device}")
+        + literal(f" on {answer.device}{mode}")
         + literal(f"\nsource {answer.kernel_version[:8]}, {answer.toolchain}", "dim")
+        + literal(checked, "yellow")
     )
 
 
-def print_answers(answers: Sequence[Answer]) -> None:
-    groups: dict[tuple[str, str, str, str], list[Answer]] = {}
-    for answer in answers:
-        key = (answer.kernel, answer.kernel_version, answer.device, answer.toolchain)
-        groups.setdefault(key, []).append(answer)
+def print_answers(
+    answers: Sequence[A], last: str = ">trials", cell: Callable[[A], str | Text] | None = None
+) -> None:
+    """A table for each set-up. `last` and `cell` put another column in the place of the trials."""
+    groups: dict[tuple[str, ...], list[A]] = {}
+    for a in answers:
+        groups.setdefault((a.kernel, a.kernel_version, a.device, a.toolchain, a.timing), []).append(
+            a
+        )
+    mixed = bool(several_modes(answers))
     for group in groups.values():
-        shared = shared_keys([answer.shape for answer in group])
+        first, shared = group[0], shared_keys([answer.shape for answer in group])
+        beside = [">baseline", "vs baseline"] * any(answer.baseline_ns for answer in group)
         rows: list[list[str | Text]] = [
             [
                 format_values({k: v for k, v in answer.shape.items() if k not in shared}),
                 nanoseconds(answer.median_ns),
-                verdict(answer),
-                str(answer.trials),
+                _verdict(answer),
+                *(_baseline(answer) if beside else ()),
+                cell(answer) if cell else str(answer.trials),
+                config_text(answer.config or {}),
             ]
             for answer in group
         ]
-        show(title(group[0], format_values(shared)))
-        show_with_configs(["shape", ">time", "speed-up (95%)", ">trials"], rows, group)
+        with_mode = not is_usual(first.timing) or (mixed and first.timing != TIMING)
+        show(_title(first, format_values(shared), with_mode))
+        show_rows(["shape", ">time", "speed-up (95%)", *beside, last, "config"], rows)
 
 
-def show_with_configs(
-    headers: list[str], rows: Sequence[Sequence[str | Text]], answers: Sequence[Answer]
-) -> None:
-    configs = [config_text(answer.config or {}) for answer in answers]
-    show_rows([*headers, "config"], [[*r, c] for r, c in zip(rows, configs, strict=True)])
+def _baseline(answer: Answer) -> tuple[str, Text]:
+    style = "yellow" if baseline_wins(answer) else ""
+    return nanoseconds(answer.baseline_ns), literal(baseline_text(answer) or "-", style)
 
 
 def show_rows(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:

@@ -1,17 +1,15 @@
 """`tilewright recheck`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from tilewright._cli import options
 from tilewright._cli.display import Display
-from tilewright._cli.output import literal, print_json, say, show, show_with_configs, title, verdict
-from tilewright._io.figures import nanoseconds
+from tilewright._cli.output import literal, print_answers, print_json, say
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.job import DEFAULT_TIMEOUT_S
-from tilewright_core.values import format_values
 
 if TYPE_CHECKING:
     from tilewright._workflows.recheck import RecheckedAnswer
@@ -35,6 +33,7 @@ def recheck(
     timeout: options.Timeout = f"{DEFAULT_TIMEOUT_S:g}",
     seed: options.Seed = 0,
     device: options.Device = "",
+    timing: options.Timing = "",
     priority: options.Priority = 0,
     as_json: options.Json = False,
     db: options.Db = None,
@@ -61,29 +60,20 @@ def recheck(
             timeout=timeout,
             seed=seed,
             device=device,
+            timing=timing,
             priority=priority,
         )
-        if done.job:
-            display.ended(done.job)
+        if done.jobs:
+            display.ended(done.jobs[-1])
     if as_json:
         print_json([answer.to_dict() for answer in done.answers])
-    elif done.answers:
-        _show(done.answers)
+    else:
+        print_answers(done.answers, "old winner", _standing)
     for note in done.notes:
         say(note, "yellow")
     if not done.all_good:
         raise typer.Exit(1)
 
 
-def _show(answers: "Sequence[RecheckedAnswer]") -> None:
-    rows = [
-        (
-            literal(format_values(answer.shape)),
-            literal(answer.verdict or "unknown", _STYLES.get(answer.verdict or "", "")),
-            literal(nanoseconds(answer.median_ns)),
-            verdict(answer),
-        )
-        for answer in answers
-    ]
-    show(title(answers[0]))
-    show_with_configs(["shape", "old winner", ">time", "speed-up (95%)"], rows, answers)
+def _standing(answer: "RecheckedAnswer") -> Text:
+    return literal(answer.verdict or "unknown", _STYLES.get(answer.verdict or "", ""))

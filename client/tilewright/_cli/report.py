@@ -27,10 +27,12 @@ def report(
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
     device: options.Device = "",
+    timing: options.Timing = "",
     compare: Annotated[
         tuple[str, str] | None,
         typer.Option(
-            metavar="A B", help="Two devices, toolchains or sources, each by a part of its name."
+            metavar="A B",
+            help="Two devices, toolchains, sources or timing modes, each by a part of its name.",
         ),
     ] = None,
     png: Annotated[
@@ -44,7 +46,7 @@ def report(
     from tilewright._workflows.report import write_report
     from tilewright._workflows.results import query_for
 
-    query = query_for(kernel, options.all_shapes(shape, shapes), job, device)
+    query = query_for(kernel, options.all_shapes(shape, shapes), job, device, timing)
     with errors.status("") as status:
         written = write_report(query, out, compare, png, db, server, status.update)
     for note in written.notes:

@@ -47,6 +47,16 @@ def tune(
             help="For XLA layouts: a model from `graph train` that steers the search.",
         ),
     ] = None,
+    timing: options.TimingToUse = "",
+    try_configs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--try",
+            metavar="CONFIG",
+            help="Time this config right after the default: name=value,name=value, or JSON. "
+            "Repeat for more.",
+        ),
+    ] = None,
     device: options.DeviceToTune = "",
     priority: options.Priority = 0,
     detach: Annotated[
@@ -76,6 +86,8 @@ def tune(
         retry_failed=retry_failed,
         seed=seed,
         strategy=strategy,
+        timing=timing,
+        try_configs=try_configs or (),
         device=device,
         priority=priority,
     )

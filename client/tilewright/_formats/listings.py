@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export
-from tilewright._io.figures import config_text, nanoseconds
+from tilewright._io.figures import ONLY_THE_DEFAULT, baseline_text, config_text, nanoseconds
 from tilewright_core.answer import Answer
 from tilewright_core.values import format_values
 
@@ -63,25 +63,30 @@ def as_markdown(job: Export) -> str:
     lines = []
     for key, answers in groups.items():
         kernel, device, version, toolchain, timing = map(_code, key)
+        checked = f"; {ONLY_THE_DEFAULT}" * (answers[0].checked_against == "default")
+        beside = any(answer.baseline_ns for answer in answers)
         lines += [
             f"### {kernel} on {device}",
             "",
-            f"Source {version}, toolchain {toolchain}, timing {timing}.",
+            f"Source {version}, toolchain {toolchain}, timing {timing}{checked}.",
             "",
-            "| shape | default | tuned | speed-up (95% interval) | trials | config |",
-            "|---|--:|--:|---|--:|---|",
-            *map(_row, answers),
+            "| shape | default | tuned | speed-up (95% interval) |"
+            + " baseline | vs baseline |" * beside
+            + " trials | config |",
+            "|---|--:|--:|---|" + "--:|---|" * beside + "--:|---|",
+            *(_row(answer, beside) for answer in answers),
             "",
         ]
     return "\n".join(lines)
 
 
-def _row(answer: Answer) -> str:
+def _row(answer: Answer, with_baseline: bool) -> str:
     cells = [
         _code(format_values(answer.shape)),
         nanoseconds(answer.default_ns),
         nanoseconds(answer.median_ns),
         _verdict(answer),
+        *[nanoseconds(answer.baseline_ns), baseline_text(answer) or "-"] * with_baseline,
         str(answer.trials),
         _code(config_text(answer.config or {})),
     ]

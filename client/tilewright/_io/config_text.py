@@ -2,17 +2,24 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tilewright._io.shape_text import scalar
 from tilewright_core.errors import InputError
 from tilewright_core.space import check_config
-from tilewright_core.values import Value
+from tilewright_core.values import Config, Value
 
 # A value may hold commas and spaces, so they part two settings only where `name=` follows.
 _BETWEEN = re.compile(r"[ ,;](?=[^ ,;=]+=)")
 _MAX_LENGTH = 2**20
+
+
+def configs_from(given: str | Config | Iterable[str | Config]) -> tuple[dict[str, Value], ...]:
+    """One config or several, each a dict or a text."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    listed: Iterable[object] = given if several else [given]
+    return tuple(parse_config(one) if isinstance(one, str) else check_config(one) for one in listed)
 
 
 def parse_config(text: str) -> dict[str, Value]:

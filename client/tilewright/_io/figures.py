@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from tilewright_core.answer import Answer
 from tilewright_core.audit import Audit
+from tilewright_core.stats import MIN_SPEEDUP
 from tilewright_core.values import Config, Shape
 
 _SHORT_CONFIG = 4
+ONLY_THE_DEFAULT = "checked only against the default config"
 
 
 def count(number: int, noun: str) -> str:
@@ -52,6 +54,23 @@ def verdict_text(answer: Answer) -> str:
     if answer.speedup is None:
         return "no default to beat"
     return f"{answer.speedup:.2f}x ({answer.speedup_low:.2f} to {answer.speedup_high:.2f})"
+
+
+def baseline_lead(answer: Answer) -> float | None:
+    """How many times as fast as the kernel's baseline the winner is."""
+    return (
+        answer.baseline_ns / answer.median_ns if answer.baseline_ns and answer.median_ns else None
+    )
+
+
+def baseline_wins(answer: Answer) -> bool:
+    return (baseline_lead(answer) or 1.0) * MIN_SPEEDUP < 1
+
+
+def baseline_text(answer: Answer) -> str:
+    if not (lead := baseline_lead(answer)):
+        return ""
+    return f"{lead:.{2 if lead >= 0.1 else 3}f}x" + ", the baseline wins" * baseline_wins(answer)
 
 
 def shared_keys(shapes: Sequence[Shape]) -> dict[str, str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilewright._io.figures import verdict_text
+from tilewright._io.figures import baseline_lead, baseline_text, baseline_wins, count, verdict_text
 from tilewright._report import drawing, heat_map
 from tilewright._report.blocks import (
     Block,
     Column,
     Headlines,
+    Note,
     Plot,
     Table,
     clip,
@@ -18,7 +19,8 @@ from tilewright._report.blocks import (
     figure_text,
     time_text,
 )
-from tilewright._report.setup import Setup, changes, config_label, gflops, speed_up
+from tilewright._report.setup import Setup, changes, config_label, gflops, gigabytes_per_s, speed_up
+from tilewright_core.answer import unreferenced
 from tilewright_core.trial import Phase, Status
 
 _MAX_NAMED = 32
@@ -28,7 +30,10 @@ _COLUMNS = (
     Column("from the default", "change"),
     Column("time", "number"),
     Column("speed-up (95%)", "number"),
+    Column("baseline", "number"),
+    Column("vs baseline", "number"),
     Column("GFlop/s", "number"),
+    Column("GB/s", "number"),
     Column("trials", "number"),
 )
 
@@ -37,6 +42,9 @@ def blocks(setup: Setup, room: int, plots: bool) -> Iterator[Block]:
     """`room` is how many characters the table may have."""
     yield _headlines(setup)
     yield _table(setup, room)
+    yield from map(Note, unreferenced(record.answer for record in setup.records))
+    if failed := _failed_baselines(setup):
+        yield failed
     if plots:
         if speed_ups := _speed_ups(setup):
             yield speed_ups
@@ -49,8 +57,14 @@ def _headlines(setup: Setup) -> Headlines:
     if gains := [gain for record in setup.records if (gain := speed_up(record.answer))]:
         mean = ", geometric mean" * (len(gains) > 1)
         items.append((factor(statistics.geometric_mean(gains)), f"speed-up over the default{mean}"))
-    if speeds := [speed for record in setup.records if (speed := gflops(record))]:
-        items.append((figure_text(max(speeds)), "GFlop/s" + " at most" * (len(speeds) > 1)))
+    if leads := [lead for record in setup.records if (lead := baseline_lead(record.answer))]:
+        label = "the baseline's speed" + ", geometric mean" * (len(leads) > 1)
+        items.append((factor(statistics.geometric_mean(leads)), label))
+        if lost := sum(baseline_wins(record.answer) for record in setup.records):
+            items.append((f"{lost:,} of {len(leads):,}", "won by the baseline"))
+    for unit, rate in (("GFlop/s", gflops), ("GB/s", gigabytes_per_s)):
+        if speeds := [speed for record in setup.records if (speed := rate(record))]:
+            items.append((figure_text(max(speeds)), unit + " at most" * (len(speeds) > 1)))
     tried = [
         result.status
         for record in setup.records
@@ -66,7 +80,7 @@ def _headlines(setup: Setup) -> Headlines:
 def _table(setup: Setup, room: int) -> Table:
     rows: list[tuple[str, ...]] = []
     for record, label in zip(setup.records, setup.labels, strict=True):
-        answer, speed = record.answer, gflops(record)
+        answer, speeds = record.answer, (gflops(record), gigabytes_per_s(record))
         verdict = verdict_text(answer).replace("x (", "\N{MULTIPLICATION SIGN} (")
         row = (
             clip(label, 600),
@@ -76,7 +90,9 @@ def _table(setup: Setup, room: int) -> Table:
             else "",
             time_text(answer.median_ns),
             "" if answer.source == "imported" and answer.config else verdict,
-            figure_text(speed) if speed else "",
+            time_text(answer.baseline_ns),
+            baseline_text(answer).replace("x", "\N{MULTIPLICATION SIGN}"),
+            *(figure_text(speed) if speed else "" for speed in speeds),
             f"{answer.trials:,}" if answer.trials else "",
         )
         room -= sum(map(len, row)) + 100
@@ -88,12 +104,26 @@ def _table(setup: Setup, room: int) -> Table:
         if setup.is_imported
         else "Speed-ups are over the default config, from re-timing both in turn after the search."
     )
+    if any(record.answer.baseline_ns for record in setup.records):
+        caption += " The baseline took the same turns; under 1 against it, the winner is slower."
     if setup.implied:
         keys = ", ".join(f"{key}={value}" for key, value in setup.implied.items())
         caption += f" Every shape also has {clip(keys, 2000)}."
     return Table(
         "", _COLUMNS, rows, caption, len(setup.records) - len(rows)
     ).without_empty_columns()
+
+
+def _failed_baselines(setup: Setup) -> Note | None:
+    failed = []
+    for record, label in zip(setup.records, setup.labels, strict=True):
+        last = next((r for r in reversed(record.results) if r.phase == Phase.BASELINE), None)
+        if last and last.status != Status.OK:
+            failed.append(f"{clip(label, 200)} ({last.status}: {clip(last.message, 1500)})")
+    if not failed:
+        return None
+    others = f", and for {count(len(failed) - 1, 'other shape')}" * (len(failed) > 1)
+    return Note(f"The baseline failed for {failed[0]}{others}.")
 
 
 def _speed_ups(setup: Setup) -> Plot | None:

@@ -1,4 +1,4 @@
-"""Two devices, toolchains or sources side by side, on the shapes that both have."""
+"""Two devices, toolchains, sources or modes side by side, on the shapes that both have."""
 
 import statistics
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from tilewright._report.blocks import (
     Block,
     Column,
     Headlines,
+    Note,
     Plot,
     Section,
     Table,
@@ -18,11 +19,14 @@ from tilewright._report.blocks import (
     time_text,
 )
 from tilewright._report.setup import Setup, changes, config_label
+from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
+from tilewright_core.mode_choice import is_usual, mode_word
 from tilewright_core.values import canonical
 
 _MAX_ROWS = 500
 _MAX_PAIRS = 2
+_OTHER_MODES = "A and B were timed in different modes, so a ratio of their times is no speed-up."
 
 
 def pairs(setups: Sequence[Setup], wanted: tuple[str, str] | None) -> list[tuple[Setup, Setup]]:
@@ -34,13 +38,23 @@ def pairs(setups: Sequence[Setup], wanted: tuple[str, str] | None) -> list[tuple
         if not _common(a, b):
             raise InputError(f"{_describe(a)} has no answered shape in common with {_describe(b)}.")
         return [(a, b)]
-    newest: dict[str, Setup] = {}
+    seen: dict[str, list[Setup]] = {}
     found: list[tuple[Setup, Setup]] = []
     for setup in setups:
-        b = newest.setdefault(setup.records[0].answer.kernel, setup)
+        newer = seen.setdefault(setup.records[0].answer.kernel, [])
+        newer.append(setup)
+        b = next(other for other in newer if not _modes_differ(setup, other))
         if b is not setup and len(found) < _MAX_PAIRS and _common(setup, b):
             found.append((setup, b))
     return found
+
+
+def _modes_differ(a: Setup, b: Setup) -> bool:
+    """Two kinds of device have no mode in common, so each one's default is taken for a match."""
+    x, y = a.records[0].answer, b.records[0].answer
+    if a.is_imported or b.is_imported or x.timing == y.timing:
+        return False
+    return x.device == y.device or not (is_usual(x.timing) and is_usual(y.timing))
 
 
 def section(a: Setup, b: Setup) -> Section:
@@ -56,18 +70,23 @@ def section(a: Setup, b: Setup) -> Section:
     name_a, name_b = _names(a, b)
     subject = f"{a.records[0].answer.kernel}, A: {name_a}, B: {name_b}"
     plots = [plot] if (plot := _plot(a, b, common)) else []
-    blocks: tuple[Block, ...] = (Headlines(tuple(items)), _table(a, b, common), *plots)
+    caveat = [Note(_OTHER_MODES)] * _modes_differ(a, b)
+    blocks: tuple[Block, ...] = (*caveat, Headlines(tuple(items)), _table(a, b, common), *plots)
     return Section("Side by side", subject, f"A is {_describe(a)}. B is {_describe(b)}.", blocks)
 
 
 def _named(setups: Sequence[Setup], text: str) -> Setup:
-    """The newest that fits, by its device's whole name or else by any part of its description."""
+    """The newest that fits: by its device's or mode's whole name, or by part of its description."""
     text = text.casefold()
-    exact = [setup for setup in setups if setup.records[0].answer.device.casefold() == text]
+    exact = [setup for setup in setups if text in _whole_names(setup.records[0].answer)]
     if found := exact or [setup for setup in setups if text in _describe(setup).casefold()]:
         return found[0]
     listed = "".join(f"\n  {_describe(setup)}" for setup in setups[:20])
     raise InputError(f"Nothing matches --compare {text!r}. Give a part of one of these:{listed}")
+
+
+def _whole_names(answer: Answer) -> tuple[str, ...]:
+    return answer.device.casefold(), answer.timing, mode_word(answer.timing)
 
 
 def _describe(setup: Setup) -> str:

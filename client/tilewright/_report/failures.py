@@ -7,7 +7,7 @@ from collections import Counter
 from tilewright._report.blocks import Column, Table, clip
 from tilewright._report.setup import Setup, config_label
 from tilewright_core.record import Result
-from tilewright_core.trial import Status
+from tilewright_core.trial import Phase, Status
 
 _MESSAGES_PER_KIND = 8
 _COLUMNS = (
@@ -23,7 +23,7 @@ def table(setup: Setup) -> Table | None:
     examples: dict[tuple[str, str], tuple[str, Result]] = {}
     for label, record in zip(setup.labels, setup.records, strict=True):
         for result in record.results:
-            if result.status != Status.OK:
+            if result.status != Status.OK and result.phase != Phase.BASELINE:
                 pattern = _pattern(result.message)
                 counts.setdefault(result.status, Counter())[pattern] += 1
                 examples.setdefault((result.status, pattern), (label, result))

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 
 from tilewright._report import drawing
 from tilewright._report.blocks import Plot, factor, figure_text, time_text
-from tilewright._report.setup import ParameterColumn, Setup, columns, gflops, speed_up
+from tilewright._report.setup import (
+    ParameterColumn,
+    Setup,
+    columns,
+    gflops,
+    gigabytes_per_s,
+    speed_up,
+)
 
 # Shapes that need a larger grid than this are shown two sizes at a time, in bins.
 _MAX_ROWS, _MAX_COLUMNS = 24, 40
@@ -31,6 +38,7 @@ class _Quantity:
 
 _SPEED_UP = _Quantity("speed-up", "Speed-up over the default", "Blues", factor)
 _SPEED = _Quantity("gflops", "GFlop/s", "viridis", figure_text)
+_BANDWIDTH = _Quantity("bandwidth", "GB/s", "viridis", figure_text)
 _TIME = _Quantity("time", "The winner's time", "viridis_r", time_text)
 
 
@@ -38,12 +46,13 @@ def plots(setup: Setup) -> Iterator[Plot]:
     figures = {
         _SPEED_UP: [speed_up(record.answer) for record in setup.records],
         _SPEED: [gflops(record) for record in setup.records],
+        _BANDWIDTH: [gigabytes_per_s(record) for record in setup.records],
         _TIME: [record.answer.median_ns for record in setup.records],
     }
     known = {
         q: np.array(v, dtype=float) for q, v in figures.items() if len(set(filter(None, v))) > 1
     }
-    if _SPEED in known:
+    if _SPEED in known or _BANDWIDTH in known:
         known.pop(_TIME, None)
     sizes = _sizes(setup)
     for quantity, values in known.items() if sizes else ():

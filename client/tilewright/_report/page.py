@@ -30,10 +30,10 @@ def sections(
     detailed = setups[:MAX_DETAILED]
     if len(setups) > MAX_DETAILED:
         notes.append(
-            f"There are {len(setups):,} combinations of kernel source, device and toolchain. The "
-            f"newest {MAX_DETAILED} have plots"
+            f"There are {len(setups):,} combinations of kernel source, device, toolchain and "
+            f"timing mode. The newest {MAX_DETAILED} have plots"
             + f", and the newest {_MAX_SETUPS} have answers" * (len(setups) > _MAX_SETUPS)
-            + "; name a kernel, --device or --job for others."
+            + "; name a kernel, --device, --timing or --job for others."
         )
     setups = setups[:_MAX_SETUPS]
     room = _ANSWER_CHARACTERS // len(setups)

@@ -19,8 +19,10 @@ from tilewright_core.trial import Phase, Status
 
 _MAX_CURVES = 300
 _MAX_AUDITED_SHAPES = 200
+_CONFIRMING = (Phase.CONFIRM, Phase.BASELINE)
 _CHOOSERS = {
     "default": "the default config",
+    "given": "the configs given with --try",
     "suggested": "another tool's winners",
     "initial": "the initial design, with no model yet",
     "memory": "the results of other searches",
@@ -199,8 +201,8 @@ def _time_spent(setup: Setup) -> Plot | None:
     seconds = {
         "compile": sum(result.build_s for result in results),
         "check": sum(result.check_s for result in results),
-        "time": sum(r.timing_s for r in results if r.phase != Phase.CONFIRM),
-        "confirm": sum(r.timing_s for r in results if r.phase == Phase.CONFIRM),
+        "time": sum(r.timing_s for r in results if r.phase not in _CONFIRMING),
+        "confirm": sum(r.timing_s for r in results if r.phase in _CONFIRMING),
         "model": sum(record.model_s for record in setup.records),
     }
     if not (total := sum(seconds.values())):

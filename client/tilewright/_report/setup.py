@@ -1,4 +1,4 @@
-"""Measurements arranged for plotting: by kernel version, device and toolchain, then by shape."""
+"""Measurements arranged for plotting: by version, device, toolchain and mode, then by shape."""
 
 import json
 import math
@@ -15,6 +15,7 @@ from tilewright._formats.dbcsr import kernels as dbcsr
 from tilewright._io.figures import config_text, shared_keys
 from tilewright_core import imported, libraries
 from tilewright_core.answer import Answer
+from tilewright_core.mode_choice import is_usual, mode_word, mode_words
 from tilewright_core.record import Record
 from tilewright_core.times import by_config
 from tilewright_core.trial import Phase, Status
@@ -183,7 +184,10 @@ def _variant(key: tuple[str, ...], peers: list[tuple[str, ...]]) -> str:
     parts = [f"source {key[1][:8]}"] * any(peer[1] != key[1] for peer in tuned)
     tools = [re.split(r", | (?=\[)", peer[3]) for peer in (key, *tuned)]
     parts += [tool for tool in tools[0] if not all(tool in others for others in tools)]
-    parts += [key[4]] * any(peer[4] != key[4] for peer in tuned)
+    modes = {peer[4] for peer in tuned}
+    if len(modes) > 1 or not is_usual(key[4]):
+        word = mode_word(key[4])
+        parts.append(f"{word if word in mode_words(modes) else key[4]} timing")
     return ", ".join(filter(None, parts))
 
 
@@ -231,6 +235,11 @@ def gflops(record: Record) -> float | None:
         m, n, k = (int(answer.shape[key]) for key in "mnk")
         return dbcsr.gflops_of((m, n, k), answer.median_ns)
     return flops / answer.median_ns if flops and answer.median_ns else None
+
+
+def gigabytes_per_s(record: Record) -> float | None:
+    time_ns = record.answer.median_ns
+    return record.bytes / time_ns if record.bytes and time_ns else None
 
 
 def _label(shape: dict[str, Value]) -> str:

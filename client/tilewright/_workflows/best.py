@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.answer_stores import located
@@ -11,6 +12,7 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import NoStoreError
 from tilewright_core.kernel import Kernel
+from tilewright_core.mode_choice import several_modes
 
 
 def best(
@@ -19,6 +21,7 @@ def best(
     *,
     predict: bool = False,
     device: str = "",
+    timing: str = "",
     db: Db = None,
     server: str | None = None,
 ) -> list[Answer]:
@@ -27,8 +30,9 @@ def best(
     A stored name finds the answers of every version of that kernel. A declared kernel or a
     `"file.py:function"` finds only those for that very source. With `predict`, a shape that was
     never tuned gets a config marked `predicted`, and a warning if it is far from all tuned shapes.
+    A shape that was tuned in several timing modes has an answer for each, unless `timing` chooses.
     """
-    found = look_up(KernelSource.of(kernel), shapes or (), predict, device, db, server)
+    found = look_up(KernelSource.of(kernel), shapes or (), predict, device, timing, db, server)
     for note in found.notes if found.answers and (predict or found.complete) else ():
         warnings.warn(note, stacklevel=2)
     return located(found.answers, db, server)
@@ -39,16 +43,20 @@ def look_up(
     shapes: ShapeLike | Iterable[ShapeLike],
     predict: bool,
     device: str,
+    timing: str,
     db: Db,
     server: str | None,
 ) -> Found:
-    query = source.query(shapes_from(shapes), device)
+    query = source.query(shapes_from(shapes), device, timing)
     try:
         with closing(connect(db, server)) as store:
             if predict:
                 from tilewright._workflows.predict import find_or_predict
 
-                return find_or_predict(store, source, query)
-            return store.find(query)
+                found = find_or_predict(store, source, query)
+            else:
+                found = store.find(query)
     except NoStoreError as error:
         return Found(notes=(str(error),), complete=False)
+    note = several_modes(found.answers)
+    return replace(found, notes=(*found.notes, note)) if note else found

@@ -17,8 +17,10 @@ from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright._workflows.writing import write
+from tilewright_core.answer import unreferenced
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
+from tilewright_core.mode_choice import check_one_mode
 
 _MAX_FILL = 80**3
 """DBCSR's tables list every shape that a program may meet, far more than any job tunes."""
@@ -42,6 +44,7 @@ def export(
     gpu: str = "",
     partial: bool = False,
     device: str = "",
+    timing: str = "",
     db: Db = None,
     server: str | None = None,
 ) -> list[Path]:
@@ -58,6 +61,7 @@ def export(
         gpu: The other tool's name for the device.
         partial: For `vllm` and `sglang`, write a table that its reader will stretch too far.
         device: A kind of device, or part of a model's name.
+        timing: Needed when a device has answers in several timing modes.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
 
@@ -68,7 +72,17 @@ def export(
         TilewrightError: There is no store yet.
     """
     done = run_export(
-        kernel, shapes or (), format, Path(out), fill or (), gpu, partial, device, db, server
+        kernel,
+        shapes or (),
+        format,
+        Path(out),
+        fill or (),
+        gpu,
+        partial,
+        device,
+        timing,
+        db,
+        server,
     )
     for note in done.notes:
         warnings.warn(note, stacklevel=2)
@@ -84,20 +98,22 @@ def run_export(
     gpu: str,
     partial: bool,
     device: str,
+    timing: str,
     db: Db,
     server: str | None,
 ) -> ExportOutcome:
     chosen = loading.for_export(format_name)
     assert chosen.write
     _refuse_unused(chosen, fill=fill, gpu=gpu, partial=partial)
-    query = KernelSource.of(kernel).query(shapes_from(shapes), device)
+    query = KernelSource.of(kernel).query(shapes_from(shapes), device, timing)
     wanted = tuple(shapes_from(fill, _MAX_FILL))
     with closing(connect(db, server)) as store:
         found = store.find(query)
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
+        check_one_mode(found.answers)
         job = Export(store, query, found, wanted, gpu, partial, out, overwriting.check)
-        job.notes += found.notes
+        job.notes += [*found.notes, *unreferenced(found.answers)]
         with told_on_error(job.notes):
             files = write(out, chosen.write(job))
     complete = job.complete and (found.complete or not found.notes)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright._workflows.connect import Db, connect
+from tilewright_core.answer import unreferenced
 from tilewright_core.errors import InputError, check_choice
 from tilewright_core.kernel import Kernel
 
@@ -29,6 +30,7 @@ def heuristic(
     evaluate: _Path | Iterable[_Path] = (),
     seed: int = 0,
     device: str = "",
+    timing: str = "",
     db: Db = None,
     server: str | None = None,
 ) -> dict[str, Any]:
@@ -44,6 +46,7 @@ def heuristic(
         evaluate: Stored kernels, or files that `import_files` recognises, to score it on as well.
         seed: Seeds the split and the trees.
         device: Needed when the kernel has results for several devices.
+        timing: Needed when it has results in several timing modes.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
 
@@ -54,7 +57,9 @@ def heuristic(
     """
     listed = [evaluate] if isinstance(evaluate, str | os.PathLike) else evaluate
     further = [os.fspath(one) for one in listed]
-    built = run_heuristic(kernel, Path(out), model, format, further, seed, device, db, server)
+    built = run_heuristic(
+        kernel, Path(out), model, format, further, seed, device, timing, db, server
+    )
     for note in built.notes:
         warnings.warn(note, stacklevel=2)
     return {"files": [os.fspath(out)], **asdict(built.report)}
@@ -68,6 +73,7 @@ def run_heuristic(
     evaluate: Iterable[str],
     seed: int,
     device: str,
+    timing: str,
     db: Db,
     server: str | None,
 ) -> "Built":
@@ -83,10 +89,12 @@ def run_heuristic(
 
     overwriting.check(out.expanduser())
     with closing(connect(db, server)) as store:
-        sweeps = heuristic_data.stored(store, kernel, device)
-        further = {name: heuristic_data.named(store, name, sweeps[0].answer) for name in evaluate}
+        sweeps = heuristic_data.stored(store, kernel, device, timing)
+        answers = [sweep.answer for sweep in sweeps]
+        further = {name: heuristic_data.named(store, name, answers) for name in evaluate}
     built = building.build(sweeps, further, model, format_name == "inductor", seed)
     write(out, built.text)
+    built = replace(built, notes=[*built.notes, *unreferenced(answers)])
     if format_name == "inductor" and not out.name.startswith("_"):
         note = "Inductor loads only files whose names start with an underscore."
         return replace(built, notes=[*built.notes, note])

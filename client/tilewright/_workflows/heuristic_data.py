@@ -1,6 +1,7 @@
 """Fetches the results that a heuristic learns from, and those that it is scored on."""
 
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -13,14 +14,16 @@ from tilewright._workflows.connect import connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
+from tilewright_core.imported import TIMING
 from tilewright_core.kernel import Kernel
+from tilewright_core.mode_choice import check_one_mode, mode_words
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 
 
-def stored(store: Store, kernel: str | Kernel, device: str) -> list[Sweep]:
-    """A kernel's sweeps on one device."""
-    found = store.sweeps(KernelSource.of(kernel).query((), device))
+def stored(store: Store, kernel: str | Kernel, device: str, timing: str) -> list[Sweep]:
+    """A kernel's sweeps on one device, in one timing mode."""
+    found = store.sweeps(KernelSource.of(kernel).query((), device, timing))
     name = kernel.name if isinstance(kernel, Kernel) else kernel
     if not found.sweeps:
         raise NothingToExport(" ".join(found.notes) or f"{name} has no results.")
@@ -30,12 +33,14 @@ def stored(store: Store, kernel: str | Kernel, device: str) -> list[Sweep]:
             f"{name} has results for {len(devices)} devices, and a heuristic is for one. "
             f"Choose with --device: {'; '.join(devices)}."
         )
-    return [s for s in found.sweeps if len(devices) == 1 or s.answer.device == device]
+    sweeps = [s for s in found.sweeps if len(devices) == 1 or s.answer.device == device]
+    check_one_mode(sweep.answer for sweep in sweeps)
+    return sweeps
 
 
-def named(store: Store, name: str, like: Answer) -> list[Sweep]:
+def named(store: Store, name: str, learnt: Sequence[Answer]) -> list[Sweep]:
     """Files, which are read without being added to the store, or else another stored kernel."""
-    path = Path(name).expanduser()
+    path, like = Path(name).expanduser(), learnt[0]
     if _exists(path):
         sweeps = _read(path, like.kernel)
     else:
@@ -48,7 +53,16 @@ def named(store: Store, name: str, like: Answer) -> list[Sweep]:
             f"--evaluate {name}: its results are for several devices, of which none is "
             f"{like.device}: {'; '.join(devices)}."
         )
-    return [s for s in sweeps if len(devices) == 1 or s.answer.device == like.device]
+    sweeps = [s for s in sweeps if len(devices) == 1 or s.answer.device == like.device]
+    modes = {sweep.answer.timing for sweep in sweeps} - {TIMING}
+    if len(modes) < 2:
+        return sweeps
+    if not (shared := modes & {answer.timing for answer in learnt}):
+        raise InputError(
+            f"--evaluate {name}: its results are in several timing modes, of which none is the "
+            f"heuristic's: {', '.join(mode_words(modes))}."
+        )
+    return [sweep for sweep in sweeps if sweep.answer.timing in {*shared, TIMING}]
 
 
 def _exists(path: Path) -> bool:

@@ -15,6 +15,7 @@ from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather_with_co
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
+from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Value, check_value, digest, storable
 from tilewright_worker.kernels import KERNELS
 
@@ -104,10 +105,12 @@ class KernelSource:
         assert self.bundle and self.bundle.key == key
         return self.bundle
 
-    def query(self, shapes: Iterable[dict[str, Value]], device: str) -> Query:
+    def query(self, shapes: Iterable[dict[str, Value]], device: str, timing: str = "") -> Query:
         version = self.bundle.version(self.entry) if self.bundle else ""
         check_value(device, "The device")
-        return Query(self.entry, version, shapes=tuple(shapes), device=device)
+        if timing:
+            modes_named(timing)
+        return Query(self.entry, version, shapes=tuple(shapes), device=device, timing=timing)
 
 
 def _place(path: Path) -> str:

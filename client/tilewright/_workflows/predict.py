@@ -6,6 +6,7 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.history import FAR, Precedent, distance, gaps
+from tilewright_core.imported import TIMING
 from tilewright_core.space import Space
 from tilewright_core.store import Store
 from tilewright_core.trial import ShapeDescription
@@ -16,7 +17,7 @@ from tilewright_worker.kernels import KERNELS
 
 
 def find_or_predict(store: Store, source: KernelSource, query: Query) -> Found:
-    """For each shape and device, the stored answer where there is one, and else a prediction."""
+    """For each shape, device and timing mode, the stored answer, or else a prediction."""
     if not query.shapes:
         raise InputError("--predict needs a shape to predict for: add --shape.")
     answers: list[Answer] = []
@@ -27,7 +28,10 @@ def find_or_predict(store: Store, source: KernelSource, query: Query) -> Found:
         stored = store.find(one)
         found = list(stored.answers)
         for precedent in store.precedents(one):
-            if precedent.target.device not in [answer.device for answer in stored.answers]:
+            modes = {a.timing for a in stored.answers if a.device == precedent.target.device}
+            if not modes or (
+                TIMING not in {*modes, precedent.timing} and precedent.timing not in modes
+            ):
                 found.append(_predict(precedent, _describe(source, precedent), notes))
         notes += () if found else stored.notes
         complete = complete and bool(found) and all(answer.config for answer in found)

@@ -14,6 +14,7 @@ from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState
 from tilewright_core.kernel import Kernel
+from tilewright_core.mode_choice import mode_word
 from tilewright_core.recheck import Standing
 from tilewright_core.values import canonical
 
@@ -30,8 +31,8 @@ class Recheck:
     notes: tuple[str, ...]
     all_good: bool = False
     """Whether every shape asked for has a winner, and every winner is good."""
-    job: EndedJob | None = None
-    """None where there was no winner to re-time."""
+    jobs: tuple[EndedJob, ...] = ()
+    """One for each timing mode that had a winner to re-time."""
 
 
 def recheck(
@@ -43,6 +44,7 @@ def recheck(
     timeout: float | str = DEFAULT_TIMEOUT_S,
     seed: int = 0,
     device: str = "",
+    timing: str = "",
     priority: int = 0,
     db: Db = None,
     server: str | None = None,
@@ -65,6 +67,7 @@ def recheck(
         timeout: The limit for one trial.
         seed: Seeds the search.
         device: A kind of device, or part of a model's name.
+        timing: Only the winners of this timing mode. Each is re-timed in the mode that it won in.
         priority: On a server, jobs with a higher one go first. From -100 to 100.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db` and of workers on this host. By default
@@ -90,10 +93,11 @@ def recheck(
         timeout=timeout,
         seed=seed,
         device=device,
+        timing=timing,
         priority=priority,
     )
-    if done.job:
-        done.job.check()
+    for job in done.jobs:
+        job.check()
     for note in done.notes:
         warnings.warn(note, stacklevel=2)
     return located(done.answers, db, server)
@@ -112,6 +116,7 @@ def run_recheck(
     timeout: float | str,
     seed: int,
     device: str,
+    timing: str,
     priority: int,
 ) -> Recheck:
     if trials is not None and not retune:
@@ -123,6 +128,7 @@ def run_recheck(
         timeout_s=seconds(timeout),
         seed=seed,
         device=device,
+        timing=timing,
         recheck=True,
         retune=retune,
         priority=priority,
@@ -130,19 +136,37 @@ def run_recheck(
     request.validate()
     # Starting Ray would take longer than the few timings that a plain recheck makes.
     with Session(db, server, replace(fleet, ray=fleet.ray and retune), create=False) as session:
-        known = session.remote.find(source.query(request.shapes, device))
+        known = session.remote.find(source.query(request.shapes, device, timing))
         if not known.answers:
             return Recheck((), known.notes)
-        job = session.finish(session.remote.submit(request, source.bundle), watcher)
-        if job.status.state is JobState.FAILED:
-            raise InputError(job.status.message)
-        tasks = session.remote.job(job.status.id, MAX_SHAPES).tasks
+        # The coordinator chooses the device, and one of its modes. The others follow there.
+        done = [_in_one_mode(session, source, request, watcher)]
+        device, first = done[0][0].status.device, done[0][0].status.timing
+        modes = {a.timing for a in known.answers if a.device == device and a.source == "measured"}
+        for mode in sorted(modes - {first}):
+            if done[-1][0].status.state is JobState.DONE:
+                further = replace(request, device=device, timing=mode)
+                done.append(_in_one_mode(session, source, further, watcher))
+    answers = tuple(answer for _, some in done for answer in some)
+    jobs, notes = tuple(job for job, _ in done), list(known.notes)
+    for job in jobs:
+        mode = f"With {mode_word(job.status.timing)} timing: " * (len(jobs) > 1)
+        notes += [mode + note for note in job.found.notes]
+    complete = (known.complete or not known.notes) and all(job.found.complete for job in jobs)
+    all_good = complete and {answer.verdict for answer in answers} == {Standing.GOOD}
+    return Recheck(answers, tuple(notes), all_good, jobs)
+
+
+def _in_one_mode(
+    session: Session, source: KernelSource, request: JobRequest, watcher: JobWatcher | None
+) -> tuple[EndedJob, list[RecheckedAnswer]]:
+    job = session.finish(session.remote.submit(request, source.bundle), watcher)
+    if job.status.state is JobState.FAILED:
+        raise InputError(job.status.message)
+    tasks = session.remote.job(job.status.id, MAX_SHAPES).tasks
     # A shape whose re-timing did not take place has no verdict, and a note that says why.
     verdicts = {canonical(task.shape): task.verdict or None for task in tasks}
-    answers = tuple(
+    return job, [
         RecheckedAnswer(**vars(answer), verdict=verdicts.get(canonical(answer.shape)))
         for answer in job.found.answers
-    )
-    complete = bool(answers) and job.found.complete and not known.notes
-    all_good = complete and set(verdicts.values()) == {Standing.GOOD}
-    return Recheck(answers, known.notes + job.found.notes, all_good, job)
+    ]

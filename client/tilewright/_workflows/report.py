@@ -33,6 +33,7 @@ def report(
     out: str | os.PathLike[str],
     job: int | None = None,
     device: str = "",
+    timing: str = "",
     compare: tuple[str, str] | None = None,
     png: bool = False,
     db: Db = None,
@@ -48,7 +49,9 @@ def report(
         out: The HTML file to write.
         job: Only this job's shapes, with its measurements and the earlier ones that it built on.
         device: A kind of device, or part of a model's name.
-        compare: Two devices, toolchains or sources to set side by side, each by a part of its name.
+        timing: Only this timing mode.
+        compare: Two devices, toolchains, sources or timing modes to set side by side, each by a
+            part of its name.
         png: Also save each plot, in a folder beside the page: `smm-plots` for `smm.html`.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
@@ -64,7 +67,7 @@ def report(
             raise InputError(
                 f'compare takes two names, as in ("A100", "H100"), not {compare!r:.60}.'
             )
-    query = query_for(kernel, shapes or (), job, device)
+    query = query_for(kernel, shapes or (), job, device, timing)
     written = write_report(query, Path(out), compare, png, db, server)
     for note in written.notes:
         warnings.warn(note, stacklevel=2)

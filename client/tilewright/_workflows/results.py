@@ -15,7 +15,6 @@ from tilewright_core.answer import Query, timestamp
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.kernel import Kernel
 from tilewright_core.record import Record, Records, Result
-from tilewright_core.values import check_value
 
 _IDENTITY = ("kernel", "kernel_version", "device", "toolchain", "timing")
 
@@ -26,6 +25,7 @@ def results(
     *,
     job: int | None = None,
     device: str = "",
+    timing: str = "",
     db: Db = None,
     server: str | None = None,
 ) -> list[dict[str, Any]]:
@@ -39,10 +39,11 @@ def results(
         shapes: Only these.
         job: Only this job's rows, and the earlier ones that it built on.
         device: A kind of device, or part of a model's name.
+        timing: Only this timing mode.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
         server: A coordinator's address, in place of `db`. By default `$TILEWRIGHT_SERVER`.
     """
-    found = gather(query_for(kernel, shapes or (), job, device), db, server, samples=True)
+    found = gather(query_for(kernel, shapes or (), job, device, timing), db, server, samples=True)
     pairs = [(record, result) for record in found.records for result in record.results]
     for note in found.notes if not pairs else ():
         warnings.warn(note, stacklevel=2)
@@ -55,13 +56,12 @@ def query_for(
     shapes: ShapeLike | Iterable[ShapeLike],
     job: int | None,
     device: str,
+    timing: str,
 ) -> Query:
     if job is not None and not (isinstance(job, int) and 0 <= job < 2**63):
         raise InputError(f"job must be a number from `tilewright jobs`, not {job!r:.60}.")
-    if kernel is None:
-        check_value(device, "The device")
-        return Query(job=job, shapes=tuple(shapes_from(shapes)), device=device)
-    return replace(KernelSource.of(kernel).query(shapes_from(shapes), device), job=job)
+    source = KernelSource("") if kernel is None else KernelSource.of(kernel)
+    return replace(source.query(shapes_from(shapes), device, timing), job=job)
 
 
 def gather(query: Query, db: Db, server: str | None, samples: bool = False) -> Records:
@@ -90,6 +90,7 @@ def _row(record: Record, result: Result) -> dict[str, Any]:
         "timing_s": result.timing_s,
         "measured_at": timestamp(result.measured_s),
         "libraries": json.loads(result.libraries_json),
+        "checked_against": record.answer.checked_against,
         "origin": result.origin or None,
         "predicted_ns": result.predicted_ns,
     }

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tilewright._io.config_text import configs_from
 from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, weighted_shapes
 from tilewright._workflows.answer_stores import located
@@ -20,6 +21,7 @@ from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, Submitted
 from tilewright_core.kernel import Kernel
+from tilewright_core.values import Config
 from tilewright_model import strategies
 
 
@@ -36,6 +38,8 @@ def tune(
     model: str | os.PathLike[str] | None = None,
     cold: bool = False,
     retry_failed: bool = False,
+    timing: str = "",
+    try_configs: str | Config | Iterable[str | Config] = (),
     device: str = "",
     priority: int = 0,
     db: Db = None,
@@ -61,6 +65,10 @@ def tune(
         model: For a layout kernel, a file from `tilewright graph train` that steers the search.
         cold: Learn nothing from the kernel's other stored searches.
         retry_failed: Try again the configs that failed in earlier jobs.
+        timing: The timing mode: `warm`, `cold`, `graph`, `graph-cold` or `device`. By default the
+            kernel's own.
+        try_configs: Configs to time right after the default, which fills in what they leave out.
+            Dicts, or text as `--try` takes it; one or several.
         device: A kind of device, part of a model's name, or `each` for every model.
         priority: On a server, jobs with a higher one go first. From -100 to 100.
         db: The store's path or URL. By default `$TILEWRIGHT_DB`, or the user's own file.
@@ -88,6 +96,8 @@ def tune(
         retry_failed=retry_failed,
         seed=seed,
         strategy=strategy,
+        timing=timing,
+        try_configs=try_configs,
         device=device,
         priority=priority,
     )
@@ -116,6 +126,7 @@ class Tuning:
         time: float | str | None = None,
         timeout: float | str = DEFAULT_TIMEOUT_S,
         model: str | os.PathLike[str] | None = None,
+        try_configs: str | Config | Iterable[str | Config] = (),
         **fields: Any,
     ) -> "Tuning":
         """Reads the options of `tune`. `fields` are those that a request takes as they are."""
@@ -129,6 +140,7 @@ class Tuning:
             timeout_s=seconds(timeout),
             model=trained.key if trained else "",
             file=source.file,
+            try_configs=configs_from(try_configs),
             **fields,
         )
         return cls(source, request, trained)

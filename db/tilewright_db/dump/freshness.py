@@ -56,6 +56,7 @@ def overtaken() -> Any:
         sa.and_(_theirs.phase != Phase.REFERENCE, _theirs.measured_at < config.c.at),
         # An older confirmation must not be taken for the problem's last.
         sa.and_(_theirs.phase == Phase.CONFIRM, _theirs.status == Status.OK),
+        _theirs.phase == Phase.BASELINE,
     )
     is_older = _theirs.measured_at < problem.c.last_at
     source = _DUMPED.outerjoin(problem, problem.c.problem_id == _problem_ids.stored)

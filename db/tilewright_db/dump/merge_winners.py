@@ -12,20 +12,20 @@ from tilewright_db.results.winners import STANDING_LAST, as_winner
 
 _PAGE = 500
 
-Groups = dict[tuple[str, str, str], list[Any]]
-"""Confirmed answers by kernel name, shape and device, the one that stands last."""
+Groups = dict[tuple[str, str, str, str], list[Any]]
+"""Confirmed answers by kernel name, shape, device and timing mode, the one that stands last."""
 
 
 def confirmed(connection: sa.Connection) -> Groups:
     """Those of the kernels that the dump names."""
     found: Groups = {}
     for row in connection.execute(
-        sa.select(answers, kernels.c.name, *problems.c["shape_key", "device"])
+        sa.select(answers, kernels.c.name, *problems.c["shape_key", "device", "timing"])
         .select_from(answers.join(problems).join(kernels))
         .where(answers.c.confirmed, kernels.c.name.in_(sa.select(STAGED[kernels].c.name)))
         .order_by(*STANDING_LAST)
     ):
-        found.setdefault((row.name, row.shape_key, row.device), []).append(row)
+        found.setdefault((row.name, row.shape_key, row.device, row.timing), []).append(row)
     return found
 
 

@@ -120,6 +120,9 @@ problems = sa.Table(
     sa.Column("details", Json),
     # Measurements up to this id are not reused: a recheck showed that something has since changed.
     _needed("stale_through", Id, 0),
+    sa.Column("bytes", sa.Double),
+    # It means nothing for imported results.
+    _needed("checked_against", sa.Text, "reference"),
     sa.Index(
         "problems_identity", "kernel_id", "shape_key", "device", "toolchain", "timing", unique=True
     ),
@@ -159,6 +162,8 @@ jobs = sa.Table(
     # The libraries that its trials have imported, and how its first worker found earlier jobs'.
     sa.Column("libraries", Json),
     sa.Column("installed", Json),
+    # As the request has it. Every lease carries it, and a request is too long to read so often.
+    _needed("timing", sa.Text, ""),
     sa.Index("jobs_by_state", "state"),
     sa.Index("jobs_by_key", "key"),
 )
@@ -274,4 +279,6 @@ answers = sa.Table(
     sa.Column("space_key", sa.Text),
     # It was never held against the winner that stands for its shape, so being newer does not count.
     _needed("set_aside", sa.Boolean, False),
+    # The time of the kernel's `baseline=`, which has nothing to do with `baseline` above.
+    sa.Column("baseline_ns", sa.Double),
 )

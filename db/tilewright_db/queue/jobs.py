@@ -43,7 +43,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
     # An interrupted job is found by its key, so new fields do not change that of an old request.
-    left_out = {"priority", "file"} if request.model else {"priority", "file", "model"}
+    left_out = {"priority", "file"} | {n for n in ("model", "timing", "try_configs") if not data[n]}
     key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
@@ -68,6 +68,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
             entry=request.entry,
             bundle=request.bundle,
             strategy=request.strategy,
+            timing=request.timing,
             timeout_s=request.timeout_s,
             time_s=request.time_s,
             total_trials=request.total_trials,

@@ -38,6 +38,7 @@ _FAILURES = (
     sa.select(measurements.c.status, sa.func.count(), sa.func.max(measurements.c.message))
     .where(measurements.c.job_id == sa.bindparam("job"))
     .where(measurements.c.status.in_([status for status in Status if status is not Status.OK]))
+    .where(measurements.c.phase != Phase.BASELINE)
     .group_by(measurements.c.status)
     .order_by(measurements.c.status)
 )
@@ -52,7 +53,7 @@ _STEERED = (
     )
 )
 _TASKS = (
-    sa.select(tasks, problems.c.shape, problems.c.flops)
+    sa.select(tasks, *problems.c["shape", "flops", "bytes"])
     .join(problems)
     .where(tasks.c.job_id == sa.bindparam("job"))
     .order_by(
@@ -135,6 +136,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         reused=totals.reused,
         model_s=job.model_s,
         priority=job.priority,
+        timing=job.timing,
         steered=connection.execute(_STEERED, given).scalar_one() if job.model else 0,
         siblings=tuple(job.siblings or ()),
         failures=_failures(connection, job.id),

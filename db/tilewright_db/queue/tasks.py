@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.libraries import Libraries, as_of_now
-from tilewright_core.recheck import Baseline
+from tilewright_core.recheck import TunedWinner
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
 from tilewright_core.values import Shape, Value, digest
@@ -18,6 +18,8 @@ from tilewright_db.queue import bundles
 from tilewright_db.queue.jobs import IS_OPEN
 
 _ACTIVE = [TaskState.SEARCHING, TaskState.CONFIRMING]
+_DESCRIBED = ("space", "default_config", "flops", "bytes")
+_TASKS = sa.select(tasks, tasks.c.baseline.label("as_tuned"))
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Task:
     weight: float
     gain: float | None
     quiet: int
-    baseline: Baseline | None
+    as_tuned: TunedWinner | None
+    """In a recheck, the winner that is on trial."""
     verdict: str
 
 
@@ -74,10 +77,14 @@ def create(
     shapes = {digest(shape.space.shape): shape for shape in description.shapes}
     _keep_spaces_in_use(connection, where, shapes)
     new = insert(connection, problems)
+    changes: dict[str, Any] = {name: new.excluded[name] for name in _DESCRIBED}
+    if description.checked_against == "default":
+        # Never the other way: a reference that turns up later has not seen the stored results.
+        changes["checked_against"] = "default"
     connection.execute(
         new.on_conflict_do_update(
             index_elements=["kernel_id", "shape_key", "device", "toolchain", "timing"],
-            set_={name: new.excluded[name] for name in ("space", "default_config", "flops")},
+            set_=changes,
         ),
         [
             where
@@ -89,6 +96,8 @@ def create(
                 "space": to_data(shape.space),
                 "default_config": shape.default,
                 "flops": shape.flops,
+                "bytes": shape.bytes,
+                "checked_against": description.checked_against,
             }
             for key, shape in shapes.items()
         ],
@@ -117,7 +126,7 @@ def _keep_spaces_in_use(
 ) -> None:
     """A job under way keeps the space that it was given, where a new one is given another."""
     in_use = (
-        sa.select(tasks.c.id, *problems.c["shape_key", "space", "default_config", "flops"])
+        sa.select(tasks.c.id, problems.c.shape_key, *problems.c[_DESCRIBED])
         .select_from(tasks.join(problems).join(jobs))
         .where(*(problems.c[name] == value for name, value in where.items()))
         .where(IS_OPEN, tasks.c.described.is_(None))
@@ -143,7 +152,9 @@ def described(connection: sa.Connection, task: Task) -> ShapeDescription:
 
 
 def _of_problem(row: Any) -> ShapeDescription:
-    return ShapeDescription(from_data(Space, row.space), row.default_config, row.flops)
+    return ShapeDescription(
+        from_data(Space, row.space), row.default_config, row.flops, bytes=row.bytes
+    )
 
 
 def program_key(connection: sa.Connection, problem: int) -> str:
@@ -152,11 +163,9 @@ def program_key(connection: sa.Connection, problem: int) -> str:
     return str((details or {}).get("program", ""))
 
 
-_UNFINISHED = (
-    sa.select(tasks)
-    .where(tasks.c.job_id == sa.bindparam("job"), tasks.c.state.in_([TaskState.WAITING, *_ACTIVE]))
-    .order_by(tasks.c.id)
-)
+_UNFINISHED = _TASKS.where(
+    tasks.c.job_id == sa.bindparam("job"), tasks.c.state.in_([TaskState.WAITING, *_ACTIVE])
+).order_by(tasks.c.id)
 
 
 def unfinished(connection: sa.Connection, job: int) -> list[Task]:
@@ -179,7 +188,7 @@ class Context:
 
 
 _CONTEXT = (
-    sa.select(tasks, problems.c.default_config, problems.c.timing)
+    _TASKS.add_columns(problems.c.default_config, problems.c.timing)
     .add_columns(*jobs.c["timeout_s", "libraries", "installed"])
     .select_from(tasks.join(problems).join(jobs))
     .where(tasks.c.id == sa.bindparam("task"))

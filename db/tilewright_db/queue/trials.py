@@ -109,7 +109,7 @@ _CLAIM = (
 _LEASE = (
     sa.select(
         *trials.c["id", "attempt", "kind", "configs", "reference", "job_id"],
-        *jobs.c["entry", "bundle", "timeout_s", "compiles", "libraries", "installed"],
+        *jobs.c["entry", "bundle", "timeout_s", "compiles", "libraries", "installed", "timing"],
         problems.c.shape,
         kernels.c.version,
     )
@@ -159,6 +159,7 @@ def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
         job=row.job_id,
         wants_program=wants_program,
         libraries=libraries,
+        timing=row.timing,
     )
 
 

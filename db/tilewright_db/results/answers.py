@@ -6,12 +6,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tilewright_core.answer import Answer, Found, Query, timestamp
+from tilewright_core.answer import Answer, Found, Query, timestamp, unreferenced
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import suggestion
+from tilewright_core.imported import TIMING
 from tilewright_core.job import TaskState
 from tilewright_core.libraries import Libraries
-from tilewright_core.recheck import Baseline
+from tilewright_core.mode_choice import is_wanted, mode_word, mode_words
+from tilewright_core.recheck import TunedWinner
 from tilewright_core.stats import Verdict
 from tilewright_core.target import matching
 from tilewright_core.values import Config, Shape, Value, digest, format_values, shape_order
@@ -26,6 +28,7 @@ _SELECT = sa.select(
     kernels.c.version.label("kernel_version"),
     *problems.c["kernel_id", "shape_key", "shape", "device", "kind", "toolchain", "timing"],
     problems.c.id.label("problem_id"),
+    sa.case((problems.c.timing != TIMING, problems.c.checked_against)).label("checked_against"),
     *_FIGURES,
 )
 # A search that decided nothing has no answer, whatever is stored for its problem.
@@ -40,6 +43,8 @@ _IS_THE_TASKS = sa.and_(
     ),
 )
 _upserts: dict[tuple[str, bool], Any] = {}
+_Place = tuple[str, str]
+"""A shape's key, and a device."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,8 @@ def save(
     trials: int,
     verdict: Verdict | None = None,
     evidence: Evidence | None = None,
-    baseline: Baseline | None = None,
+    as_tuned: TunedWinner | None = None,
+    baseline_ns: float | None = None,
 ) -> None:
     """An answer with no `evidence` is not confirmed, and never replaces one that is."""
     key = (connection.dialect.name, evidence is not None)
@@ -85,9 +91,10 @@ def save(
             "speedup": verdict and verdict.speedup,
             "speedup_low": verdict and verdict.low,
             "speedup_high": verdict and verdict.high,
+            "baseline_ns": baseline_ns,
             "trials": trials,
             "source": "measured",
-            "baseline": to_data(baseline),
+            "baseline": to_data(as_tuned),
             "libraries": evidence and evidence.libraries,
             "space_key": evidence and evidence.space_key,
             "compared": evidence and evidence.compared,
@@ -109,7 +116,7 @@ def uphold(connection: sa.Connection, problem: int, trials: int) -> None:
 
 
 def find(connection: sa.Connection, query: Query) -> Found:
-    """The answer that stands for each device and shape."""
+    """The answer that stands for each device, shape and timing mode."""
     picked, found = rows(connection, query)
     end = query.offset + (query.limit or len(picked))
     page = tuple(map(as_answer, picked[query.offset : end]))
@@ -141,27 +148,65 @@ def rows(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], Found]
         statement = statement.where(problems.c.shape_key.in_([k for ks in keys for k in ks]))
     rows = connection.execute(statement).all()
     chosen, no_match = _devices(rows, query.device)
-    newest = {(row.shape_key, row.device): row for row in rows if row.device in chosen}
-    notes = []
+    newest, other_modes = _by_shape([row for row in rows if row.device in chosen], query.timing)
+    notes, asides = [], list(namesakes)
     if no_match:
         notes.append(no_match)
     elif not rows and not query.shapes:
         notes.append(f"{name} has no answers yet.")
     if not query.shapes:
-        picked = sorted(newest.values(), key=lambda row: (shape_order(row.shape), row.device))
+        picked = [row for group in newest.values() for row in group]
+        picked.sort(key=lambda row: (shape_order(row.shape), row.device))
+        covered = {(row.shape_key, row.device) for row in picked}
+        if elsewhere := [modes for key, modes in other_modes.items() if key not in covered]:
+            (asides if picked else notes).append(
+                f"{name} has no answer with {mode_word(query.timing)} timing for "
+                f"{len(elsewhere):,} of its shapes.{_only_with(elsewhere)}"
+            )
     else:
         picked = []
         for shape, spellings in zip(query.shapes, keys, strict=True):
-            hits = [newest[k, d] for k in spellings for d in chosen if (k, d) in newest]
+            places = [(key, device) for key in spellings for device in chosen]
+            hits = [row for place in places for row in newest.get(place, ())]
             # An import, or another version, may spell the shape with other defaults.
             measured = sorted((row for row in hits if row.source == "measured"), key=_standing)
-            tuned = {row.device: row for row in measured}
-            hits = [row for row in hits if tuned.get(row.device, row) is row]
+            tuned = {(row.device, row.timing): row for row in measured}
+            devices = {row.device for row in measured}
+            hits = [
+                row
+                for row in hits
+                if row.device not in devices or tuned.get((row.device, row.timing)) is row
+            ]
             picked += hits
             if not hits and (chosen or not rows):
-                notes.append(f"{name} has not been tuned for {format_values(shape)}.")
+                hint = _only_with([other_modes[p] for p in places if p in other_modes])
+                mode = f" with {mode_word(query.timing)} timing" if query.timing else ""
+                notes.append(f"{name} has not been tuned for {format_values(shape)}{mode}.{hint}")
     picked = list({id(row): row for row in picked}.values())
-    return picked, Found((), (*notes, *namesakes), not notes and all(row.config for row in picked))
+    return picked, Found((), (*notes, *asides), not notes and all(row.config for row in picked))
+
+
+def _by_shape(
+    found: Sequence[Any], wanted: str
+) -> tuple[dict[_Place, list[Any]], dict[_Place, set[str]]]:
+    """From rows listed weakest first: those that stand, and the modes that were not wanted."""
+    by_mode: dict[_Place, dict[str, Any]] = {}
+    unwanted: dict[_Place, set[str]] = {}
+    for row in found:
+        place = row.shape_key, row.device
+        if row.timing == TIMING:
+            by_mode[place] = {TIMING: row}
+        elif is_wanted(row.timing, wanted):
+            by_mode.setdefault(place, {}).pop(TIMING, None)
+            by_mode[place][row.timing] = row
+        else:
+            unwanted.setdefault(place, set()).add(row.timing)
+    return {place: [of[mode] for mode in sorted(of)] for place, of in by_mode.items()}, unwanted
+
+
+def _only_with(modes: Sequence[set[str]]) -> str:
+    words = mode_words(mode for some in modes for mode in some)
+    return f" There are answers with --timing {' or '.join(words)}." if words else ""
 
 
 def _standing(row: Any) -> tuple[bool, bool, float]:
@@ -187,6 +232,11 @@ def every(connection: sa.Connection, query: Query) -> tuple[Sequence[Any], tuple
     if no_match:
         return [], (no_match,)
     found = [row for row in found if row.device in chosen]
+    modes = {row.timing for row in found}
+    found = [row for row in found if is_wanted(row.timing, query.timing)]
+    if modes and not found:
+        hint = _only_with([modes - {TIMING}])
+        return [], (f"There are no results with {mode_word(query.timing)} timing.{hint}",)
     if query.shapes and found:
         examples = {row.kernel_id: row.shape for row in found}
         known = connection.execute(sa.select(kernels).where(kernels.c.id.in_(examples))).all()
@@ -240,6 +290,7 @@ def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
         for message, names in shapes.items()
         if message
     ]
+    notes += unreferenced(as_answer(row) for row in rows if row.checked_against == "default")
     return rows, Found((), tuple(notes), all(row.config for row in rows))
 
 

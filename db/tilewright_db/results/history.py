@@ -1,6 +1,6 @@
 """Reads what a kernel's other searches found, as priors for a new one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +18,10 @@ from tilewright_core.history import (
     nearest_shapes,
     thinned,
 )
+from tilewright_core.imported import TIMING
 from tilewright_core.libraries import Libraries, still_there
-from tilewright_core.recheck import RUNNERS_UP, Baseline
+from tilewright_core.mode_choice import is_wanted
+from tilewright_core.recheck import RUNNERS_UP, TunedWinner
 from tilewright_core.space import Parameter, Space
 from tilewright_core.target import Target, matching
 from tilewright_core.values import Shape, Value, canonical
@@ -61,7 +63,7 @@ class History:
         used = sa.select(measurements.c.libraries).filter_by(problem_id=problem).distinct()
         other_code = not all(still_there(one, present) for one in connection.scalars(used))
         own = connection.execute(
-            sa.select(kernels.c.name, *problems.c["shape", "device", "kind"])
+            sa.select(kernels.c.name, *problems.c["shape", "device", "kind", "timing"])
             .join(kernels)
             .where(problems.c.id == problem)
         ).one()
@@ -72,7 +74,8 @@ class History:
                 )
             )
         ).all()
-        same, near = most_telling(others, own.shape, own.device, own.kind)
+        alike_first = sorted(others, key=lambda row: row.timing != own.timing)
+        same, near = most_telling(alike_first, own.shape, own.device, own.kind)
         sources = [
             replace(self._source(connection, row, SAME_SHAPE_ROWS), shape=own.shape) for row in same
         ]
@@ -80,14 +83,13 @@ class History:
         return tuple(source for source in sources if source.observations)
 
     def precedents(self, connection: sa.Connection, query: Query) -> list[Precedent]:
-        """For the query's one shape, a precedent from each device that has tuned the kernel."""
+        """For the query's one shape, a precedent for each device and timing mode with answers."""
         versions = {row.id: row for row in families.one_kernel(connection, query)[0]}
         rows = connection.execute(
             _SEARCHES.where(problems.c.kernel_id.in_(versions), answers.c.config.is_not(None))
         ).all()
         found = []
-        for device in matching(((row.kind, row.device) for row in rows), query.device):
-            here = [row for row in rows if row.device == device]
+        for here in _by_device_and_mode(rows, query):
             version = versions[here[0].kernel_id]
             shape = answer_queries.as_stored(query.shapes[0], version, here[0].shape)
             near = nearest_shapes(here, shape)
@@ -100,7 +102,7 @@ class History:
                 Precedent(
                     kernel=version.name,
                     kernel_version=version.version,
-                    target=Target(nearest.kind, device, nearest.toolchain, nearest.arch),
+                    target=Target(nearest.kind, nearest.device, nearest.toolchain, nearest.arch),
                     timing=nearest.timing,
                     shape=shape,
                     space=space or _space_of(nearest.shape, sources),
@@ -120,6 +122,16 @@ class History:
             default = row.default_config or {}
             self._cache[row.id] = Source(key, tuple(seen), row.shape, default, row.device)
         return self._cache[row.id]
+
+
+def _by_device_and_mode(rows: Sequence[Any], query: Query) -> Iterator[list[Any]]:
+    """Imports have no mode, so they go with each, or else by themselves."""
+    for device in matching(((row.kind, row.device) for row in rows), query.device):
+        here = [row for row in rows if row.device == device]
+        modes = sorted({row.timing for row in here} - {TIMING})
+        for mode in [mode for mode in modes if is_wanted(mode, query.timing)] or [TIMING]:
+            if group := [row for row in here if row.timing in (mode, TIMING)]:
+                yield group
 
 
 def _nearest_of(rows: Sequence[Any], version: int, shape: Shape) -> int:
@@ -158,7 +170,7 @@ def suggestions(connection: sa.Connection, problem: int) -> list[dict[str, Value
     return list({canonical(row.config): row.config for row in nearest}.values())[:SUGGESTIONS]
 
 
-def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
+def tuned_winner(connection: sa.Connection, problem: int) -> TunedWinner | None:
     """The winner to recheck: this problem's own, or else the newest for its shape and device."""
     own = connection.execute(
         sa.select(kernels.c.name, *problems.c["kernel_id", "shape_key", "device", "timing"])
@@ -185,9 +197,9 @@ def baseline(connection: sa.Connection, problem: int) -> Baseline | None:
         return None
     edited = row.kernel_id != own.kernel_id
     if row.baseline:
-        return from_data(Baseline, row.baseline | ({"edited": True} if edited else {}))
+        return from_data(TunedWinner, row.baseline | ({"edited": True} if edited else {}))
     default = connection.scalar(sa.select(problems.c.default_config).filter_by(id=row.problem_id))
     leaders = {canonical(row.config), canonical(default)}
     timed = [seen.config for seen in _observations(connection, row.problem_id) if seen.time_ns]
     runners_up = [config for config in timed if canonical(config) not in leaders][:RUNNERS_UP]
-    return Baseline(row.config, row.median_ns, row.speedup, tuple(runners_up), edited)
+    return TunedWinner(row.config, row.median_ns, row.speedup, tuple(runners_up), edited)

@@ -177,3 +177,12 @@ def searched_since_confirming(connection: sa.Connection, problem: int) -> bool:
         .limit(1)
     )
     return bool(newest != Phase.CONFIRM)
+
+
+def failed_baseline(connection: sa.Connection, problem: int) -> Measurement | None:
+    """The newest measurement of the kernel's baseline, if that is a failure."""
+    rows = sa.select(_m.status, _m.message).filter_by(problem_id=problem, phase=Phase.BASELINE)
+    row = connection.execute(rows.order_by(_m.id.desc()).limit(1)).first()
+    if row is None or row.status == Status.OK:
+        return None
+    return Measurement({}, Phase.BASELINE, Status(row.status), row.message)

@@ -107,10 +107,12 @@ def _result(row: Any) -> Result:
 def _described(
     connection: sa.Connection, found: dict[int, Any], last_job: int | None
 ) -> list[Record]:
-    about = sa.select(*problems.c["id", "default_config", "flops"]).where(problems.c.id.in_(found))
+    about = sa.select(*problems.c["id", "default_config", "flops", "bytes"]).where(
+        problems.c.id.in_(found)
+    )
     records = {
-        number: Record(number, answers.as_answer(found[number]), default, flops)
-        for number, default, flops in connection.execute(about.order_by("id"))
+        number: Record(number, answers.as_answer(found[number]), default, flops, bytes=moved)
+        for number, default, flops, moved in connection.execute(about.order_by("id"))
     }
     own = sa.select(tasks.c.job_id).where(tasks.c.problem_id.in_(found))
     if last_job is not None:

@@ -31,7 +31,7 @@ _RESULTS = (
         sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
     .where(_m.problem_id.in_(sa.bindparam("ids", expanding=True)))
-    .where(_m.phase != Phase.REFERENCE, _m.status != Status.LOST)
+    .where(_m.phase.not_in([Phase.REFERENCE, Phase.BASELINE]), _m.status != Status.LOST)
     .order_by(_m.problem_id, _m.id)
 )
 _WITH_SAMPLES = _RESULTS.add_columns(sa.cast(_m.samples_ns, sa.Text).label("samples"))
@@ -82,6 +82,7 @@ def _sweep(row: Any, problem: Any, results: list[Timed]) -> Sweep:
         problem.flops,
         canonical(problem.details or {}),
         tuple(one for one in results if not space or space.allows(one.config)),
+        problem.bytes,
     )
 
 

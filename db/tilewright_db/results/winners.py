@@ -18,7 +18,7 @@ STANDING_LAST = (~answers.c.set_aside, answers.c.given_at, answers.c.problem_id)
 
 @dataclass(frozen=True)
 class Winners:
-    """Those of one shape on one device, from any version, toolchain and timing mode."""
+    """Those of one shape on one device, and in one timing mode, from any version and toolchain."""
 
     own: Winner | None
     """That of the very problem."""
@@ -37,7 +37,7 @@ class Winners:
 def of(connection: sa.Connection, problem: int) -> Winners:
     here = connection.execute(
         sa.select(*kernels.c["name", "shape_defaults"])
-        .add_columns(*problems.c["kernel_id", "shape", "shape_key", "device"])
+        .add_columns(*problems.c["kernel_id", "shape", "shape_key", "device", "timing"])
         .select_from(problems.join(kernels))
         .where(problems.c.id == problem)
     ).one()
@@ -48,7 +48,8 @@ def of(connection: sa.Connection, problem: int) -> Winners:
         .join(problems)
         .where(problems.c.kernel_id.in_([version.id for version in versions]))
         .where(problems.c.shape_key.in_({_key_in(version, here) for version in versions}))
-        .where(problems.c.device == here.device, answers.c.confirmed)
+        .where(problems.c.device == here.device, problems.c.timing == here.timing)
+        .where(answers.c.confirmed)
         .order_by(*STANDING_LAST)
     ).all()
     family_of = {number: family.ids[0] for family in known for number in family.ids}
@@ -71,7 +72,7 @@ def _key_in(version: Any, here: Any) -> str:
 
 
 def as_winner(row: Any) -> Winner:
-    return from_data(Winner, row._mapping)
+    return from_data(Winner, {**row._mapping, "as_tuned": row.baseline})
 
 
 def timeout_s(connection: sa.Connection, winner: Winner) -> float:

@@ -1,6 +1,7 @@
 """Shares one budget between a job's shapes."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 
 from tilewright_core.history import distance
@@ -27,6 +28,8 @@ def expected_improvement(task: Task, request: JobRequest) -> float:
     """What the shape's next round should gain for each unit of the budget."""
     if task.state is TaskState.WAITING or not task.tried:
         return math.inf  # Every shape gets its default timed, and so has an answer.
+    if request.try_configs and not task.rounds and task.tried - task.reused <= 1:
+        return sys.float_info.max  # The configs that it was given come next.
     gain = _FIRST_GAIN if task.gain is None else task.gain + _HOPE / task.tried
     if request.weights:
         # Weights count calls, so what matters is the time saved and not the share.

@@ -9,14 +9,14 @@ from tilewright_core import incumbent, recheck, stats
 from tilewright_core.errors import InputError
 from tilewright_core.job import TaskState
 from tilewright_core.trial import Measurement, Phase, ShapeDescription, Status
-from tilewright_core.values import Value, canonical, digest, format_values
+from tilewright_core.values import Value, canonical, digest, format_values, storable
 from tilewright_db.queue import jobs, tasks
 from tilewright_db.queue.tasks import Context, Task
 from tilewright_db.queue.trials import Trial
 from tilewright_db.results import answers, measurements, winners
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
-from tilewright_server.planning.shape_notes import default_failed
+from tilewright_server.planning.shape_notes import baseline_failed, default_failed, joined
 
 FINALISTS = 5
 """Search times are a few percent off, so the true best is seldom outside the first five."""
@@ -47,11 +47,14 @@ def finalists(
 
 
 def file_confirmation(
-    connection: sa.Connection, context: Context, trial: Trial, taken: tuple[Measurement, ...]
+    connection: sa.Connection, context: Context, trial: Trial, reported: tuple[Measurement, ...]
 ) -> None:
-    task, timed = context.task, _timed(taken)
+    _check(reported)
+    taken = [one for one in reported if one.phase is Phase.CONFIRM]
+    baseline = next((one for one in reported if one.phase is Phase.BASELINE), None)
+    task, timed = context.task, [one for one in taken if one.status is Status.OK]
     described, found = tasks.described(connection, task), winners.of(connection, task.problem_id)
-    rechecked = None if task.verdict else task.baseline
+    rechecked = None if task.verdict else task.as_tuned
     outcomes: _Outcomes = {canonical(one.config): one for one in taken}
     doubt = ""
     if not {_key(one, described) for one in found.defending} <= {
@@ -63,22 +66,25 @@ def file_confirmation(
         if not (request.retry_failed and timed):
             doubt = _doubt(connection, context, found, described, outcomes)
     if doubt:
-        _file_undecided(connection, context, trial, taken, doubt)
+        _file_undecided(connection, context, trial, reported, doubt)
         return
 
     # With no finalist left, the planner picks new ones from the configs that remain.
     state, upheld = TaskState.DONE if timed else TaskState.SEARCHING, False
+    message = task.message
     if rechecked:
-        standing, reason = recheck.judge(rechecked, taken, context.default, context.timing)
-        tasks.update(connection, task.id, verdict=standing, message=reason)
+        standing, message = recheck.judge(rechecked, taken, context.default, context.timing)
+        tasks.update(connection, task.id, verdict=standing)
         upheld, state = standing is recheck.Standing.GOOD, TaskState.DONE
         if not upheld:
             state = start_afresh(connection, task, len(taken) - len(timed))
-    measurements.append(connection, context, [measurements.TrialRows(trial.id, taken)])
-    tasks.update(connection, task.id, state=state)
+    measurements.append(connection, context, [measurements.TrialRows(trial.id, reported)])
     for one in () if rechecked else taken:
         if one not in timed and canonical(one.config) == canonical(context.default):
-            tasks.update(connection, task.id, message=default_failed(one.status, one.message))
+            message = joined(message, default_failed(one.status, one.message))
+    if baseline and baseline.status is not Status.OK:
+        message = joined(message, baseline_failed(baseline))
+    tasks.update(connection, task.id, state=state, message=storable(message))
     if not timed:
         return
 
@@ -102,6 +108,7 @@ def file_confirmation(
         verdict,
         answers.Evidence(context.libraries, described.key, compared, unmet),
         rechecked,
+        _baseline_ns(baseline, timed[verdict.winner], verdict.median_ns),
     )
     if state is TaskState.DONE:
         best_ns, default_ns = verdict.median_ns, verdict.default_ns
@@ -123,14 +130,21 @@ def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskStat
     return TaskState.SEARCHING
 
 
-def _timed(taken: Sequence[Measurement]) -> list[Measurement]:
-    timed = [measurement for measurement in taken if measurement.status is Status.OK]
-    counts = {len(measurement.samples_ns) for measurement in timed}
+def _baseline_ns(baseline: Measurement | None, winner: Measurement, best_ns: float) -> float | None:
+    """On the winner's scale, so that the ratio of the two is that of their paired samples."""
+    if not (baseline and baseline.samples_ns):
+        return None
+    lead = stats.describe([winner.samples_ns, baseline.samples_ns], 0, 1).speedup
+    return lead and lead * best_ns
+
+
+def _check(reported: Sequence[Measurement]) -> None:
+    counts = {len(one.samples_ns) for one in reported if one.status is Status.OK}
     if len(counts) > 1 or any(count % stats.BLOCKS for count in counts):
         raise InputError(f"Finalists need equally many samples, in {stats.BLOCKS} equal blocks.")
-    if any(measurement.phase is not Phase.CONFIRM for measurement in taken):
-        raise InputError("A confirmation holds only measurements of the confirm phase.")
-    return timed
+    others = [(one.phase, one.config) for one in reported if one.phase is not Phase.CONFIRM]
+    if others not in ([], [(Phase.BASELINE, {})]):
+        raise InputError("A confirmation holds its finalists, and at most one baseline.")
 
 
 def _key(winner: incumbent.Winner, described: ShapeDescription) -> str:

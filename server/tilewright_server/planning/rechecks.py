@@ -1,4 +1,4 @@
-"""Turns "recheck this kernel" into a request that names its shapes, its source and its device."""
+"""Turns "recheck this kernel" into a request that names its shapes, source, device and mode."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,9 +17,14 @@ from tilewright_db.results import answers, families
 def resolve(
     connection: sa.Connection, request: JobRequest, bundle: Bundle | None, live: Sequence[Target]
 ) -> JobRequest:
-    """Takes the device tuned last among those that have a worker, and its newest source."""
+    """Takes the device and timing mode tuned last, of those with a worker, and their newest source.
+
+    A job times in one mode, so the winners of any other need a job of their own.
+    """
     version = bundle.version(request.entry) if bundle else ""
-    query = Query(request.entry, version, shapes=request.shapes, device=request.device)
+    query = Query(
+        request.entry, version, shapes=request.shapes, device=request.device, timing=request.timing
+    )
     stored = [one for one in answers.find(connection, query).answers if one.source == "measured"]
     if not stored:
         raise InputError(f"There is no stored winner of {request.entry} to recheck.")
@@ -34,6 +39,11 @@ def resolve(
         timeout_s=timeout_s,
         entry=request.entry if bundle else source.entry,
         bundle=request.bundle or source.bundle,
-        shapes=tuple(answer.shape for answer in stored if answer.device == newest.device),
+        shapes=tuple(
+            one.shape
+            for one in stored
+            if (one.device, one.timing) == (newest.device, newest.timing)
+        ),
         device=newest.device,
+        timing=newest.timing,
     )

@@ -30,12 +30,13 @@ from tilewright_db.results.history import History
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
 from tilewright_model import priors, strategies
-from tilewright_model.problem import PriorSpec, Problem, Proposal
+from tilewright_model.problem import Pick, PriorSpec, Problem, Proposal
+from tilewright_server.planning import seeds
 from tilewright_server.planning.budget import SMALL_GAIN
 from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
 from tilewright_server.planning.executor import propose
 from tilewright_server.planning.priors import Priors
-from tilewright_server.planning.shape_notes import NOT_REACHED, shape_note
+from tilewright_server.planning.shape_notes import NOT_REACHED, baseline_failed, joined, shape_note
 
 log = logging.getLogger("tilewright_server.search")
 
@@ -78,6 +79,17 @@ class Search:
     def _default_result(self) -> KnownResult | None:
         return self.known.get(canonical(self.default))
 
+    @cached_property
+    def _seeds(self) -> dict[str, dict[str, Value]]:
+        return seeds.for_shape(self.request.try_configs, self.described)
+
+    @property
+    def _first(self) -> dict[str, dict[str, Value]]:
+        """What is still to be timed before any round: the default, or else the configs given."""
+        if self._default_result is None and self.space.allows(self.default):
+            return {canonical(self.default): self.default}
+        return {key: config for key, config in self._seeds.items() if key not in self.known}
+
     def step(self, round_size: int) -> bool:
         """Says whether anything changed. A `round_size` of 0 ends the search."""
         try:
@@ -85,6 +97,9 @@ class Search:
                 return self._begin(round_size)
             if self.request.recheck and not self.task.verdict:
                 return self._recheck()
+            # Configs that were asked for by name give way to the clock, but to no count of trials.
+            if self._first and (round_size or (self._seeds and self.request.time_s is None)):
+                return self._queue_first()
             if round_size and self._propose(round_size):
                 return True
         except InputError as error:
@@ -106,6 +121,9 @@ class Search:
             planned = None
         elif pool.complete:
             planned = min(planned or len(pool.rows), len(pool.rows))
+        if planned and self._seeds:
+            default_key = [canonical(self.default)] * self.space.allows(self.default)
+            planned = max(planned, len({*self.known, *default_key, *self._seeds}))
         best, default = next(iter(self._ranked), None), self._default_result
         failed = (result for result in self.known.values() if result.status is not Status.OK)
         failures = tally(Failures(result.status, 1, result.message) for result in failed)
@@ -133,15 +151,15 @@ class Search:
 
     def _recheck(self) -> bool:
         with self.database.read() as connection:
-            baseline = history.baseline(connection, self.task.problem_id)
+            tuned = history.tuned_winner(connection, self.task.problem_id)
             earlier = earlier_winners(winners.of(connection, self.task.problem_id), self.described)
-        wanted = [self.default, baseline.config, *baseline.runners_up, *earlier] if baseline else []
+        wanted = [self.default, tuned.config, *tuned.runners_up, *earlier] if tuned else []
         configs = {canonical(config): config for config in wanted if self.space.allows(config)}
         if configs:
             trial = self._trial(TrialKind.CONFIRM, list(configs.values()))
-            self._save([trial], state=TaskState.CONFIRMING, baseline=to_data(baseline))
-        elif baseline:
-            standing, reason = judge(baseline, (), self.default, "")
+            self._save([trial], state=TaskState.CONFIRMING, baseline=to_data(tuned))
+        elif tuned:
+            standing, reason = judge(tuned, (), self.default, "")
             with self.database.write() as connection:
                 state = start_afresh(connection, self.task, 0)
                 tasks.update(
@@ -167,12 +185,17 @@ class Search:
         with self.database.read() as connection:
             return tuple(history.suggestions(connection, self.task.problem_id))
 
+    def _queue_first(self) -> bool:
+        """The default goes alone, since every other config is timed beside it."""
+        if self.pending:
+            return False
+        if canonical(self.default) in self._first:
+            self._save([self._trial(TrialKind.SEARCH, [self.default], origin="default")])
+        else:
+            self._save(self._candidates([Pick(one, "given") for one in self._first.values()]))
+        return True
+
     def _propose(self, round_size: int) -> bool:
-        if self._default_result is None and self.space.allows(self.default):
-            # The default goes first and alone, since every other config is timed beside it.
-            if not self.pending:
-                self._save([self._trial(TrialKind.SEARCH, [self.default], origin="default")])
-            return not self.pending
         count = round_size
         if (limit := self.task.planned) is not None:
             count = min(count, limit - len(self.known) - len(self.pending))
@@ -199,15 +222,11 @@ class Search:
             prior=self._prior(),
         )
 
-    def _commit(self, proposal: Proposal) -> None:
-        if proposal.note:
-            log.warning(
-                "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
-            )
+    def _candidates(self, picks: Sequence[Pick]) -> list[Trial]:
         default = self._default_result
         timed = (result for result in self.known.values() if result.time_ns)
         reference = default if default and default.time_ns else next(timed, None)
-        new = [
+        return [
             self._trial(
                 TrialKind.SEARCH,
                 [pick.config],
@@ -217,9 +236,15 @@ class Search:
                 origin=pick.origin,
                 predicted_ns=pick.predicted_ns,
             )
-            for pick in proposal.picks
+            for pick in picks
         ]
-        gain = proposal.expected_gain
+
+    def _commit(self, proposal: Proposal) -> None:
+        if proposal.note:
+            log.warning(
+                "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
+            )
+        new, gain = self._candidates(proposal.picks), proposal.expected_gain
         self._save(
             new,
             rounds=self.task.rounds + 1,
@@ -232,6 +257,9 @@ class Search:
     def _conclude(self) -> bool:
         problem = self.task.problem_id
         message = shape_note(self.space, self.default, self.known) or self.task.message
+        if self.known:
+            given = self.request.try_configs
+            message = joined(message, *seeds.notes(given, self.described, self.known))
         with self.database.write() as connection:
             found = winners.of(connection, problem)
             if not self._ranked:
@@ -242,7 +270,10 @@ class Search:
                 tasks.end_unanswered(connection, self.task.id, message)
                 return True
             wanted = finalists(found, self.described, self.known, self._ranked)
-            if self._is_confirmed(connection, found, wanted):
+            failure = measurements.failed_baseline(connection, problem)
+            retry = failure and (self.request.retry_failed or failure.status is Status.LOST)
+            if not retry and self._is_confirmed(connection, found, wanted):
+                message = joined(message, baseline_failed(failure) if failure else "")
                 answers.uphold(connection, problem, len(self.known))
                 tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
                 return True

@@ -1,11 +1,11 @@
-"""The one thing that the user should know about how a shape's search ended."""
+"""What the user should know about how a shape's search ended."""
 
 from collections import Counter
 from collections.abc import Mapping
 
 from tilewright_core import sampling
 from tilewright_core.space import Space
-from tilewright_core.trial import Status
+from tilewright_core.trial import Measurement, Status
 from tilewright_core.values import Config, canonical
 from tilewright_db.results.measurements import KnownResult
 
@@ -39,3 +39,12 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
 
 def default_failed(status: Status, message: str) -> str:
     return f"The default failed, so there is no speed-up to report ({status}: {message})"
+
+
+def baseline_failed(failure: Measurement) -> str:
+    return f"The baseline failed, so it has no time ({failure.status}: {failure.message:.1000})."
+
+
+def joined(message: str, *notes: str) -> str:
+    """A shape may be concluded twice, and says each thing once."""
+    return " ".join(filter(None, [message, *(note for note in notes if note not in message)]))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from tilewright_core import libraries, stats
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, TaskState
+from tilewright_core.mode_choice import is_wanted
 from tilewright_core.target import key_of
 from tilewright_core.trial import (
     Description,
@@ -22,6 +23,7 @@ from tilewright_db.queue import jobs, tasks, trials
 from tilewright_db.queue.tasks import Context
 from tilewright_db.queue.trials import Trial
 from tilewright_db.results import answers, measurements
+from tilewright_server.planning import seeds
 from tilewright_server.planning.budget import raised_gains
 from tilewright_server.planning.confirmations import file_confirmation
 
@@ -81,7 +83,8 @@ def _note_libraries(connection: sa.Connection, job: int, report: Report) -> str:
 def _check(trial: Trial, report: Report) -> None:
     for measurement in report.measurements:
         measurement.validate()
-    measured = [m.config for m in report.measurements if m.phase is not Phase.REFERENCE]
+    beside = (Phase.REFERENCE, Phase.BASELINE)
+    measured = [one.config for one in report.measurements if one.phase not in beside]
     if sorted(map(canonical, measured)) != sorted(map(canonical, trial.configs)):
         raise InputError("A report must hold one measurement for each config leased.")
 
@@ -113,7 +116,12 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
             raise InputError("The description is for another device than the one leased to.")
         libraries.validate(report.libraries)
         request = jobs.request(connection, trial.job_id)
-        if request.model and not all(shape.program for shape in description.shapes):
+        if not is_wanted(description.timing, request.timing):
+            reason = f"A worker is too old for --timing {request.timing}. Upgrade its Tilewright."
+            jobs.decline(connection, trial.job_id, trial.target_key, reason)
+        elif reason := seeds.refusal(request.try_configs, description.shapes):
+            jobs.finish(connection, trial.job_id, JobState.FAILED, storable(reason))
+        elif request.model and not all(shape.program for shape in description.shapes):
             reason = (
                 f"{description.name} is not a layout kernel, so a graph model cannot steer it. "
                 "Give an HLO file or a kernel from tilewright.xla, or leave the model out."

@@ -19,6 +19,7 @@ from tilewright._io.files import File
 from tilewright._io.records import records_of
 from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
+from tilewright_core.imported import TIMING
 from tilewright_core.values import Value, canonical, format_values
 
 _SIZES = ("tokens", "experts", "n")
@@ -141,7 +142,13 @@ def _tables(job: Export, loader: Loader) -> list[_Table]:
         _check(job, loader, answer)
     # `best` has one answer for a shape, where the store has one for each tool and Triton version.
     records = records_of(job.store, Query(winners[0].kernel)).records
-    stored = [_folded(record.answer) for record in records if record.answer.config]
+    modes = {(answer.device, answer.timing) for answer in winners}
+    alike = (
+        r.answer
+        for r in records
+        if r.answer.timing == TIMING or (r.answer.device, r.answer.timing) in modes
+    )
+    stored = [_folded(answer) for answer in alike if answer.config]
     stored = sorted((answer for answer in stored if not _why_not_moe(answer)), key=_recency)
     groups: dict[tuple[str, str], list[Answer]] = {}
     for answer in [*(_superseded(winners, stored) if loader is SGLANG else ()), *winners]:

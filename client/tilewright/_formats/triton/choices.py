@@ -35,7 +35,7 @@ def choices(answers: Sequence[Answer], failures: KnownFailures) -> Choices:
     if unsure := len(given) - len(winners):
         notes.append(f"Left out {unsure:,} of the answers, which are not confirmed winners.")
     winners.sort(key=lambda one: one.measured_at or "")
-    newest = {(one.device, canonical(one.shape)): one for one in winners}
+    newest = {(one.device, one.timing, canonical(one.shape)): one for one in winners}
     distinct = {(canonical(one.config), one.kernel_version): one for one in newest.values()}
     verdicts = [(text, one, failures.anywhere(one)) for (text, _), one in distinct.items()]
     failing = {text: reason for text, _, reason in verdicts if reason}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilewright._io.records import records_of
 from tilewright_core.answer import Answer, Query
-from tilewright_core.imported import Origin
+from tilewright_core.imported import TIMING, Origin
 from tilewright_core.record import Record
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
@@ -31,19 +31,24 @@ class KnownFailures:
     def read(self, store: Store, answers: Sequence[Answer]) -> "KnownFailures":
         """Takes in every shape of the answers' sources and of their kernel's imports."""
         devices = {answer.device for answer in answers}
+        modes = {(answer.device, answer.timing) for answer in answers}
+        modes |= {(device, TIMING) for device in devices}
+        # An imported winner has no mode, so a failure in any counts against it.
+        any_mode = {answer.device for answer in answers if answer.timing == TIMING}
         versions = {(answer.kernel, answer.kernel_version) for answer in answers}
         versions |= {(kernel, Origin(kernel, "", "").version) for kernel, _ in versions}
         for query in (Query(*version) for version in sorted(versions)):
             for record in records_of(store, query).records:
                 self.versions.add(query.version)
-                self._add(record, record.answer.device in devices)
+                device, timing = record.answer.device, record.answer.timing
+                self._add(record, device in any_mode or (device, timing) in modes)
             if any(a.source == "measured" and a.kernel_version == query.version for a in answers):
                 self._sweeps += (
                     s for s in store.sweeps(query).sweeps if s.answer.device in devices
                 )
         return self
 
-    def _add(self, record: Record, on_own_device: bool) -> None:
+    def _add(self, record: Record, on_own_setup: bool) -> None:
         """A wrong result stands wherever it was seen. A retry can clear any other failure."""
         statuses: dict[str, str] = {}
         for result in record.results:
@@ -53,7 +58,7 @@ class KnownFailures:
             ):
                 statuses[result.config_json] = result.status
         for text, status in statuses.items():
-            if status == Status.WRONG_RESULT or (status != Status.OK and on_own_device):
+            if status == Status.WRONG_RESULT or (status != Status.OK and on_own_setup):
                 config = json.loads(text)
                 failure = _Failure(status, record.answer.device, record.answer.shape)
                 self._failed.setdefault(canonical(config), (config, []))[1].append(failure)

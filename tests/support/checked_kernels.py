@@ -10,6 +10,7 @@ import torch
 
 import tilewright as tw
 from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.sandbox.faults import Fault
 
@@ -23,6 +24,10 @@ def workload(inputs, reference, backend=Cpu, default=None, **options):
         space={"x": [0]}, default={"x": 0}, inputs=inputs, reference=reference, **options
     )(lambda shape, config: None)
     return Workload(declared, {}, backend(tw.Target("cpu")), lambda: default)
+
+
+def gpu_backend(_):
+    return Gpu(tw.Target("hip" if torch.version.hip else "cuda"))
 
 
 def refusal(work, function):
@@ -296,20 +301,21 @@ def spoilt(problem, rng):
     }
 
 
-def verdicts(seed, by_default=False):
+def verdicts(seed, by_default=False, on_gpu=False, every=1):
     """For each kernel: its name, whether it is right, and the message that refused it or None.
 
-    `by_default` has one of the right kernels stand in for the reference.
+    `by_default` has one of the right kernels stand in for the reference. `on_gpu` has the
+    arguments and results on a GPU, though the kernels still compute on the host.
     """
     rng = np.random.default_rng(seed)
-    for problem in problems():
+    for problem in list(problems())[::every]:
         kind = rng.choice(["rounded", "wide", "narrow" if problem.narrow else "rounded"])
         right = {"exact": problem.exact} | problem.right
         default = None
         if by_default:
             kind = rng.choice(list(right))
             default = right[kind]
-        work, adapt = _prepared(problem, str(kind), int(rng.integers(2**32)), default)
+        work, adapt = _prepared(problem, str(kind), int(rng.integers(2**32)), default, on_gpu)
         given, out = (str(dtype).removeprefix("torch.") for dtype in (problem.given, problem.out))
         for kernels in (right, problem.wrong | spoilt(problem, rng)):
             for name, function in kernels.items():
@@ -320,7 +326,7 @@ def verdicts(seed, by_default=False):
                 )
 
 
-def _prepared(problem, kind, seed, default):
+def _prepared(problem, kind, seed, default, on_gpu):
     def drawn(shape, rng):
         rng = np.random.default_rng([seed, rng.integers(2**32)])
         values = (rng.normal(problem.mean, problem.spread, size) for size in problem.sizes)
@@ -329,18 +335,18 @@ def _prepared(problem, kind, seed, default):
     def wide(*inputs):
         return problem.exact(*(x.double() for x in inputs))
 
-    def rounded(function):
-        return lambda *x: function(*x).to(problem.out)
+    def rounded(function, dtype=problem.out):
+        return lambda *x: function(*(each.cpu() for each in x)).to(x[0].device, dtype)
 
+    prepare = partial(workload, backend=gpu_backend if on_gpu else Cpu)
     if default:
-        return workload(drawn, None, default=rounded(default)), rounded
+        return prepare(drawn, None, default=rounded(default)), rounded
     if kind != "wide":
-        reference = problem.narrow if kind == "narrow" else lambda *x: wide(*x).to(problem.out)
-        return workload(drawn, reference), rounded
+        return prepare(drawn, rounded(problem.narrow if kind == "narrow" else wide)), rounded
     size = wide(*drawn({}, np.random.default_rng(0))).shape
-    work = workload(
+    work = prepare(
         lambda shape, rng: (*drawn(shape, rng), torch.empty(size, dtype=problem.out)),
-        wide,
+        rounded(wide, F64),
         outputs=[len(problem.sizes)],
     )
-    return work, lambda f: lambda *x: x[-1].copy_(f(*x[:-1]))
+    return work, lambda f: lambda *x: x[-1].copy_(rounded(f)(*x[:-1]))

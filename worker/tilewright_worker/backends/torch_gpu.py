@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
+from tilewright_worker.child.checking import arrays
 
 
 class Gpu:
@@ -26,9 +25,13 @@ class Gpu:
             raise RuntimeError("a small matrix product came out wrong")
 
     def place(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            value = self._torch.from_numpy(value)
-        return value.to("cuda") if isinstance(value, self._torch.Tensor) else value
+        """Keeps strides and alignment, which `Tensor.to` does not."""
+        if arrays.is_jax(value) or not arrays.is_array(value):
+            return value.to("cuda") if arrays.is_tensor(value) else value
+        if arrays.is_on_device(value):
+            return value
+        tensor = value if arrays.is_tensor(value) else arrays.to_tensor(value)
+        return arrays.on_gpu(tensor, "cuda", arrays.lead(value)).array
 
     def finish(self, result: Any) -> None:
         self._torch.cuda.synchronize()

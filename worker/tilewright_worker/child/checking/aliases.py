@@ -1,7 +1,7 @@
 """Finds arguments that share memory, and makes copies that share it in the same way."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.exceptions import TooHardError
 from numpy.typing import NDArray
 
+from tilewright_core.errors import InputError
 from tilewright_worker.child.checking import arrays
 
 _WIDEST_ELEMENT = 16
@@ -50,8 +51,9 @@ def buffers(group: Sequence[Any], likes: Sequence[Any] | None = None) -> list[ar
     if _device(likes[0]) == "cpu":
         memory, fences = arrays.fenced(size)
     else:
-        torch, fences = sys.modules["torch"], []
-        memory = torch.empty(size, dtype=torch.uint8, device=likes[0].device)
+        lead = arrays.lead(group[starts.index(min(starts))])
+        lead -= lead % min(max(array.itemsize for array in group), _WIDEST_ELEMENT)
+        memory, fences = arrays.fenced_on(likes[0].device, size, lead)
     made: dict[int, arrays.Buffer] = {}
     for array, like, start in zip(group, likes, starts, strict=True):
         if id(array) not in made:
@@ -60,26 +62,38 @@ def buffers(group: Sequence[Any], likes: Sequence[Any] | None = None) -> list[ar
     return [made[id(array)] for array in group]
 
 
-def placed(values: Sequence[Any], place: Callable[[Any], Any]) -> list[Any]:
-    """The values on their device, where those that overlapped still do."""
+def placed(
+    values: Sequence[Any], place: Callable[[Any], Any], written: Collection[int] = ()
+) -> list[Any]:
+    """The values on their device, where those that overlapped still do.
+
+    Views that no tensor can express become copies, which is harmless unless one is `written`.
+    """
     moved = [place(value) for value in values]
     for group in groups(values):
         sources, likes = [values[i] for i in group], [moved[i] for i in group]
         unmoved = all(like is source for like, source in zip(likes, sources, strict=True))
-        if not unmoved and not any(map(arrays.is_jax, likes)):
+        if unmoved or any(map(arrays.is_jax, likes)):
+            continue
+        if all(map(arrays.fits_torch, sources)):
             for i, buffer in zip(group, buffers(sources, likes), strict=True):
                 moved[i] = buffer.array
+        elif len(set(map(id, sources))) == 1:
+            for i in group:
+                moved[i] = likes[0]
+        elif any(i in written for i in group):
+            raise InputError(
+                "inputs() gives overlapping arrays, of which the kernel writes one, and one has "
+                "negative or unaligned strides. Tensors on a GPU cannot overlap in that way."
+            )
     return moved
 
 
 def _view(memory: Any, start: int, strides: Sequence[int], like: Any) -> Any:
     if not arrays.is_tensor(like):
         return np.ndarray(like.shape, like.dtype, memory, start, strides)
-    torch, width = sys.modules["torch"], like.itemsize
-    view = torch.empty(0, dtype=like.dtype, device=like.device)
-    storage = torch.as_tensor(memory).untyped_storage()
-    view.set_(storage, start // width, like.shape, [stride // width for stride in strides])
-    return view.requires_grad_(like.requires_grad)
+    steps = [stride // like.itemsize for stride in strides]
+    return arrays.tensor_in(sys.modules["torch"].as_tensor(memory), start, steps, like)
 
 
 def _overlap(one: Any, other: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ from tilewright_core.kernel import Kernel
 from tilewright_core.values import Shape
 from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_kernel
-from tilewright_worker.child.checking import aliases, arrays, trees
+from tilewright_worker.child.checking import aliases, arrays, pieces, trees
 from tilewright_worker.child.checking.arguments import each_leaf, leaves_of
 
 Change = Callable[[Any], Any]
@@ -26,7 +27,7 @@ class InputCase:
     results: tuple[Any, ...]
     """Its leaves."""
     expected: tuple[Any, ...]
-    """Those as they are compared."""
+    """Those as they are compared: NumPy arrays, or arrays on the accelerator."""
     bare: bool
     """Whether there is one result, and not a tuple or a list of them."""
 
@@ -34,8 +35,13 @@ class InputCase:
     def of(
         cls, inputs: tuple[Any, ...], tree: tuple[Any, ...], bare: bool, backend: Backend
     ) -> "InputCase":
+        if any(getattr(result, "requires_grad", False) for result in trees.leaves(tree)):
+            # Its graph would keep the copies of the inputs that it was computed from.
+            tree = each_leaf(lambda leaf: leaf.detach() if arrays.is_tensor(leaf) else leaf, tree)
         results = tuple(trees.leaves(tree))
-        return cls(inputs, tree, results, tuple(map(arrays.to_numpy, results)), bare)
+        on_device = any(map(arrays.is_on_device, leaves_of(inputs)))
+        moved = (_on_device(result, backend) if on_device else result for result in results)
+        return cls(inputs, tree, results, tuple(map(pieces.comparable, moved)), bare)
 
     @property
     def nbytes(self) -> int:
@@ -54,6 +60,14 @@ class InputCase:
             arrays.poison_free_memory(record)
 
 
+def _on_device(result: Any, backend: Backend) -> Any:
+    """A reference may compute on the host. Configs' results then need not follow it there."""
+    if arrays.is_array(result):
+        with suppress(InputError, TypeError):  # The device lacks its type.
+            return backend.place(result)
+    return result
+
+
 class Oracle(Protocol):
     def answer(self, inputs: tuple[Any, ...], change: Change | None = None) -> InputCase:
         """Leaves the inputs alone. `change` is applied to the copy of each one that is read."""
@@ -65,7 +79,9 @@ class Oracle(Protocol):
 def draw(kernel: Kernel, shape: Shape, backend: Backend, oracle: Oracle, seed: int) -> InputCase:
     with on_the_kernel("The kernel's inputs()"):
         made = seeded(kernel.inputs, shape, seed)
-        placed = iter(aliases.placed(leaves_of(made), backend.place))
+        positions = [i for i, value in enumerate(made) for _ in leaves_of(value)]
+        written = [n for n, i in enumerate(positions) if i in (*kernel.outputs, *kernel.inplace)]
+        placed = iter(aliases.placed(leaves_of(made), backend.place, written))
         inputs = each_leaf(lambda _: next(placed), made)
     del made
     for i in (*kernel.outputs, *kernel.inplace):
@@ -92,20 +108,6 @@ def read_by(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
 
 def written_by(kernel: Kernel, inputs: Sequence[Any]) -> list[Any]:
     return [inputs[i] for i in (*kernel.outputs, *kernel.inplace)]
-
-
-def nudged(oracle: Oracle, case: InputCase, epsilon: float) -> tuple[Any, ...] | None:
-    """The right results once the inputs with this epsilon have moved by it, up or down.
-
-    None if the oracle will not take such inputs, as when it demands a symmetric matrix.
-    """
-    rng = np.random.default_rng(0)
-    try:
-        with np.errstate(all="ignore"):
-            moved = oracle.answer(case.inputs, lambda v: arrays.nudge(v, epsilon, rng)).expected
-    except InputError:
-        return None
-    return moved if len(moved) == len(case.expected) else None
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:

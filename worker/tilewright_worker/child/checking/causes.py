@@ -5,19 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright_worker.child.checking.rounding import (
-    COARSEST_EPSILON,
-    as_matrix,
-    ordinary_sizes,
-    rms,
-)
+from tilewright_worker.child.checking.pieces import as_matrix
+from tilewright_worker.child.checking.rounding import COARSEST_EPSILON
+from tilewright_worker.child.checking.scales import Magnitudes, rms
 
+_TEN_BITS = "TF32 or float16"
 _NARROWER = (
     (1e-10, 2e-6, "float32"),
-    (2e-5, 1.2e-3, "TF32 or float16"),
+    (2e-5, 1.2e-3, _TEN_BITS),
     (1.2e-3, 1.2e-2, "bfloat16"),
 )
 """The relative errors that each type leaves in a wider result."""
+_TF32 = (
+    "TF32, which keeps 10 bits of each float32 operand. tl.dot uses it unless it is given "
+    'input_precision="ieee", torch where allow_tf32 is set, and JAX on a GPU unless it is given '
+    'precision="highest". Turn it off in both the kernel and the reference, or accept it with '
+    "tolerance=1e-2"
+)
 
 
 def relative_error(got: NDArray[Any], want: NDArray[Any]) -> float:
@@ -80,15 +84,19 @@ def _from_the_whole(got: NDArray[Any], want: NDArray[Any], epsilon: float) -> st
     # Truncating to a narrower type shrinks a result too, but leaves noise beside that.
     share = (0.1 if narrower else 0.6) * size
     about = f"{factor:.{6 if abs(factor - 1) < 1e-3 else 4}g}"
+    tf32 = narrower == _TEN_BITS and epsilon == np.finfo(np.float32).eps
     if min(want.shape) > 1 and want.shape[1] >= 8:
         slopes = np.nan_to_num((errors * want).sum(1) / (want * want).sum(1))
         if left > size / 100 and _norm(errors - slopes[:, None] * want) < min(share, left / 2):
             return f"a factor for each row, around {about}, as when a norm or sum lacks terms"
     if want.size >= 4:
         if left < share and factor:
-            return f"a scale factor of {about}"
+            # Where the terms have one sign, the noise averages out and only the shrinking is left.
+            return f"a scale factor of {about}" + f", or {_TF32}" * bool(tf32 and factor < 1)
         if _norm(errors - errors.mean()) < share:
             return f"an offset of {errors.mean() * unit:+.3g}"
+    if tf32:
+        return f"a float16 intermediate, or {_TF32}"
     if epsilon and narrower:
         return f"operands or sums in {narrower}. If that is intended, declare a tolerance"
     if size < 6 * epsilon and _is_16_bits(epsilon):
@@ -97,7 +105,7 @@ def _from_the_whole(got: NDArray[Any], want: NDArray[Any], epsilon: float) -> st
 
 
 def _ordinary(got: NDArray[Any], want: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    kept = np.isfinite(got) & ~np.isnan(ordinary_sizes(want)).reshape(want.shape)
+    kept = np.isfinite(got) & Magnitudes(want).is_ordinary(want)
     return np.where(kept, got, 0), np.where(kept, want, 0)
 
 

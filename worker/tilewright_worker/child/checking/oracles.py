@@ -10,7 +10,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_kernel
-from tilewright_worker.child.checking import aliases, arrays, trees
+from tilewright_worker.child.checking import aliases, arrays, pieces, trees
 from tilewright_worker.child.checking.arguments import Arguments, each_leaf, leaves_of
 from tilewright_worker.child.checking.cases import (
     Change,
@@ -56,7 +56,7 @@ class ReferenceOracle:
         return case
 
     def vet(self, draws: Sequence[InputCase]) -> None:
-        if any(arrays.is_void(result) for draw in draws for result in draw.expected):
+        if any(pieces.is_void(result) for draw in draws for result in draw.expected):
             raise InputError("reference() returns only NaN or infinity, so nothing can be checked.")
         if len({len(draw.expected) for draw in draws}) > 1:
             raise InputError("reference() must return as many results for all inputs of a shape.")
@@ -120,8 +120,8 @@ class DefaultOracle:
             raise InputError(f"{NO_REFERENCE} must give as many results for all inputs of a shape.")
         first = draws[0]
         for i, (name, _) in enumerate(trees.matched(first.tree, first.tree)):
-            if any(arrays.is_void(draw.expected[i]) for draw in draws) or all(
-                arrays.is_integer_poison(draw.results[i]) for draw in draws
+            if any(pieces.is_void(draw.expected[i]) for draw in draws) or all(
+                pieces.is_integer_poison(draw.expected[i]) for draw in draws
             ):
                 raise InputError(
                     f"{NO_REFERENCE} never writes {name[0].lower()}{name[1:]}, or fills it with "
@@ -173,6 +173,10 @@ def _copied(values: list[Any]) -> list[Any]:
         sources = [leaves[i] for i in group]
         for source, buffer in zip(sources, aliases.buffers(sources), strict=True):
             copies[id(source)] = buffer.array
+    # A deep copy of a view would copy all of the tensor that it is a view of.
+    for leaf in leaves:
+        if arrays.is_tensor(leaf) and arrays.is_on_device(leaf) and id(leaf) not in copies:
+            copies[id(leaf)] = arrays.Buffer(leaf).array
     return [copy.deepcopy(value, dict(copies)) for value in values]
 
 

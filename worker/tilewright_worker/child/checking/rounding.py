@@ -3,10 +3,14 @@
 One rounding has a relative error of about 0.2 epsilon, and a sum of n terms taken one after
 another has about 0.15 sqrt(n) epsilon. Such errors have no common sign, and are spread over the
 whole result. So a result is measured four ways: by element, by region, as a whole, and for bias.
+
+The elements are only ever summed, where they lie. Each rule first looks at a few scalars, and
+fetches the sums by row, column or tile only if those leave it in doubt.
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_worker.child.checking import arrays, pieces
 from tilewright_worker.child.checking.arrays import FloatType
+from tilewright_worker.child.checking.pieces import TILE, Block, block_sums
+from tilewright_worker.child.checking.scales import SHORTEST_LINE, Scale
 
 Array = NDArray[Any]
 
@@ -22,9 +29,6 @@ COARSEST_EPSILON = 2.0**-7
 """That of bfloat16. Narrower floats are storage formats: nothing is summed in them."""
 _MAX_BIAS = 0.8 * COARSEST_EPSILON
 """Above one bfloat16 step in every element, which is 0.56% on average, and well below 1%."""
-_TILE = 16
-_SHORTEST_LINE = 8
-"""A shorter row or column says too little to be judged apart."""
 
 
 class _Allowance(NamedTuple):
@@ -72,74 +76,81 @@ class Excess:
     size: float
     limit: float
     where: Array | None = None
-    """Which elements, unless it is all of them."""
+    """Which elements of the result as a matrix, unless it is all of them."""
 
 
-def ordinary_sizes(values: Array) -> Array:
-    """Magnitudes, with NaN for those that must not excuse errors in the rest.
+class _Lines(NamedTuple):
+    """The rows or the columns of the reference."""
 
-    Those are infinities, and huge sentinels such as an attention mask's.
-    """
-    sizes = np.array(np.abs(values), np.result_type(values.real.dtype, np.float32), ndmin=1)
-    sizes[np.isinf(sizes)] = np.nan
-    top = np.fmax.reduce(sizes, axis=None, initial=0)
-    if top > 9000 and 0 < np.max(sizes, where=sizes < top / 2, initial=0) < top / 100:
-        sizes[sizes >= top / 2] = np.nan
-    return sizes
-
-
-def rms(sizes: Array) -> float:
-    """Of those that are not NaN."""
-    sizes = sizes[sizes == sizes]
-    top = float(sizes.max(initial=0))
-    return top and top * math.sqrt(np.mean(np.square(sizes / top), dtype=np.float64))
+    axis: int
+    block: Block
+    weights: Array
+    counts: Array
+    """How many elements carry each one's weight."""
+    peaks: Array
+    least: Array
+    """A factor that each may surely have."""
+    safe: Any
+    """The sum of products that this comes to, on the device."""
 
 
-def as_matrix(values: Array) -> Array:
-    """Rows along the last axis that is longer than 1, with a complex number as two columns."""
-    values = np.atleast_1d(values.squeeze())
-    if values.dtype.kind == "c":
-        values = np.ascontiguousarray(values).view(values.real.dtype)
-    return values.reshape(-1, values.shape[-1])
+class _Regions(NamedTuple):
+    """The rows, the columns or the tiles of the reference."""
+
+    block: Block
+    weights: Array
+    bounds: Array
+    """The most squared error in each."""
+    safe: Any
+    """The same on the device."""
+
+
+class _Profile(NamedTuple):
+    carriers: float
+    """How many elements carry the result's weight."""
+    lines: list[_Lines]
+    regions: list[_Regions]
+
+
+class _Sums:
+    """Sums of several quantities over blocks of several sizes, which stay on the device."""
+
+    def __init__(self, tiling: pieces.Tiling) -> None:
+        self._tiling = tiling
+        self._parts: dict[tuple[str, Block], list[Any]] = defaultdict(list)
+
+    def add(self, name: str, piece: Any, blocks: Iterable[Block]) -> None:
+        for block in set(blocks):
+            self._parts[name, block].append(block_sums(piece, block))
+
+    def joined(self, name: str, block: Block) -> Any:
+        return self._tiling.joined(self._parts[name, block], block)
+
+    def fetched(self, name: str, block: Block) -> Array:
+        return arrays.to_numpy(self.joined(name, block)).astype(np.float64)
+
+
+class _Errors(NamedTuple):
+    """One result's errors, in units of the scale."""
+
+    sums: _Sums
+    """Of the `errors`, their `squares` and their `products` with the reference."""
+    worst: float
+    energy: float
+    total: float
+    product: float
+    doubtful_lines: list[_Lines]
+    doubtful_regions: list[_Regions]
 
 
 class Yardstick:
-    """Measures errors in units of each element's scale.
+    """The limits on the errors in one result."""
 
-    That is the quadratic mean of its own size and its neighbours', since a sum that cancels keeps
-    the rounding errors of its larger parts.
-    """
-
-    def __init__(self, want: Array, precision: Precision, others: Sequence[Array] = ()) -> None:
-        """`others` are results for other inputs, which say what is typical of a small result."""
-        self.precision = precision
-        self._shape, self._complex = want.shape, want.dtype.kind == "c"
-        self._want = as_matrix(want)
-        sizes = ordinary_sizes(self._want)
-        self._apart = np.nonzero(np.isnan(sizes))
-        sizes[self._apart] = 0
-        pool = np.concatenate([sizes, *(ordinary_sizes(as_matrix(o)) for o in others)], axis=None)
-        pool[np.isnan(pool)] = 0
-        # In units of the largest, so that squares stay in range.
-        top = max(float(pool.max()), precision.stored.tiny)
-        sizes, pool = sizes / top, pool / top
-        self._tiny = max(precision.stored.tiny / top, 1e-18)
-        squares = np.square(sizes)
-        floor = _floor(squares, pool, self._tiny)
-        inverse = 1 / np.sqrt((squares + floor) / 2)
-        self._sizes = np.maximum(sizes, self._tiny) * inverse
-        self._sizes[self._apart] = 0
-        self._inverse = inverse / top
-        self._density = float(np.mean(np.square(self._sizes), dtype=np.float64))
-        if others:
-            squares = np.square(np.maximum(pool, self._tiny))
-            self._density = float(np.mean(2 * squares / (squares + np.mean(floor))))
-        self.allow_for(0.0, 0.0)
-
-    def allow_for(self, whole: float, worst: float) -> None:
-        """Sets the limits, given how far changing each input by one epsilon moves the result."""
-        precision, step = self.precision, self.precision.stored.epsilon
-        epsilon = precision.epsilon
+    def __init__(self, scale: Scale, precision: Precision, whole: float, worst: float) -> None:
+        """`whole` and `worst` are how far changing each input by one epsilon moves the result."""
+        self._scale, self.precision = scale, precision
+        self._size = pieces.count(scale.want)
+        epsilon, step = precision.epsilon, precision.stored.epsilon
         allowed = next(a for coarsest, a in _ALLOWANCES.items() if epsilon >= coarsest)
         summed = min(max(allowed.growth * math.sqrt(precision.terms), allowed.least), allowed.most)
         half_digits = math.sqrt(epsilon)
@@ -154,36 +165,67 @@ class Yardstick:
             # An error d before rounding flips one element in step/d to its neighbour.
             flips = math.sqrt(0.35 * limit * step)
             self.limit = max(limit, flips if precision.rounded else math.hypot(limit, step / 4))
+        self._close = max(self.limit, step)
+        # The squared error of a few elements that round the other way.
+        self._stray = 4 * step**2
 
-    def errors(self, got: Array) -> Array:
-        got = as_matrix(got)
-        errors: Array = np.subtract(got, self._want, dtype=np.result_type(got, self._inverse))
-        errors *= self._inverse
-        if self._apart[0].size:
-            ours, theirs = got[self._apart], self._want[self._apart]
-            close = max(self.limit, self.precision.stored.epsilon)
-            errors[self._apart] = np.where(np.isclose(ours, theirs, close, 0, True), 0, np.inf)
-        return errors
-
-    def size(self, errors: Array) -> float:
-        """The relative error of the whole."""
-        return math.sqrt(np.mean(np.square(errors), dtype=np.float64) / self._density)
-
-    def excess(self, got: Array) -> Excess | None:
-        errors = self.errors(got)
-        worst = float(np.maximum(errors.max(), -errors.min()))
-        if worst <= self._bias / 4:
+    def excess(self, got: Any) -> Excess | None:
+        got, negligible = pieces.as_matrix(got), self._bias / 4
+        # A right result in a wide type is nearly always so close that one pass tells.
+        if self.precision.stored.epsilon < negligible and self._worst(got) <= negligible:
             return None
-        squares = np.square(errors)
-        whole = math.sqrt(np.mean(squares, dtype=np.float64) / self._density)
+        errors = self._measured(got)
+        if errors.worst <= negligible:
+            return None
+        whole = self._scale.relative(errors.energy)
         return (
-            self._in_elements(errors, worst, whole)
-            or self._in_bias(errors, squares)
+            self._in_elements(got, errors.worst, whole)
+            or self._in_bias(errors)
             or self._in_whole(whole)
-            or self._in_regions(squares)
+            or self._in_regions(errors)
         )
 
-    def _in_elements(self, errors: Array, worst: float, whole: float) -> Excess | None:
+    def _errors(self, got: Any, place: pieces.Place) -> Any:
+        return self._scale.errors(got, place, self._scale.units(place), self._close)
+
+    def _worst(self, got: Any) -> float:
+        places = self._scale.tiling.places
+        return float(np.max(pieces.fetched([abs(self._errors(got, p)).max() for p in places])))
+
+    def _measured(self, got: Any) -> _Errors:
+        scale, (_, lines, regions) = self._scale, self._profile
+        sums, peaks = _Sums(scale.tiling), []
+        along = [line.block for line in lines]
+        for place in scale.tiling.places:
+            units = scale.units(place)
+            errors = scale.errors(got, place, units, self._close)
+            squares = errors * errors
+            peaks.append(squares.max())
+            sums.add("squares", squares, along + [region.block for region in regions])
+            sums.add("errors", errors, along)
+            sums.add("products", errors * units.signed, along)
+        names = "squares", "errors", "products"
+        found = iter(
+            pieces.fetched(
+                [
+                    pieces.library(got).stack(peaks).max(),
+                    *(sums.joined(name, along[0]).sum() for name in names),
+                    *((abs(sums.joined("products", x.block)) - x.safe).max() for x in lines),
+                    *((sums.joined("squares", x.block) - x.safe).max() for x in regions),
+                ]
+            )
+        )
+        return _Errors(
+            sums,
+            worst=math.sqrt(next(found)),
+            energy=next(found),
+            total=next(found),
+            product=next(found),
+            doubtful_lines=[line for line in lines if next(found) > 0],
+            doubtful_regions=[region for region in regions if next(found) > 0],
+        )
+
+    def _in_elements(self, got: Any, worst: float, whole: float) -> Excess | None:
         # A result that is noisy throughout has larger extremes than one that is clean elsewhere.
         noise = min(10 * whole, 6 * self.limit) if math.isfinite(whole) else 0
         step = self.precision.stored.epsilon
@@ -191,136 +233,102 @@ class Yardstick:
         limit = min(max(self._outlier, noise), self._max_outlier)
         if worst <= limit:
             return None
-        wrong = ~(np.abs(errors) <= limit + step * self._sizes)
-        return Excess("elements", worst, limit, self._shaped(wrong)) if wrong.any() else None
+        where = None
+        for place in self._scale.tiling.places:
+            wrong = ~(abs(self._errors(got, place)) <= limit + step * self._scale.sizes(place))
+            if wrong.any():
+                where = np.zeros(got.shape, bool) if where is None else where
+                where[place] = arrays.to_numpy(wrong)
+        return None if where is None else Excess("elements", worst, limit, where)
 
     def _in_whole(self, whole: float) -> Excess | None:
-        count = max(self._count, 1)
+        count = max(self._profile.carriers, 1)
         limit = self.limit * max(1, 0.5 + 2 / math.sqrt(count))
-        limit = math.sqrt(limit**2 + self._stray / (self._density * self._want.size))
+        limit = math.sqrt(limit**2 + np.divide(self._stray, self._scale.density * self._size))
         return Excess("whole", whole, limit) if whole > limit else None
 
-    def _in_regions(self, squares: Array) -> Excess | None:
-        for (height, width), weights, bounds in self._regions:
-            sums = _block_sums(squares, height, width)
+    def _in_regions(self, errors: _Errors) -> Excess | None:
+        rows, columns = self._scale.tiling.shape
+        for (height, width), weights, bounds, _ in errors.doubtful_regions:
+            sums = errors.sums.fetched("squares", (height, width))
             if (wrong := sums > bounds).any():
                 at = np.unravel_index(np.argmax(sums / bounds), sums.shape)
                 size, limit = np.sqrt([sums[at] / weights[at], bounds[at] / weights[at]])
-                rows, columns = squares.shape
                 where = wrong.repeat(height, 0)[:rows].repeat(width, 1)[:, :columns]
-                return Excess("region", size, limit, self._shaped(where))
+                return Excess("region", size, limit, where)
         return None
 
-    def _in_bias(self, errors: Array, squares: Array) -> Excess | None:
+    def _in_bias(self, errors: _Errors) -> Excess | None:
         """Fits the errors to a common factor, to a common offset, and to a factor for each line."""
-        if self._count < 12:
+        carriers, lines, _ = self._profile
+        if carriers < 12:
             return None
-        signed, lines = self._signed
-        products = errors * signed
-        sums = [_line_sums(products, line.axis) for line in lines]
-        energy = [_line_sums(squares, line.axis) for line in lines]
-        total, sure = float(energy[0].sum()), 4 + 16 / self._count
-        slope, doubt = _fit(sums, [line.weights for line in lines], total, 2)
-        if abs(slope) > max(self._bias, sure * doubt):
-            return Excess("scale", slope, self._bias)
-        plain = [_line_sums(errors, line.axis) for line in lines]
-        offset, doubt = _fit(
-            plain, [np.full(len(p), errors.size / len(p)) for p in plain], total, 1
-        )
-        if abs(offset) > max(self._bias, sure * doubt):
-            return Excess("offset", offset, self._bias)
-        for line, line_sums, line_energy in zip(lines, sums, energy, strict=True):
-            if (usable := line.counts >= _SHORTEST_LINE).sum() < 4:
-                continue
-            slopes = np.where(usable, line_sums / line.weights, 0)
-            residue = np.maximum(line_energy - slopes * line_sums, 0)
-            doubts = (5 + 30 / line.counts) * np.sqrt(line.peaks * residue) / line.weights
-            # A line may share one rounded factor, such as a norm. Its peers show how rough.
-            peers = (5 + 24 / usable.sum()) * np.quantile(np.abs(slopes[usable]), 0.7)
-            slight = np.maximum(1, np.sqrt(errors.shape[line.axis] / line.weights) / 8)
-            limits = np.maximum(np.maximum(self._line_bias * slight, peers), doubts)
-            if (wrong := np.abs(slopes) > limits).any():
-                at = np.argmax(np.abs(slopes) / limits)
-                where = np.broadcast_to(np.expand_dims(wrong, line.axis), errors.shape)
-                return Excess("scale", slopes[at], limits[at], self._shaped(where))
-        return None
+        sure = 4 + 16 / carriers
+        if abs(errors.product) > self._bias * lines[0].weights.sum():
+            sums = [errors.sums.fetched("products", line.block).ravel() for line in lines]
+            slope, doubt = _fit(sums, [line.weights for line in lines], errors.energy, 2)
+            if abs(slope) > sure * doubt:
+                return Excess("scale", slope, self._bias)
+        if abs(errors.total) > self._bias * self._size:
+            sums = [errors.sums.fetched("errors", line.block).ravel() for line in lines]
+            lengths = [np.full(len(each), self._size / len(each)) for each in sums]
+            offset, doubt = _fit(sums, lengths, errors.energy, 1)
+            if abs(offset) > sure * doubt:
+                return Excess("offset", offset, self._bias)
+        return next(filter(None, (self._in_line(errors, x) for x in errors.doubtful_lines)), None)
 
-    @property
-    def _stray(self) -> float:
-        """The squared error of a few elements that round the other way."""
-        return 4 * self.precision.stored.epsilon**2
+    def _in_line(self, errors: _Errors, line: _Lines) -> Excess | None:
+        if (usable := line.counts >= SHORTEST_LINE).sum() < 4:
+            return None
+        sums, energy = (errors.sums.fetched(n, line.block).ravel() for n in ("products", "squares"))
+        slopes = np.where(usable, sums / line.weights, 0)
+        residue = np.maximum(energy - slopes * sums, 0)
+        doubts = (5 + 30 / line.counts) * np.sqrt(line.peaks * residue) / line.weights
+        # A line may share one rounded factor, such as a norm. Its peers show how rough.
+        peers = (5 + 24 / usable.sum()) * np.quantile(np.abs(slopes[usable]), 0.7)
+        limits = np.maximum(np.maximum(line.least, peers), doubts)
+        if not (wrong := np.abs(slopes) > limits).any():
+            return None
+        at = np.argmax(np.abs(slopes) / limits)
+        where = np.broadcast_to(np.expand_dims(wrong, line.axis), self._scale.tiling.shape)
+        return Excess("scale", slopes[at], limits[at], where)
 
     @cached_property
-    def _count(self) -> float:
-        """How many elements carry the result's weight."""
-        weights = np.square(self._sizes, dtype=np.float64)
-        return float(weights.sum() ** 2 / max(np.square(weights).sum(), 1e-300))
+    def _profile(self) -> _Profile:
+        """How the reference's weight is spread, and the limits that follow for its parts."""
+        scale, tiling = self._scale, self._scale.tiling
+        along = {axis: tiling.line(axis) for axis in scale.long_axes or [1]}
+        blocks = [tiling.line(axis) for axis in scale.long_axes if min(tiling.shape) > 1]
+        blocks.append((TILE, TILE if tiling.shape[0] >= 4 else 4 * TILE))
+        sums = _Sums(tiling)
+        peaks: dict[int, list[Any]] = {axis: [] for axis in along}
+        for place in tiling.places:
+            squares = scale.sizes(place) ** 2
+            sums.add("sizes**2", squares, blocks)
+            sums.add("sizes**4", squares * squares, blocks)
+            squares = scale.units(place).signed ** 2
+            sums.add("signed**2", squares, along.values())
+            sums.add("signed**4", squares * squares, along.values())
+            for axis, found in peaks.items():
+                found.append(pieces.library(squares).amax(squares, axis, keepdims=True))
 
-    @cached_property
-    def _signed(self) -> tuple[Array, list["_Lines"]]:
-        """The reference in units of the scale, and what each column and each row holds of it."""
-        normal = np.abs(self._want) >= self.precision.stored.tiny
-        signed = np.where(normal, np.copysign(self._sizes, self._want), 0)
-        squares, lines = np.square(signed), []
-        for axis in _long_axes(squares) or [1]:
-            weights = _line_sums(squares, axis) + 1e-30
-            counts = weights**2 / (_line_sums(np.square(squares), axis) + 1e-30)
-            lines.append(_Lines(axis, weights, counts, squares.max(axis)))
-        return signed, lines
-
-    @cached_property
-    def _regions(self) -> list[tuple[tuple[int, int], Array, Array]]:
-        """For rows, columns and tiles: their size, their weights and their most squared error."""
-        rows, columns = self._want.shape
-        lines = [(rows, 1), (1, columns)]
-        blocks = [lines[axis] for axis in _long_axes(self._want) if min(rows, columns) > 1]
-        blocks.append((_TILE, _TILE if rows >= 4 else 4 * _TILE))
-        squares, regions = np.square(self._sizes), []
+        lines, regions = [], []
+        for axis, block in along.items():
+            weights = sums.fetched("signed**2", block) + 1e-30
+            counts = weights**2 / (sums.fetched("signed**4", block) + 1e-30)
+            largest = arrays.to_numpy(tiling.joined(peaks[axis], block, "maximum"))
+            least = self._line_bias * np.maximum(1, np.sqrt(tiling.shape[axis] / weights) / 8)
+            safe = np.where(counts >= SHORTEST_LINE, least * weights, np.inf)
+            figures = weights.ravel(), counts.ravel(), largest.ravel(), least.ravel()
+            lines.append(_Lines(axis, block, *figures, pieces.beside(safe, scale.want)))
         for block in blocks:
-            own = _block_sums(squares, *block)
-            counts = np.square(own) / (_block_sums(np.square(squares), *block) + 1e-30)
-            weights = np.maximum(own, self._density * _block_sums(np.ones_like(squares), *block))
+            own, fourths = sums.fetched("sizes**2", block), sums.fetched("sizes**4", block)
+            counts = np.square(own) / (fourths + 1e-30)
+            weights = np.maximum(own, scale.density * tiling.areas(block))
             margin = np.maximum(1.2, 0.7 + 3 / np.sqrt(np.maximum(counts, 1)))
             bounds = weights * np.square(self.limit * self._unevenness * margin) + 2 * self._stray
-            regions.append((block, weights, bounds))
-        return regions
-
-    def _shaped(self, mask: Array) -> Array:
-        if self._complex:
-            mask = mask[:, ::2] | mask[:, 1::2]
-        return mask.reshape(self._shape)
-
-
-class _Lines(NamedTuple):
-    """The rows or the columns: each one's weight, how many elements carry it, and its largest."""
-
-    axis: int
-    weights: Array
-    counts: Array
-    peaks: Array
-
-
-def _long_axes(matrix: Array) -> list[int]:
-    return [axis for axis in (0, 1) if matrix.shape[axis] >= _SHORTEST_LINE]
-
-
-def _floor(squares: Array, pool: Array, tiny: float) -> Array:
-    """The squared size of each element's neighbours: the whole result, its row or its column."""
-    overall = float(np.mean(np.square(pool), dtype=np.float64))
-    sample = pool[:: pool.size // 4096 | 1]
-    typical = overall
-    if (sample := sample[sample > 0]).size >= 256:
-        # A few outliers must not hide errors in everything else.
-        capped = np.minimum(pool, 10 * np.quantile(sample, 0.99))
-        typical = max(float(np.mean(np.square(capped), dtype=np.float64)), overall / 1e4)
-    floor = np.full((1, 1), max(typical, tiny**2), squares.dtype)
-    axes = _long_axes(squares) if min(squares.shape) > 1 else []
-    lines = [squares.mean(axis, keepdims=True) for axis in axes]
-    if len(lines) == 2 and overall:
-        lines.append(lines[0] / overall * lines[1])
-    for line in lines:
-        floor = np.maximum(floor, line)
-    return floor
+            regions.append(_Regions(block, weights, bounds, pieces.beside(bounds, scale.want)))
+        return _Profile(float(own.sum() ** 2 / (fourths.sum() + 1e-30)), lines, regions)
 
 
 def _fit(
@@ -337,19 +345,3 @@ def _fit(
         if len(line_sums) >= 4:
             variances.append(float(np.square(line_sums - slope * line_weights).sum()))
     return slope, math.sqrt(max(variances)) / weight
-
-
-def _line_sums(values: Array, axis: int) -> Array:
-    sums: Array = np.einsum("ij->i" if axis else "ij->j", values).astype(np.float64)
-    return sums
-
-
-def _block_sums(values: Array, height: int, width: int) -> Array:
-    if height > 1:
-        even = len(values) // height * height
-        parts = [np.einsum("ijk->ik", values[:even].reshape(-1, height, values.shape[1]))]
-        rest = [values[even:].sum(0, keepdims=True)] if even < len(values) else []
-        values = np.concatenate(parts + rest)
-    if width > 1:
-        values = np.add.reduceat(values, np.arange(0, values.shape[1], width), 1)
-    return values

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilewright_core.kernel import Kernel
-from tilewright_worker.child.checking import arrays, cases, trees
+from tilewright_worker.child.checking import arrays, cases, nudging, pieces, trees
 from tilewright_worker.child.checking.arguments import leaves_of
 from tilewright_worker.child.checking.cases import InputCase, Oracle
 from tilewright_worker.child.checking.compare import ResultRule
@@ -36,7 +36,7 @@ def declared(kernel: Kernel, case: InputCase) -> list[ResultRule]:
                 steps=0 if shared else tolerance or 0,
                 stores=frozenset(filter(None, stores)),
                 input_epsilon=max((kind.epsilon for kind in kinds), default=0.0),
-                terms=_longest_sum(read, case.expected[i].size),
+                terms=_longest_sum(read, pieces.count(case.expected[i])),
                 by_default=not kernel.reference,
             )
         )
@@ -55,19 +55,19 @@ def probed(
     # The coarsest comes last, and has the last word on each result that it moves.
     for epsilon in sorted(epsilons):
         moved = [
-            cases.nudged(oracle, draw, epsilon) if epsilon <= COARSEST_EPSILON else None
+            nudging.nudged(oracle, draw, epsilon) if epsilon <= COARSEST_EPSILON else None
             for draw in draws
         ]
         for i, rule in enumerate(rules):
             pairs = [
                 (draw.expected[i], after[i])
                 for draw, after in zip(draws, moved, strict=True)
-                if after and after[i].size and after[i].shape == draw.expected[i].shape
+                if after and pieces.count(after[i]) and after[i].shape == draw.expected[i].shape
             ]
             # A config may round a few sums so coarsely that they stay put by chance.
             if not pairs or (rule.by_default and _may_stay_put(pairs, epsilon)):
                 rules[i] = replace(rule, input_epsilon=epsilon)
-            elif not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
+            elif not all(a.dtype == b.dtype and arrays.same(a, b) for a, b in pairs):
                 rules[i] = replace(rule, input_epsilon=epsilon, nudged=pairs)
     return rules
 
@@ -75,7 +75,7 @@ def probed(
 def _may_stay_put(pairs: Sequence[tuple[Any, Any]], epsilon: float) -> bool:
     """Whether a small result is unmoved, and has no more digits than a type with this epsilon."""
     return all(
-        a.size < 32
+        pieces.count(a) < 32
         and a.dtype.kind == "f"
         and np.array_equal(a, b)
         and not (np.frexp(a)[0].astype(float) * 2 / epsilon % 1).any()

@@ -1,9 +1,10 @@
 """One shape's arguments and right answers, and the check of a config against them."""
 
 import math
+import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,7 +17,7 @@ from tilewright_core.trial import Status
 from tilewright_core.values import Shape
 from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_kernel
-from tilewright_worker.child.checking import arrays, cases, compare, oracles, rules, trees
+from tilewright_worker.child.checking import arrays, cases, compare, oracles, pieces, rules, trees
 from tilewright_worker.child.checking.arguments import Arguments
 from tilewright_worker.child.checking.cases import InputCase
 from tilewright_worker.sandbox.faults import Fault
@@ -33,6 +34,21 @@ _MAX_DRAWS = 64
 _PROBED_DRAWS = 6
 _EXTRA_S = 1.0
 _EXTRA_BYTES = 2**28
+
+
+@contextmanager
+def _explaining_a_full_device() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, InputError) as error:
+        torch, cause = sys.modules.get("torch"), error.__context__ or error
+        if not torch or not isinstance(cause, torch.OutOfMemoryError):
+            raise
+        raise InputError(
+            "The device has too little memory to check this shape. That takes three copies of the "
+            "arguments (two sets of inputs, and the kernel's own), three of the results, and what "
+            f"the reference needs. {str(cause)[:300]}"
+        ) from None
 
 
 class Workload:
@@ -71,6 +87,7 @@ class Workload:
                 f"reference=, or a tolerance= if it is meant to vary. {fault.message}"
             ) from None
 
+    @_explaining_a_full_device()
     def _prepare(self, shape: Shape, oracle: cases.Oracle) -> None:
         kernel = self._kernel
         draw = partial(cases.draw, kernel, shape, self._backend, oracle)
@@ -81,7 +98,7 @@ class Workload:
             _EXTRA_S / (time.perf_counter() - started), _EXTRA_BYTES / (first.nbytes + 1)
         )
         declared = rules.declared(kernel, first)
-        wanted = max(map(_draws_for, declared, (result.size for result in first.expected)))
+        wanted = max(map(_draws_for, declared, map(pieces.count, first.expected)))
         draws += map(draw, range(2, min(wanted, 2 + int(affordable))))
         oracle.vet(draws)
         probes = draws[: _PROBED_DRAWS if wanted > 2 else 1]
@@ -92,7 +109,7 @@ class Workload:
         self._stacks = {
             i: compare.stacked([each.expected[i] for each in draws], rule)
             for i, rule in enumerate(self._rules)
-            if _is_in_doubt(rule, first.expected[i].size)
+            if _is_in_doubt(rule, pieces.count(first.expected[i]))
             and len({each.expected[i].shape for each in draws}) == 1
         }
         self._cases = draws if self._stacks else draws[:2]
@@ -104,7 +121,7 @@ class Workload:
     def _expect(self, draws: list[InputCase], case: int, i: int) -> compare.Expected:
         want = draws[case].expected[i]
         others = [each.expected[i] for each in draws if each is not draws[case]]
-        small = want.size < _ENOUGH_ELEMENTS
+        small = pieces.count(want) < _ENOUGH_ELEMENTS
         return compare.Expected(want, self._rules[i], others if small else ())
 
     @property
@@ -130,10 +147,11 @@ class Workload:
         """Runs one case. Returns the call's duration, and the input buffers that it changes."""
         arguments, self._loaded = self._arguments[case], None
         duration_s, results = self._run(call, arguments, self._cases[case])
-        for (name, result), expected in zip(results, self._expected[case], strict=True):
-            if wrong := expected.mismatch(result):
-                raise Fault(Status.WRONG_RESULT, f"{name} {wrong}.")
-        changes = arguments.changed()
+        with _explaining_a_full_device():
+            for (name, result), expected in zip(results, self._expected[case], strict=True):
+                if wrong := expected.mismatch(result):
+                    raise Fault(Status.WRONG_RESULT, f"{name} {wrong}.")
+            changes = arguments.changed()
         wants = self._cases[case].expected
         unsure = any(
             not np.array_equal(arrays.to_numpy(results[i][1]).ravel(), wants[i].ravel())

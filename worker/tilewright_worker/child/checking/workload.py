@@ -41,7 +41,8 @@ def _explaining_a_full_device() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, InputError) as error:
-        torch, cause = sys.modules.get("torch"), error.__context__ or error
+        torch = sys.modules.get("torch")
+        cause = error.__context__ if isinstance(error, InputError) else error
         if not torch or not isinstance(cause, torch.OutOfMemoryError):
             raise
         raise InputError(

@@ -2,6 +2,7 @@
 #   docker build -t tilewright:0.1.0 .
 #   docker build -t tilewright:0.1.0-gpu --build-arg EXTRAS=triton,cuda .
 #   docker build -t tilewright:0.1.0-tpu --build-arg EXTRAS=tpu .
+# For AMD GPUs, give PyTorch's ROCm index as --build-arg PIP_EXTRA_INDEX_URL=..., and no extra.
 # Ray needs the same Python and Ray on every node, so build a cluster's images together.
 ARG BASE=python:3.11-slim-bookworm
 
@@ -18,11 +19,12 @@ RUN apt-get update \
 
 # No virtual environment: KubeRay starts Ray from a login shell, which resets the PATH.
 ARG EXTRAS=
+ARG PIP_EXTRA_INDEX_URL
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
     --mount=source=constraints.txt,target=/constraints.txt \
     pip install --no-cache-dir -c /constraints.txt "$(echo /wheel/*.whl)${EXTRAS:+[$EXTRAS]}"
 
-# Where some NVIDIA device plugins mount the driver and nvidia-smi.
+# Where some NVIDIA device plugins mount the driver, with NVML.
 ENV PATH=${PATH}:/usr/local/nvidia/bin \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     PYTHONUNBUFFERED=1

@@ -107,11 +107,11 @@ pools:
     # Turn this off only where the kubelet's CPU manager policy is `static`.
     onePerMachine: true
   gpu:
-    kind: nvidia
+    kind: nvidia  # Or amd.
     replicas: 0
     maxReplicas: 0
     devices: 1
-    model: ""  # The node label nvidia.com/gpu.product; empty for any.
+    model: ""  # The node label nvidia.com/gpu.product, or amd.com/gpu.product-name; empty for any.
     cpu: 8  # These compile.
     memory: 32Gi
   tpu:
@@ -119,7 +119,7 @@ pools:
     replicas: 0
     maxReplicas: 0
     devices: 4  # All the chips of a one-host slice.
-    model: v5e  # v4, v5e, v5p or v6e.
+    model: v5e  # v4, v5e, v5p, v6e or v7x.
     cpu: 16
     memory: 64Gi
 

@@ -12,7 +12,7 @@ DEVICE_KINDS = ("tpu", "cuda", "hip", "cpu")
 _ARCHES = {
     "cuda": r"(?:sm_?)?(\d{1,2}\.?\d)a?",
     "hip": r"(gfx[0-9a-f]{3,4})",
-    "tpu": r"(v4|v5e|v5p|v6e)",
+    "tpu": r"(v4|v5e|v5p|v6e|v7x)",
     "cpu": r"(|avx512|avx2|neon|generic)",
 }
 
@@ -37,7 +37,7 @@ class Target:
         if kind not in _ARCHES or not (match := re.fullmatch(_ARCHES[kind], arch)):
             raise InputError(
                 f"{text!r} is not a target. Write cuda:90, hip:gfx942, cpu, or tpu: with v4, v5e, "
-                "v5p or v6e."
+                "v5p, v6e or v7x."
             )
         return cls(kind, arch=match[1].replace(".", ""))
 

@@ -10,6 +10,13 @@ nodeSelector: {nvidia.com/gpu.product: {{ quote . }}}
 {{- end }}
 env:
   - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+{{- else if eq $pool.kind "amd" -}}
+resources: {amd.com/gpu: {{ $pool.devices }}}
+tolerations:
+  - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
+{{- with $pool.model }}
+nodeSelector: {amd.com/gpu.product-name: {{ quote . }}}
+{{- end }}
 {{- else if eq $pool.kind "tpu" -}}
 {{- $flat := has $pool.model (list "v5e" "v6e") -}}
 {{- $slices := ternary (dict "1" "1x1" "4" "2x2" "8" "2x4") (dict "4" "2x2x1") $flat -}}
@@ -17,7 +24,7 @@ env:
 {{- if not $topology -}}
 {{- fail (printf "pools.%s.devices: one host of TPU %s has %s chips." .name $pool.model (keys $slices | sortAlpha | join " or ")) -}}
 {{- end -}}
-{{- $labels := dict "v4" "tpu-v4-podslice" "v5e" "tpu-v5-lite-podslice" "v5p" "tpu-v5p-slice" "v6e" "tpu-v6e-slice" -}}
+{{- $labels := dict "v4" "tpu-v4-podslice" "v5e" "tpu-v5-lite-podslice" "v5p" "tpu-v5p-slice" "v6e" "tpu-v6e-slice" "v7x" "tpu7x" -}}
 resources: {google.com/tpu: {{ $pool.devices }}}
 tolerations:
   - {key: google.com/tpu, operator: Exists, effect: NoSchedule}
@@ -27,7 +34,7 @@ nodeSelector:
 {{- /* Ray and libtpu ask the metadata service for any of these that is not set. */}}
 env:
   - name: TPU_ACCELERATOR_TYPE
-    value: {{ replace "v5e" "v5litepod" $pool.model }}-{{ mul $pool.devices (ternary 1 2 $flat) }}
+    value: {{ $pool.model | replace "v5e" "v5litepod" | replace "v7x" "tpu7x" }}-{{ mul $pool.devices (ternary 1 2 $flat) }}
   - {name: TPU_TOPOLOGY, value: {{ quote $topology }}}
   - {name: TPU_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: TPU_WORKER_ID, value: "0"}
@@ -40,7 +47,7 @@ env:
 {{- define "tilewright.poolParams" -}}
 {{ include "tilewright.rayParams" . }}
 num-cpus: {{ ternary .cpu 0 (eq .kind "cpu") | quote }}
-num-gpus: {{ ternary .devices 0 (eq .kind "nvidia") | quote }}
+num-gpus: {{ ternary .devices 0 (has .kind (list "nvidia" "amd")) | quote }}
 {{- if eq .kind "tpu" }}
 resources: {{ dict "TPU" .devices | toJson | quote }}
 {{- end }}

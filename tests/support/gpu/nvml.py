@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pynvml
 
+from tilewright_worker.devices import monitor
+
 NAME = "Tilewright Test GPU"
 DRIVER = "0.1"
 _SLICE = 256
@@ -45,6 +47,7 @@ def install(monkeypatch, folder, **options):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(pynvml, "nvmlLib", ctypes.CDLL(str(Path(folder, "libnvidia-ml.so.1"))))
     monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
+    monitor._watch.cache_clear()
 
 
 def throttle(folder, reasons, gpu=0, clock_mhz=None):

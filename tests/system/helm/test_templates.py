@@ -95,11 +95,21 @@ def test_a_gpu_pool_asks_for_its_devices_and_offers_ray_no_core():
     assert [each["key"] for each in spec["tolerations"]] == ["nvidia.com/gpu", "spot"]
 
 
+def test_an_amd_pool_asks_for_its_own_resource():
+    pod = render(pools={"gpu": {"kind": "amd", "devices": 4, "model": "MI"}}).pods()["gpu"]
+    spec, ray = pod["spec"], containers(pod)["ray"]
+    assert set(ray["resources"]["limits"]) == {"cpu", "memory", "amd.com/gpu"}
+    assert ray["resources"]["limits"]["amd.com/gpu"] == 4 and "--num-gpus=4" in ray["args"]
+    assert spec["nodeSelector"]["amd.com/gpu.product-name"] == "MI"
+    assert [each["key"] for each in spec["tolerations"]] == ["amd.com/gpu"]
+
+
 @pytest.mark.parametrize(
     ("model", "chips", "label", "topology", "kind"),
     [
         ("v5e", 8, "tpu-v5-lite-podslice", "2x4", "v5litepod-8"),
         ("v6e", 1, "tpu-v6e-slice", "1x1", "v6e-1"),
+        ("v7x", 4, "tpu7x", "2x2x1", "v7x-8"),
         ("v4", 4, "tpu-v4-podslice", "2x2x1", "v4-8"),
     ],
 )
@@ -153,7 +163,7 @@ def test_long_release_names_give_names_that_fit_and_differ():
         ("pools.cpu.cpu=500m", "/pools/cpu/cpu"),
         ("pools.cpu.devices=1", "/pools/cpu/devices"),
         ("pools.cpu.memory=4", "/pools/cpu/memory"),
-        ("pools.gpu.kind=amd", "/pools/gpu/kind"),
+        ("pools.gpu.kind=fpga", "/pools/gpu/kind"),
         ("pools.tpu.model=v3", "/pools/tpu/model"),
         ("pools.tpu.devices=16", "one host of TPU v5e has 1 or 4 or 8 chips"),
         ("pools.new.kind=cpu", "/pools/new"),

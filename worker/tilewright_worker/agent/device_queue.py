@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from tilewright_worker.devices.lock import holding
+from tilewright_worker.devices.lock import holding, holding_on_host, is_wanted
 from tilewright_worker.devices.slot import Slot
 
 _MAX_STREAK = 64
 """A shape may jump the queue this many times in a row, so that no other waits for ever."""
 _TPU_REST_S = 2.0
+"""An idle child gives up its chip this soon if another process waits for it."""
 
 
 class DeviceQueue:
@@ -36,9 +37,7 @@ class DeviceQueue:
             self._busy, self._shape = True, shape
         try:
             if self._lock is None:
-                lock = ExitStack()
-                lock.enter_context(holding(self._slot.locks, abandoned=abandoned))
-                self._lock = lock
+                self._lock = self._take_lock(abandoned)
             yield
         finally:
             if not self._keeps_lock:
@@ -50,10 +49,19 @@ class DeviceQueue:
     def rest(self, idle_s: float) -> None:
         """Ends the child if the device has had no work for this long."""
         with self._changed:
-            idle_s = min(idle_s, _TPU_REST_S) if self._keeps_lock else idle_s
+            if self._keeps_lock and self._lock and is_wanted(self._slot.locks):
+                idle_s = min(idle_s, _TPU_REST_S)
             if not self._busy and time.monotonic() - self._used_at >= idle_s:
                 self._close_child()
                 self._release()
+
+    def _take_lock(self, abandoned: threading.Event | None) -> ExitStack:
+        slot = self._slot
+        with ExitStack() as locks:
+            locks.enter_context(holding(slot.locks, abandoned=abandoned))
+            if slot.host_file:
+                locks.enter_context(holding_on_host(slot.host_file, slot.lock, abandoned))
+            return locks.pop_all()
 
     def _next(self) -> tuple[str, object]:
         same = [t for t in self._waiting if t[0] == self._shape and self._streak < _MAX_STREAK]

@@ -123,7 +123,8 @@ class Worker:
                         continue
                     if self._draining.is_set():
                         break
-                    self._device_queue.rest(_IDLE_S)
+                    if not any(other.lease for other in self._lanes):  # Or it is soon needed.
+                        self._device_queue.rest(_IDLE_S)
                     idle_s = time.monotonic() - lane.busy_at
                     if idle_s > _IDLE_S:
                         lane.rest()

@@ -23,10 +23,18 @@ from tilewright_core.trial import (
 )
 from tilewright_core.values import Config, Value, canonical
 from tilewright_worker.agent.confirmation import Confirmation
+from tilewright_worker.devices import monitor
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.binaries import Binary
-from tilewright_worker.sandbox.faults import Abandoned, DeviceFault, Fault, NeedsCores, failed
+from tilewright_worker.sandbox.faults import (
+    Abandoned,
+    DeviceFault,
+    Disturbed,
+    Fault,
+    NeedsCores,
+    failed,
+)
 from tilewright_worker.sandbox.manager import ChildManager, ChildState
 
 _Outcome = tuple[list[Measurement], Trouble]
@@ -39,7 +47,7 @@ class Runner:
         self, slot: Slot, environment: Mapping[str, str], fetch: Callable[[str], Bundle]
     ) -> None:
         self._manager = ChildManager(slot, environment, fetch)
-        self._bad_reference = ""
+        self._slot, self._bad_reference = slot, ""
         self.binaries = self._manager.binaries
         self.trouble = ""
         """Why the worker is out of service; empty while it works."""
@@ -57,6 +65,8 @@ class Runner:
         match: Callable[[str], bool] = lambda binary: False,
     ) -> Report | None:
         """Returns None when `match` has settled the trial from an identical binary's result."""
+        if self.trouble:  # The lease was taken before another lane found that out.
+            raise Disturbed(self.trouble)
         self._manager.abandoned, self._manager.built = abandoned or threading.Event(), built or {}
         report, self._last = Report(lease.trial, lease.attempt), lease
         self._manager.begin(lease)
@@ -83,19 +93,24 @@ class Runner:
         except InputError as error:
             self.close()
             return failed(lease, error)
-        except DeviceFault as fault:
-            self.trouble = str(fault)
-            raise
-        except Abandoned:
+        except (Disturbed, Abandoned):
             self.close()
             raise
+        except DeviceFault as fault:
+            self.close()
+            self.trouble = str(fault)
+            raise
+
+    def disturbance(self) -> str:
+        """What keeps the GPU from being timed on. The caller holds it, and runs nothing."""
+        return monitor.disturbance(self._slot.target, self._slot.environment)
 
     def probe(self) -> None:
-        """Ends `trouble` if the host is well and the device passes the known-good kernel."""
-        if health.probe():
-            return
+        """Ends `trouble` if the host and the device are well, and pass the known-good kernel."""
         self._manager.abandoned = threading.Event()
         with suppress(DeviceFault):
+            if health.probe() or self.disturbance():
+                return
             with suppress(InputError):
                 if self._last:
                     self._manager.begin(self._last)
@@ -125,7 +140,7 @@ class Runner:
             try:
                 state, reference = self._with_reference(lease)
             except DeviceFault as trouble:
-                if not failure:
+                if not failure or isinstance(trouble, Disturbed):
                     raise
                 # Sent round again, the config that took this device down would take another.
                 self.trouble = str(trouble)
@@ -149,6 +164,7 @@ class Runner:
                     failure = replace(failure, status=Status.LOST, message=message)
                 if not fault.harmless:
                     self.close()
+                    self._rule_out_disturbance([failure])
                 # Only a failure in a clean process proves the config guilty. A timeout is too dear
                 # to repeat, and the reference config has vouched for the process anyway.
                 dear = fault.is_timeout and reference
@@ -160,8 +176,9 @@ class Runner:
         self, state: ChildState, lease: Lease, reference: Config | None, binary: Binary | None
     ) -> list[Measurement]:
         config, deadline = lease.configs[0], clock.awake_s() + lease.timeout_s
+        deadline -= state.child.excused_s
         costs = self._manager.build_and_check(state, lease, config)
-        left_s = deadline - clock.awake_s()
+        left_s = deadline + state.child.excused_s - clock.awake_s()
         configs = [config, reference] if reference else [config]
         # The reference's calls are not charged to the candidate, nor is switching between the two.
         slack_s = 0.0
@@ -193,7 +210,18 @@ class Runner:
     def _confirm(self, lease: Lease) -> _Outcome:
         confirmation = Confirmation(self._manager, lease, self._searched_s)
         self._bad_reference, self._searched_s = "", 0.0
-        return confirmation.run(), confirmation.trouble
+        taken = confirmation.run()
+        self._rule_out_disturbance(taken)
+        return taken, confirmation.trouble
+
+    def _rule_out_disturbance(self, taken: Sequence[Measurement]) -> None:
+        """Another process on the GPU can make a sound config late, or leave it no memory."""
+        cause = ""
+        if any(one.status in (Status.TIMEOUT, Status.CRASH) for one in taken):
+            with suppress(DeviceFault):  # A lost GPU may well be the config's doing.
+                cause = self.disturbance()
+        if cause:
+            raise Disturbed(cause)
 
 
 def describe_here(

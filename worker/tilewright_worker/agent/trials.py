@@ -1,5 +1,6 @@
 """Takes a leased trial from building to its report, again if the host gets in the way."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,12 +15,21 @@ from tilewright_worker.agent.logs import WorkerLog, about
 from tilewright_worker.agent.runner import Runner
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.binaries import Binary
-from tilewright_worker.sandbox.faults import Abandoned, DeviceFault, Fault, HostError, failed
+from tilewright_worker.sandbox.faults import (
+    Abandoned,
+    DeviceFault,
+    Disturbed,
+    Fault,
+    HostError,
+    failed,
+)
 
 _TRIES = 3
 """For a trial that meets the host's trouble, or a pause."""
 _PATIENCE_S = 5.0
 """How long a trial waits for its host to get well, before the worker goes out of service."""
+_DISTURBED_S = 20.0
+"""The same for its GPU, which may only have to cool."""
 _MAX_SHORTAGES = 5
 """When this many trials in a row run short, the host is unwell in a way that no probe shows."""
 
@@ -38,7 +48,10 @@ class TrialHandler:
     def carry_out(self, lane: Lane, lease: Lease) -> None:
         try:
             self._repeat(lane, lease)
+        except Disturbed as fault:
+            self._leave_service(lease, str(fault))
         except DeviceFault as fault:
+            self._runner.trouble = str(fault)
             self._log.error("%s is out of service: %s", self._worker, fault, extra=about(lease))
 
     def _repeat(self, lane: Lane, lease: Lease) -> None:
@@ -89,11 +102,36 @@ class TrialHandler:
                 return None
             match = until_reported.enter_context(self._duplicates.trial(ask, asked))
             with self._device_queue.turn(shape, lane.abandoned):
-                return self._runner.run(lease, lane.abandoned, built, match)
+                run = partial(self._runner.run, lease, lane.abandoned, built, match)
+                return self._past_disturbances(lane, lease, run)
         except HostError as error:
             return failed(lease, error)
         except OSError as error:
             return failed(lease, HostError(f"The worker failed: {error}", Trouble.SHORTAGE))
+
+    def _past_disturbances(
+        self, lane: Lane, lease: Lease, run: Callable[[], Report | None]
+    ) -> Report | None:
+        """Runs a trial afresh once its GPU is well. Raises `Disturbed` if that takes too long."""
+        left_s = _DISTURBED_S
+        for _ in range(_TRIES):
+            try:
+                return run()
+            except Disturbed as fault:
+                if self._runner.trouble:
+                    raise
+                cause = str(fault)
+            self._log.warning("%s: %s Waiting.", self._worker, cause, extra=about(lease))
+            deadline = clock.awake_s() + left_s
+            while (finding := self._runner.disturbance()) and clock.awake_s() < deadline:
+                if lane.abandoned.wait(0.25):
+                    raise Abandoned
+            if finding:
+                cause = finding
+                break
+            left_s = deadline - clock.awake_s()
+        self._runner.trouble = cause  # Before the next lane has its turn.
+        raise Disturbed(cause)
 
     def _close_children(self, lane: Lane) -> None:
         """What has run out may be held by one of them."""

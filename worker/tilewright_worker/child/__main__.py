@@ -1,6 +1,7 @@
 """Answers the supervisor's requests, one JSON line each way."""
 
 import json
+import math
 import os
 import resource
 import socket
@@ -23,11 +24,20 @@ def main() -> None:
     from tilewright_core.errors import InputError
     from tilewright_worker.child.forking import fork_in_turn
     from tilewright_worker.child.operations import Operations
-    from tilewright_worker.sandbox.faults import Fault, NeedsCores, trouble_of
+    from tilewright_worker.devices import monitor
+    from tilewright_worker.sandbox.faults import (
+        EXCUSE_S,
+        DeviceFault,
+        Disturbed,
+        Fault,
+        NeedsCores,
+        trouble_of,
+    )
 
     operations = Operations(os.open(marker, os.O_WRONLY), imports)
     again: int | None = None
     with socket.socket(fileno=int(channel)) as link, link.makefile("rb") as requests:
+        monitor.excuse = lambda seconds: link.sendall(b" " * math.ceil(seconds / EXCUSE_S))
         for line in requests:
             operation, arguments = json.loads(line)
             reply: dict[str, Any]
@@ -46,6 +56,8 @@ def main() -> None:
                     "trouble": trouble_of(error),
                     "cores": isinstance(error, NeedsCores),
                 }
+            except DeviceFault as fault:
+                reply = {"device": str(fault), "disturbed": isinstance(fault, Disturbed)}
             except Fault as fault:
                 reply = {
                     "fault": fault.status,

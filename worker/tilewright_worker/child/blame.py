@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from tilewright_core.errors import CompileError, InputError, InvalidConfig, suggestion
 from tilewright_core.trial import Status, Trouble
 from tilewright_core.values import format_values
-from tilewright_worker.sandbox.faults import Fault, HostError
+from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
 from tilewright_worker.sandbox.health import trouble_behind
 
 
@@ -58,7 +58,7 @@ def on_the_kernel(doing: str) -> Iterator[None]:
     """For steps that run no config: an exception means that the declaration is wrong."""
     try:
         yield
-    except InputError:
+    except (InputError, DeviceFault):
         raise
     except (Exception, SystemExit) as error:
         message, trouble = f"{doing} failed: {explain(error)}", trouble_behind(error)
@@ -70,7 +70,7 @@ def on_the_config(status: Status) -> Iterator[None]:
     """For steps that run a config: an exception is that config's, with `status` by default."""
     try:
         yield
-    except (InputError, Fault):
+    except (InputError, Fault, DeviceFault):
         raise
     except InvalidConfig as error:
         message, trouble = str(error) or "Refused by the kernel.", trouble_behind(error)

@@ -6,11 +6,9 @@ import platform
 from collections.abc import Sequence
 from dataclasses import replace
 
-import psutil
-
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
-from tilewright_worker.devices import accelerators
+from tilewright_worker.devices import accelerators, limits
 from tilewright_worker.devices.slot import Slot, first_sibling, read
 from tilewright_worker.devices.toolchain import cpu_toolchain, output_of
 
@@ -43,12 +41,18 @@ def spare_cores(slots: Sequence[Slot]) -> set[int]:
     return {core for core in allowed if first_sibling(core) not in timing}
 
 
-def with_own_builders(found: list[Slot], builders: int | None, sharing: int = 0) -> list[Slot]:
-    """Gives accelerators builders on this host's cores, less one for each to launch its kernels."""
-    cores, sharing = [slot.cores[0] for slot in cpu_slots()], sharing or len(found)
+def with_own_builders(
+    found: list[Slot], builders: int | None, share: int = 0, shares: int = 1
+) -> list[Slot]:
+    """Gives accelerators builders on this host's cores, less one for each to launch its kernels.
+
+    Where the host has `shares` sets of accelerators like `found`, each set gets other cores.
+    """
+    cores, sharing = [slot.cores[0] for slot in cpu_slots()], max(1, len(found) * shares)
     spare = cores[sharing:] or cores
-    usual = min(_MAX_BUILDERS, len(spare) // max(sharing, 1))
-    return _with_builders(found, spare, max(1, builders or usual))
+    usual = min(_MAX_BUILDERS, len(spare) // sharing)
+    own = spare[share::shares] or [spare[share % len(spare)]]
+    return _with_builders(found, own, max(1, builders or usual))
 
 
 def _with_builders(slots: list[Slot], cores: list[int], each: int) -> list[Slot]:
@@ -62,7 +66,7 @@ def cpu_slots(cores_each: int | None = None) -> list[Slot]:
         allowed = sorted(os.sched_getaffinity(0))  # type: ignore[assignment]
     # Two threads of one core slow each other, so only one of them is used.
     cores = sorted({first_sibling(core): core for core in reversed(allowed)}.values())
-    cores = cores[: _cpu_quota()]
+    cores = cores[: limits.cores()]
     refuses_threads, cores_each = cores_each is None and len(cores) > 1, cores_each or 1
     if cores_each > len(cores):
         raise InputError(f"A worker cannot have {cores_each} cores: this host gives {len(cores)}.")
@@ -73,18 +77,6 @@ def cpu_slots(cores_each: int | None = None) -> list[Slot]:
     return [
         Slot(f"cpu{group[0]}", target, group, refuses_threads=refuses_threads) for group in groups
     ]
-
-
-def memory_bytes() -> int:
-    """The host's memory, or the container's limit where that is lower."""
-    limit = read("/sys/fs/cgroup/memory.max")
-    total: int = psutil.virtual_memory().total
-    return min(total, int(limit)) if limit.isdecimal() else total
-
-
-def _cpu_quota() -> int | None:
-    quota, _, period = read("/sys/fs/cgroup/cpu.max").partition(" ")
-    return max(1, int(quota) // int(period)) if quota.isdecimal() else None
 
 
 def _cpu_model() -> tuple[str, str]:

@@ -1,8 +1,12 @@
 """One timer per device, across every Tilewright process on this host."""
 
 import fcntl
+import hashlib
 import os
+import random
+import struct
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +17,7 @@ from tilewright_worker.sandbox.health import trouble_behind
 
 # Not the user's own temporary folder: everyone on the host must meet at the same files.
 _FOLDER = Path("/tmp/tilewright-locks")
+_FLOCK = struct.Struct("hhqqi0q")
 
 
 @contextmanager
@@ -29,6 +34,53 @@ def holding(
                 _lock(gate.fileno(), fcntl.LOCK_EX, abandoned)
                 _lock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, abandoned)
         yield
+
+
+def is_wanted(names: Iterable[str]) -> bool:
+    """Whether another process waits for one of these devices."""
+    for name in names:
+        with suppress(InputError), open(_open(_FOLDER / f"{name}.gate")) as gate:
+            try:
+                fcntl.flock(gate, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+    return False
+
+
+@contextmanager
+def holding_on_host(
+    host_file: str, name: str, abandoned: threading.Event | None = None
+) -> Iterator[None]:
+    """Also keeps out containers that have their own /tmp, if `host_file` is the same file there.
+
+    A device stands for two of the file's bytes, a gate and a lock, whose content is not touched.
+    """
+    gate = 2 * int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])
+    with ExitStack() as stack:
+        with suppress(OSError):  # Some file systems and sandboxes have no such locks.
+            descriptor = os.open(host_file, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            _claim(descriptor, gate, abandoned)
+            _claim(descriptor, gate + 1, abandoned)
+            _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, gate)
+        yield
+
+
+def _claim(descriptor: int, byte: int, abandoned: threading.Event | None) -> None:
+    """A read-only file takes only shared locks, so the byte is ours when nobody shares it."""
+    while True:
+        _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, byte)
+        if _on_byte(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, byte) == fcntl.F_UNLCK:
+            return
+        _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, byte)
+        if abandoned and abandoned.is_set():
+            raise Abandoned
+        time.sleep(random.uniform(0.005, 0.02))
+
+
+def _on_byte(descriptor: int, command: int, kind: int, byte: int) -> int:
+    request = _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0)
+    return int(_FLOCK.unpack(fcntl.fcntl(descriptor, command, request))[0])
 
 
 def _lock(descriptor: int, mode: int, abandoned: threading.Event | None) -> None:

@@ -30,6 +30,8 @@ class Slot:
     """One entry for each builder that compiles ahead of this slot: the core that it runs on."""
     refuses_threads: bool = False
     """It has one of the host's several cores, and only because nobody said how many to use."""
+    host_file: str = ""
+    """A file of the host's that containers with this accelerator are likely to have in common."""
 
     @property
     def locks(self) -> list[str]:

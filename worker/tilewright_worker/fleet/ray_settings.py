@@ -11,6 +11,9 @@ QUIET = {
     # Workers' log lines reach the driver whole, each one, and without colour codes.
     "RAY_DEDUP_LOGS": "0",
     "RAY_COLOR_PREFIX": "0",
+    # Ray cannot be imported with ROCR_VISIBLE_DEVICES alone. It is not these processes that need
+    # a GPU, and kernels do not see this.
+    "HIP_VISIBLE_DEVICES": "",
 }
 
 

@@ -3,16 +3,20 @@
 import math
 import threading
 import time
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright_core.errors import InputError
 from tilewright_core.logs import log_to_stderr
-from tilewright_worker.devices import accelerators, discovery
+from tilewright_worker.devices import accelerators, discovery, nvidia, visible
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.fleet.ray_builder import RayBuilders
 from tilewright_worker.fleet.shutdown import GRACE_S, Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
+
+if TYPE_CHECKING:
+    from tilewright_worker.agent.loop import Worker
 
 NAMESPACE = "tilewright"
 """Holds the actors, named `NODE/WORKER`, and a key for each node that is leaving."""
@@ -42,15 +46,26 @@ class Seat:
     def name(self) -> str:
         return f"{self.resource.lower()}{self.index}"
 
-    def slot(self, builders: int | None) -> Slot:
+    def slots(self, builders: int | None) -> list[Slot]:
+        """Several, where Ray counts a GPU that MIG has sliced as one."""
         is_tpu = self.resource == "TPU"
-        found = [slot for slot in accelerators.slots() if (slot.target.kind == "tpu") == is_tpu]
+        found = [] if is_tpu else self._slices()
         if not found:
-            raise InputError(f"Ray gave a worker a {self.resource} that the system does not list.")
-        # Ray hides all but one, unless it was told not to.
-        return discovery.with_own_builders([found[self.index % len(found)]], builders, self.count)[
-            0
-        ]
+            seen = [slot for slot in accelerators.slots() if (slot.target.kind == "tpu") == is_tpu]
+            if not seen:
+                text = f"Ray gave a worker a {self.resource} that the system does not list."
+                raise InputError(text)
+            found = [seen[self.index % len(seen)]]  # Ray hides all but one, unless told not to.
+        return discovery.with_own_builders(found, builders, self.index, self.count)
+
+    def _slices(self) -> list[Slot]:
+        given = visible.listed(nvidia.VARIABLE) or []
+        if len(given) != 1 or not any(map(nvidia.is_slice, every := nvidia.slots(None))):
+            return []
+        # A node that was told how many slices it has, as a pod is, numbers them as if GPUs.
+        if len(every) == self.count and given[0] in map(str, range(self.count)):
+            return [every[int(given[0])]]
+        return nvidia.slots(given)
 
 
 class WorkerActor:
@@ -70,13 +85,32 @@ class WorkerActor:
         try:
             if is_leaving(ray.get_runtime_context().get_node_id()):
                 return
-            slot = place.slot(spec.builders) if isinstance(place, Seat) else place
-            builders = RayBuilders(slot, environment)
-            worker = Worker(spec.address, spec.credentials, slot, name, environment, builders)
-            self._order.follow(worker.drain)
-            worker.run()
+            slots = place.slots(spec.builders) if isinstance(place, Seat) else [place]
+            workers = []
+            for index, slot in enumerate(slots):
+                own = f"{name}-mig{index}" if len(slots) > 1 else name
+                builders = RayBuilders(slot, environment)
+                workers.append(
+                    Worker(spec.address, spec.credentials, slot, own, environment, builders)
+                )
+            self._serve(workers)
         finally:
             self._over.set()
+
+    def _serve(self, workers: "list[Worker]") -> None:
+        """If one fails they all stop, and the driver starts them again."""
+
+        def drain(within_s: float) -> None:
+            for worker in workers:
+                worker.drain(within_s)
+
+        self._order.follow(drain)
+        with ThreadPoolExecutor(len(workers)) as pool:
+            running = [pool.submit(worker.run) for worker in workers]
+            wait(running, return_when=FIRST_EXCEPTION)
+            drain(0)
+            for one in running:
+                one.result()
 
     def drain(self, within_s: float) -> None:
         """Returns when the worker has stopped."""

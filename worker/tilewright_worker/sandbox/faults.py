@@ -10,6 +10,8 @@ from tilewright_core.trial import Lease, Measurement, Phase, Report, Status, Tro
 from tilewright_core.values import Config, storable
 
 MAX_MESSAGE_LENGTH = 2000
+EXCUSE_S = 0.01
+"""Each space that a child sends ahead of its reply is this long spent on a disturbed GPU."""
 
 
 class Fault(Exception):
@@ -98,4 +100,8 @@ class Abandoned(Exception):
 
 
 class DeviceFault(Exception):
-    """The device has failed a kernel that is known to be right."""
+    """The device has failed a kernel that is known to be right, or its driver has lost it."""
+
+
+class Disturbed(DeviceFault):
+    """The GPU is throttled, or shared with another process. No config or trial is to blame."""

@@ -20,10 +20,18 @@ from tilewright_core.bundle import Bundle
 from tilewright_core.errors import InputError
 from tilewright_core.libraries import Libraries
 from tilewright_core.trial import Status, Trouble
-from tilewright_worker.devices.discovery import memory_bytes
+from tilewright_worker.devices.limits import memory_bytes
 from tilewright_worker.devices.slot import NO_DEVICE, Slot
 from tilewright_worker.sandbox import health
-from tilewright_worker.sandbox.faults import Abandoned, Fault, HostError, NeedsCores
+from tilewright_worker.sandbox.faults import (
+    EXCUSE_S,
+    Abandoned,
+    DeviceFault,
+    Disturbed,
+    Fault,
+    HostError,
+    NeedsCores,
+)
 from tilewright_worker.sandbox.guarded import GuardedProcess
 from tilewright_worker.sandbox.scrub_env import without_secrets
 
@@ -88,6 +96,8 @@ class Child:
         self._selector.register(self._socket, selectors.EVENT_READ)
         self._selector.register(self._output, selectors.EVENT_READ)
         self._tail, self._printed = b"", 0
+        self.excused_s = 0.0
+        """How long it has waited for its GPU to get well. No timeout counts that."""
         self.forks = False
         """Whether requests go to a fork, which `fork` can replace."""
 
@@ -146,6 +156,8 @@ class Child:
         reply = json.loads(self._receive(clock.awake_s() + timeout_s, doing))
         if "result" in reply:
             return reply["result"]
+        if "device" in reply:
+            raise (Disturbed if reply["disturbed"] else DeviceFault)(reply["device"])
         trouble = Trouble(reply["trouble"])
         if "fault" in reply:
             status, harmless = Status(reply["fault"]), reply["harmless"]
@@ -167,6 +179,9 @@ class Child:
                     chunk = self._socket.recv(2**20)
                 if not chunk:
                     raise self._death(doing)
+                if not received:
+                    excused_s = EXCUSE_S * (len(chunk) - len(chunk := chunk.lstrip(b" ")))
+                    deadline, self.excused_s = deadline + excused_s, self.excused_s + excused_s
                 received += chunk
             if self._printed > MAX_OUTPUT_BYTES:
                 size = MAX_OUTPUT_BYTES >> 20

@@ -30,6 +30,7 @@ _KEPLER = GpuLimits()
 _PASCAL = GpuLimits(blocks_per_sm=32, shared_bytes_per_sm=65_536, latency_cycles=(4, 500))
 _CDNA = GpuLimits("hip", warp=64, shared_bytes_per_block=64_000, shared_bytes_per_sm=64_000)
 _VEGA = replace(_CDNA, threads_per_sm=1024)
+_CDNA3 = replace(_CDNA, blocks_per_sm=32)
 GPUS = {
     "K20X": _KEPLER,
     "K40": _KEPLER,
@@ -38,15 +39,18 @@ GPUS = {
     "V100": replace(_PASCAL, shared_bytes_per_sm=98_304),
     "A100": _PASCAL,
     "H100": _PASCAL,
+    "B200": _PASCAL,
     "Vega10": _VEGA,
     "Mi50": _VEGA,
     "Mi100": _CDNA,
     "Mi250": _CDNA,
+    "Mi300": _CDNA3,
+    "Mi350": _CDNA3,
 }
 """Where DBCSR assumes less than the hardware has, as for the A100, the lower figure stands."""
 
 _BY_LOWER_CASE = {name.lower(): name for name in GPUS}
-_IN_TEXT = re.compile(rf"(?<![a-z0-9])({'|'.join(_BY_LOWER_CASE)})[cmx]?(?![a-z0-9])")
+_IN_TEXT = re.compile(rf"(?<![a-z0-9])({'|'.join(_BY_LOWER_CASE)})[acmx]?(?![a-z0-9])")
 
 
 def named_in(text: str) -> str:

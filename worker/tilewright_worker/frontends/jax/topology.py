@@ -27,8 +27,9 @@ _ONE_CHIP = {
     "v5e": ("v5e:1x1", "default"),
     "v5p": ("v5:1x1x1", "megacore"),
     "v6e": ("v6e:1x1", "default"),
+    "v7x": ("tpu7x:1x1x1", "default"),
 }
-"""As a timing process sees it: alone, and with both cores as one device where it has two."""
+"""As a timing process sees it: alone, and with both cores as one device where they can be."""
 
 
 @cache

@@ -1,5 +1,6 @@
 """Takes a leased trial from building to its report, again if the host gets in the way."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -16,6 +17,7 @@ from tilewright_worker.agent.runner import Runner
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.binaries import Binary
 from tilewright_worker.sandbox.faults import (
+    WAITS_LOGGER,
     Abandoned,
     DeviceFault,
     Disturbed,
@@ -23,6 +25,8 @@ from tilewright_worker.sandbox.faults import (
     HostError,
     failed,
 )
+
+_waits = logging.getLogger(WAITS_LOGGER)
 
 _TRIES = 3
 """For a trial that meets the host's trouble, or a pause."""
@@ -121,7 +125,8 @@ class TrialHandler:
                 if self._runner.trouble:
                     raise
                 cause = str(fault)
-            self._log.warning("%s: %s Waiting.", self._worker, cause, extra=about(lease))
+            keys = {"worker": self._worker, **about(lease)}
+            _waits.warning("%s: %s Waiting for that to end.", self._worker, cause, extra=keys)
             deadline = clock.awake_s() + left_s
             while (finding := self._runner.disturbance()) and clock.awake_s() < deadline:
                 if lane.abandoned.wait(0.25):

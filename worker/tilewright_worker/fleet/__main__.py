@@ -12,7 +12,7 @@ from typing import BinaryIO
 from tilewright_core.codec import from_data
 from tilewright_core.errors import TilewrightError
 from tilewright_core.logs import log_to_stderr
-from tilewright_worker.fleet import outcome, plain
+from tilewright_worker.fleet import notices, outcome, plain
 from tilewright_worker.fleet.shutdown import Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
 
@@ -23,6 +23,7 @@ def main(orders: BinaryIO) -> None:
     line = orders.readline()
     spec, order = from_data(FleetSpec, json.loads(line)), Shutdown()
     log_to_stderr(spec.log_format)
+    notices.write_to(spec.notices)
     sys.stdout = sys.stderr  # Ray prints to both, and only this one is flushed at each line.
     order.take_from(orders)
     order.take_from_sigterm(spec.drain_s)

@@ -6,12 +6,14 @@ import subprocess
 import tempfile
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_worker.fleet import outcome
+from tilewright_worker.fleet.notices import Notices
 from tilewright_worker.fleet.relay import relay
 from tilewright_worker.fleet.spec import FleetSpec
 from tilewright_worker.sandbox.guarded import GuardedProcess
@@ -29,6 +31,9 @@ class Fleet:
         too_long = spec.use_ray and len(base) > _MAX_FOLDER_LENGTH
         folder = Path(tempfile.mkdtemp(prefix="tw-", dir="/tmp" if too_long else base))
         self._log = folder / "fleet.log"
+        self._notices = Notices(folder)
+        if quiet:
+            spec = replace(spec, notices=str(self._notices.path))
         environment = _absolute_paths(without_secrets(os.environ, for_ray=spec.use_ray))
         self._relay, output = None, 2
         if spec.log_format == "json" and not quiet:
@@ -61,7 +66,8 @@ class Fleet:
         self._tell(str(within_s))
 
     def check(self) -> None:
-        """Raises if the fleet has ended."""
+        """Logs why workers wait, if they are otherwise quiet. Raises if the fleet has ended."""
+        self._notices.log_new()
         if self.has_drained():
             raise UnreachableError("The workers were told to stop.")
 

@@ -11,6 +11,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.logs import log_to_stderr
 from tilewright_worker.devices import accelerators, discovery, nvidia, visible
 from tilewright_worker.devices.slot import Slot
+from tilewright_worker.fleet import notices
 from tilewright_worker.fleet.ray_builder import RayBuilders
 from tilewright_worker.fleet.shutdown import GRACE_S, Shutdown
 from tilewright_worker.fleet.spec import FleetSpec
@@ -82,6 +83,7 @@ class WorkerActor:
 
         spec = self._spec
         log_to_stderr(spec.log_format)
+        notices.write_to(spec.notices)
         try:
             if is_leaving(ray.get_runtime_context().get_node_id()):
                 return

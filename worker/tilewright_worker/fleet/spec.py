@@ -20,6 +20,8 @@ class FleetSpec:
     cores_each: int | None = None
     builders: int | None = None
     log_format: str = "text"
+    notices: str = ""
+    """A file in which workers also say why they wait."""
     drain_s: float = 20.0
     """How long the trials in hand may run on after SIGTERM, or once their node is leaving."""
     autoscale: bool = False

@@ -188,6 +188,14 @@ def test_tf32_is_named_with_a_tolerance_that_admits_it(any_gpu, mean):
     assert refusal(workload(inputs, product, tolerance=1e-2), run) is None
 
 
+@pytest.mark.device
+def test_torchs_own_tf32_is_named(monkeypatch):
+    if not (torch.version.cuda and torch.cuda.is_available() and torch.cuda.is_tf32_supported()):
+        pytest.skip("needs a GPU with TF32")
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    assert "TF32" in refusal(workload(normal((512, 512), (512, 512)), product), torch.matmul)
+
+
 def test_a_result_or_a_reference_on_the_host_is_still_compared(any_gpu):
     for reference in (lambda x: 2 * x, lambda x: 2 * x.cpu().numpy()):
         work = workload(normal(300), reference)
@@ -265,7 +273,8 @@ def test_a_large_result_is_explained_by_its_first_wrong_part(any_gpu, monkeypatc
 
 
 def mistaken(found):
-    assert len(found := list(found)) > 50
+    found = list(found)
+    assert len(found) > 50
     return [verdict.name for verdict in found if verdict.right == bool(verdict.refusal)]
 
 
@@ -301,3 +310,28 @@ def test_jax_results_stay_on_an_accelerator(monkeypatch):
     assert refusal(work, lambda x: run(x, 3.001)) is None and max(fetched) < 16
     assert "factor of 1.02" in refusal(work, lambda x: run(x, 3.07))
     assert "Result 1" in refusal(work, lambda x: (run(x)[0], run(-x)[1]))
+
+
+ROWS = """
+import torch
+import tilewright as tw
+
+def inputs(shape, rng):
+    x = torch.randn(64, 65, device="cuda", dtype=torch.bfloat16)[:, 1:]
+    return x, torch.empty_like(x)
+
+@tw.kernel(
+    space={"n": [64, 60, 100]}, default={"n": 64}, inputs=inputs, outputs=[1], device="cuda"
+)
+def rows(shape, config):
+    n = config["n"]
+    return lambda x, out: out[:n].copy_(x[:n] * 3)
+"""
+
+
+def test_a_kernel_with_device_inputs_and_no_reference_is_tuned(cli, gpu, tmp_path):
+    (tmp_path / "rows.py").write_text(ROWS)
+    [answer] = cli.json("tune", f"{tmp_path}/rows.py:rows", "--shape", "m=1", "--no-ray")
+    failed = [(row["config"], row["status"]) for row in cli.results() if row["status"] != "ok"]
+    assert answer["config"]["n"] >= 64
+    assert [("60" in str(config), status) for config, status in failed] == [(True, "wrong_result")]

@@ -20,7 +20,7 @@ from support import ROOT, kernel, query, wait_for
 ANSWER_KEYS = [
     *["kernel", "kernel_version", "device", "toolchain", "timing", "shape", "config"],
     *["is_default", "confirmed", "median_ns", "default_ns", "speedup", "speedup_low"],
-    *["speedup_high", "trials", "source", "measured_at"],
+    *["speedup_high", "trials", "source", "measured_at", "baseline_ns", "checked_against"],
 ]
 SLEEPY = ("tune", kernel("sleepy"), "--shape", "n=20", "--strategy", "exhaustive")
 

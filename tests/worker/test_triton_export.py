@@ -95,6 +95,16 @@ def render(answers, out=None, store=EMPTY):
     return writer.export(Export(store, Query(), Found(tuple(answers)), out=out))
 
 
+def test_a_module_never_holds_one_devices_winners_from_two_modes(tmp_path):
+    out, graph = tmp_path / "tuned.py", replace(ANSWER, timing="graph-warm")
+    write(out, render([ANSWER]))
+    with pytest.raises(tw.InputError, match="events timing beside those of graph timing"):
+        render([replace(graph, shape={"m": 9})], out)
+    write(out, render([replace(graph, device="A100")], out))
+    assert runpy.run_path(str(out))["TIMINGS"] == {"A100": "graph-warm", "H100": "events"}
+    assert "events" not in render([graph], out)
+
+
 def blocks(configs):
     return [config.kwargs["BLOCK"] for config in configs]
 

@@ -31,7 +31,7 @@ _COLUMNS = (
     Column("time", "number"),
     Column("speed-up (95%)", "number"),
     Column("baseline", "number"),
-    Column("vs baseline", "number"),
+    Column("vs baseline", "remark"),
     Column("GFlop/s", "number"),
     Column("GB/s", "number"),
     Column("trials", "number"),
@@ -58,7 +58,7 @@ def _headlines(setup: Setup) -> Headlines:
         mean = ", geometric mean" * (len(gains) > 1)
         items.append((factor(statistics.geometric_mean(gains)), f"speed-up over the default{mean}"))
     if leads := [lead for record in setup.records if (lead := baseline_lead(record.answer))]:
-        label = "the baseline's speed" + ", geometric mean" * (len(leads) > 1)
+        label = "speed-up over the baseline" + ", geometric mean" * (len(leads) > 1)
         items.append((factor(statistics.geometric_mean(leads)), label))
         if lost := sum(baseline_wins(record.answer) for record in setup.records):
             items.append((f"{lost:,} of {len(leads):,}", "won by the baseline"))
@@ -105,7 +105,7 @@ def _table(setup: Setup, room: int) -> Table:
         else "Speed-ups are over the default config, from re-timing both in turn after the search."
     )
     if any(record.answer.baseline_ns for record in setup.records):
-        caption += " The baseline took the same turns; under 1 against it, the winner is slower."
+        caption += " The baseline was timed in the same turns."
     if setup.implied:
         keys = ", ".join(f"{key}={value}" for key, value in setup.implied.items())
         caption += f" Every shape also has {clip(keys, 2000)}."

@@ -18,7 +18,7 @@ class Plot:
 class Column:
     header: str
     style: str = ""
-    """`number`, `code`, `change` or `message`."""
+    """`number`, `remark` (one that may wrap), `code`, `change` or `message`."""
 
 
 @dataclass(frozen=True)

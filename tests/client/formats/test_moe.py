@@ -323,3 +323,11 @@ def test_the_example_takes_real_configs_and_its_winners_export():
         for row in read(path)[0]:
             shape = kernel.shape_defaults | json.loads(row.shape) | {"k": 4096}
             assert space_for(kernel, shape, H100).allows(json.loads(row.config)), row
+
+
+def test_a_table_never_holds_winners_from_two_modes(tmp_path):
+    out, graph = tmp_path / "out", [replace(one, timing="graph-warm") for one in tuned()]
+    write(out, writer.vllm(job_with(tuned(), out=out)))
+    with pytest.raises(InputError, match="events timing beside those of graph timing"):
+        writer.vllm(job_with(graph[:2], out=out))
+    assert len(tables(writer.vllm(job_with(graph, out=out)))[NAME]) == len(SIZES)

@@ -74,8 +74,20 @@ def test_several_devices_need_a_choice(toy):
     )
     store = SimpleNamespace(sweeps=lambda query: Sweeps((one, other)))
     with pytest.raises(InputError, match="--device: A; B"):
-        heuristic_data.stored(store, "toy_mm", "")
-    assert heuristic_data.stored(store, "toy_mm", "B") == [other]
+        heuristic_data.stored(store, "toy_mm", "", "")
+    assert heuristic_data.stored(store, "toy_mm", "B", "") == [other]
+
+
+def test_another_kernel_is_scored_in_the_heuristics_own_mode(toy):
+    first = toy.sweeps[0]
+    warm, cold, graph = (
+        replace(first, answer=replace(first.answer, timing=mode))
+        for mode in ("events-warm", "events-cold-l2", "graph-warm")
+    )
+    store = SimpleNamespace(sweeps=lambda query: Sweeps((warm, cold)))
+    assert heuristic_data.named(store, "other", [cold.answer]) == [cold]
+    with pytest.raises(InputError, match="cold, warm"):
+        heuristic_data.named(store, "other", [graph.answer])
 
 
 def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
@@ -83,7 +95,7 @@ def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
         closing(connect(toy.cli.db, None)) as store,
         pytest.raises(InputError, match=r"(?i)no such file"),
     ):
-        heuristic_data.named(store, "absent.txt", toy.sweeps[0].answer)
+        heuristic_data.named(store, "absent.txt", [toy.sweeps[0].answer])
     other = [replace(s, answer=replace(s.answer, shape={"rows": 1})) for s in toy.sweeps[:2]]
     with pytest.raises(InputError, match="lacks 'm'"):
         building.build(toy.sweeps[:40], {"other": other}, "tree", False, 0)

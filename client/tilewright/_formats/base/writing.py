@@ -12,6 +12,8 @@ from typing import TypeVar
 from tilewright._io import files
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
+from tilewright_core.imported import TIMING
+from tilewright_core.mode_choice import mode_words
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
@@ -107,6 +109,17 @@ class Export:
                 f"{added:,}."
             )
         return {**old, **new}
+
+
+def check_kept_mode(path: Path | None, kept: Iterable[str], new: Iterable[str]) -> None:
+    """Takes the timing modes of one device's entries: those that a table keeps, and the new."""
+    ours = set(new) - {TIMING}
+    if ours and (others := set(kept) - ours - {TIMING}):
+        raise InputError(
+            f"{path} would keep winners of {', '.join(mode_words(others)):.100} timing beside "
+            f"those of {', '.join(mode_words(ours))} timing, so nothing was written. Remove "
+            "that file, or choose another --out."
+        )
 
 
 class NothingToExport(InputError):

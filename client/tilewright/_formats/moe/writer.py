@@ -11,7 +11,7 @@ from typing import Any
 
 from tilewright._formats.base.format import Format
 from tilewright._formats.base.reading import UNKNOWN_DEVICE
-from tilewright._formats.base.writing import Export
+from tilewright._formats.base.writing import Export, check_kept_mode
 from tilewright._formats.moe import coverage, names, reader
 from tilewright._formats.moe.names import SGLANG, VLLM, Loader
 from tilewright._io import json_stream
@@ -120,6 +120,8 @@ def _files(job: Export, loader: Loader, table: _Table, paths: dict[str, Path]) -
     head = {"triton_version": version} if version and loader is VLLM else {}
     told = job.existing(paths.get(table.provenance), _provenance) or {}
     told = {size: one for size, one in told.items() if size in old}
+    stay = (str(one.get("timing", TIMING)) for size, one in told.items() if size not in answers)
+    check_kept_mode(path, stay, (answer.timing for answer in answers.values()))
     told |= {size: answer.to_dict() for size, answer in answers.items()}
     content = {**head, **{str(size): configs[size] for size in sorted(configs)}}
     provenance = {"table": table.name, "answers": [told[size] for size in sorted(told)]}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tilewright._formats.base.format import Format
-from tilewright._formats.base.writing import Export, NothingToExport
+from tilewright._formats.base.writing import Export, NothingToExport, check_kept_mode
 from tilewright._formats.triton.choices import Choices, choices
 from tilewright._formats.triton.failures import KnownFailures
 from tilewright._io.files import File
@@ -65,15 +65,22 @@ def export(job: Export) -> str:
     new = {
         (a.device, canonical(a.shape)): _Entry(a.device, a.shape, a.config or {}) for a in winners
     }
-    old = job.existing(job.out, partial(_entries, kernel)) or {}
+    old, timings = job.existing(job.out, partial(_entries, kernel)) or ({}, {})
     known = {key: one for key, one in old.items() if not failures.at(one.config, *one[:2])}
+    modes = {one.device: one.timing for one in winners if one.source == "measured"}
+    for device in (
+        {device for device, _ in known.keys() - new.keys()} & timings.keys() & modes.keys()
+    ):
+        check_kept_mode(job.out, [timings[device]], [modes[device]])
     entries = job.merged(job.out, known, new)
     if gone := len(old.keys() - entries.keys()):
         job.changes.append(f"Removed {gone:,} entries whose configs are now known to fail there.")
     safe = choices(job.found.answers, failures)
     job.notes += safe.notes if safe.configs else [f"The module has no CONFIGS. {safe.why_none}"]
     toolchains = sorted({answer.toolchain for answer in winners})
-    return _module(kernel, toolchains, [entries[key] for key in sorted(entries)], safe)
+    return _module(
+        kernel, toolchains, timings | modes, [entries[key] for key in sorted(entries)], safe
+    )
 
 
 def _checked(winners: list[Answer]) -> list[Answer]:
@@ -99,7 +106,13 @@ def _call(config: Config) -> str:
     return f"triton.Config({', '.join(f'{key}={value!a}' for key, value in arguments.items())})"
 
 
-def _module(kernel: str, toolchains: list[str], entries: list[_Entry], safe: Choices) -> str:
+def _module(
+    kernel: str,
+    toolchains: list[str],
+    timings: dict[str, str],
+    entries: list[_Entry],
+    safe: Choices,
+) -> str:
     """Names and values appear only as literals, so no text of a user's can become code."""
     calls = dict.fromkeys([*(_call(one.config) for one in entries), *map(_call, safe.configs)])
     positions = {call: position for position, call in enumerate(calls)}
@@ -108,6 +121,7 @@ def _module(kernel: str, toolchains: list[str], entries: list[_Entry], safe: Cho
         _HEAD,
         f"KERNEL = {kernel!a}",
         f"TOOLCHAINS = {toolchains!a}",
+        f"TIMINGS = {dict(sorted(timings.items()))!a}",
         "",
         "_TUNED = [",
         *(f"    {call}," for call in calls),
@@ -129,8 +143,8 @@ def _lookup() -> str:
     return source[source.index("\ndef ") :]
 
 
-def _entries(kernel: str, file: File) -> dict[tuple[str, str], _Entry]:
-    """Those of a module that was exported earlier. It is parsed, never run."""
+def _entries(kernel: str, file: File) -> tuple[dict[tuple[str, str], _Entry], dict[str, str]]:
+    """Those of an earlier export, and each device's timing mode. It is parsed, never run."""
     with file.text() as text:
         source = text.read()
     try:
@@ -146,11 +160,13 @@ def _entries(kernel: str, file: File) -> dict[tuple[str, str], _Entry]:
             (device, canonical(shape)): _Entry(device, dict(shape), configs[position])
             for device, shape, position in ast.literal_eval(values["WINNERS"])
         }
+        listed = dict(ast.literal_eval(values.get("TIMINGS", "{}")))
+        timings = {str(device): str(timing) for device, timing in listed.items()}
     except (SyntaxError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise InputError(f"{file.name} is not a module that this format wrote.") from None
     if its_kernel != kernel:
         raise InputError(f"{file.name} holds the winners of {its_kernel!r:.60}, not of {kernel}.")
-    return entries
+    return entries, timings
 
 
 FORMAT = Format("triton", write=export)

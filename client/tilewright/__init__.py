@@ -1,7 +1,7 @@
 """Tilewright finds the fastest correct config of a kernel, and remembers every measurement.
 
-Declare a kernel with `kernel`, search with `tune`, look winners up with `best`, and get every
-measurement with `results`.
+Declare a kernel with `kernel`, try it with `check`, search with `tune`, look winners up with
+`best`, compare configs with `bench`, and get every measurement with `results`.
 """
 
 import importlib
@@ -16,7 +16,9 @@ __all__ = [
     "Target",
     "TilewrightError",
     "UnreachableError",
+    "bench",
     "best",
+    "check",
     "compile_c",
     "export",
     "heuristic",
@@ -36,7 +38,9 @@ _HOMES = {
     "Target": "tilewright_core.target",
     "TilewrightError": "tilewright_core.errors",
     "UnreachableError": "tilewright_core.errors",
+    "bench": "tilewright._workflows.bench",
     "best": "tilewright._workflows.best",
+    "check": "tilewright._workflows.check",
     "compile_c": "tilewright_worker.frontends.c",
     "export": "tilewright._workflows.export",
     "heuristic": "tilewright._workflows.heuristic",
@@ -50,7 +54,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from tilewright._workflows.bench import bench
     from tilewright._workflows.best import best
+    from tilewright._workflows.check import check
     from tilewright._workflows.export import export
     from tilewright._workflows.heuristic import heuristic
     from tilewright._workflows.import_files import import_files

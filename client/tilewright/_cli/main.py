@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from tilewright._cli import (
+    bench,
     best,
+    check,
     compile,
     completion,
     db,
@@ -43,12 +45,14 @@ _USE = "Use them"
 _OFFLINE = "With no device at hand"
 _CLUSTER = "Jobs, the store and a shared cluster"
 app.command(rich_help_panel=_TUNE)(tune.tune)
+app.command(rich_help_panel=_TUNE)(bench.bench)
 app.command(rich_help_panel=_TUNE)(recheck.recheck)
 app.command("import", rich_help_panel=_TUNE)(import_files.import_files)
 app.command(rich_help_panel=_USE)(best.best)
 app.command(rich_help_panel=_USE)(report.report)
 app.command(rich_help_panel=_USE)(export.export)
 app.command(rich_help_panel=_USE)(heuristic.heuristic)
+app.command(rich_help_panel=_OFFLINE)(check.check)
 app.command("compile", rich_help_panel=_OFFLINE)(compile.compile_kernel)
 app.command(rich_help_panel=_OFFLINE)(replay.replay)
 app.add_typer(graph.app, name="graph", rich_help_panel=_OFFLINE)
@@ -102,7 +106,7 @@ def _advice(error: Any) -> str:
         return "See `tilewright --help`."
     advice = f"See `{error.ctx.command_path} --help`."
     lacks_kernel = getattr(getattr(error, "param", None), "name", "") == "kernel"
-    is_query = error.ctx.command.name not in ("tune", "compile")
+    is_query = error.ctx.command.name not in ("tune", "bench", "check", "compile")
     if lacks_kernel and is_query and (names := completion.stored_names(error.ctx)):
         return f"Stored kernels include {', '.join(names[:20])}. {advice}"
     return advice

@@ -37,12 +37,12 @@ def test_each_config_gets_its_figures_or_its_status_and_no_store_is_made(inline)
 
 
 def test_the_winner_is_that_of_this_timing_mode_and_nothing_is_stored(cluster, inline):
-    [answer] = cluster.tune(kernel("tiled"), "n=64", trials=2)
+    [answer] = cluster.tune(kernel("tiled:fixed"), "m=2", trials=2)
     before = query(cluster.db, "SELECT count(*) FROM measurements")
-    rows = tw.bench(kernel("tiled"), "n=64", server=cluster.address)
+    rows = tw.bench(kernel("tiled:fixed"), "m=2", server=cluster.address)
     assert [row.config for row in rows if "winner" in row.labels] == [answer.config]
     out = inline(
-        "bench", kernel("tiled"), "--shape", "n=64", "--db", cluster.db, "--timing", "cold"
+        "bench", kernel("tiled:fixed"), "--shape", "m=2", "--db", cluster.db, "--timing", "cold"
     )
     assert "timing wall-cold" in out.stdout and "winner" not in out.stdout
     assert query(cluster.db, "SELECT count(*) FROM measurements") == before

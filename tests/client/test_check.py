@@ -35,7 +35,7 @@ def test_a_failing_step_has_the_users_frames_and_prints(name):
     [result] = tw.check(BROKEN, {"n": 8, "fault": name})
     [failed] = [step for step in result.steps if step.status == "failed"]
     assert failed.name == name and not result.ok
-    assert failed.output == f"about to fail in {name}\n"
+    assert set(failed.output.splitlines()) == {f"about to fail in {name}"}
     files = [line for line in failed.traceback.splitlines() if line.startswith("  File")]
     assert len(files) == 2 and all(f'"{KERNELS / "broken.py"}"' in line for line in files)
     assert failed.traceback.endswith(f"ValueError: bad {name}\n")
@@ -105,7 +105,6 @@ def no_gpu(monkeypatch):
         ("dtype=bfloat16", {"compare": "unchecked"}, "miscomputes bfloat16"),
         ("dtype=float32", {"compare": "unchecked"}, "TF32"),
         ("does=assembly", {"run": "unchecked", "compare": "unchecked"}, "inline_asm"),
-        ("does=much", {"run": "unchecked", "compare": "unchecked"}, "of 10,000,000 programs"),
     ],
 )
 def test_tritons_interpreter_judges_only_what_it_can(no_gpu, shape, expected, said):

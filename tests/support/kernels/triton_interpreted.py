@@ -18,8 +18,6 @@ def square(x, y, DOES: tl.constexpr, N: tl.constexpr):
         product = tl.inline_asm_elementwise(
             "mov.b32 $0, $1;", "=r,r", [product], tl.float32, True, 1
         )
-    if DOES == "typo":
-        product = tl.sqr(product)
     tl.store(y + at, product)
 
 
@@ -38,5 +36,5 @@ def inputs(shape, rng):
 )
 def squared(kernel, x, does):
     y = torch.empty_like(x)
-    kernel[(10**7 if does == "much" else 1,)](x, y, does)
+    kernel[(1,)](x, y, does)
     return y

@@ -179,15 +179,14 @@ class BenchPlan:
                 )
             else:
                 allowed.append(config)
-        built = self.device.compiled(lease, allowed)
         with self.device.runner() as runner:
             # Alone first, as in a search: that finds out leaks, threads and hangs soonest.
             for config in allowed:
-                report = checked(runner.run(replace(lease, configs=(config,)), built=built))
+                report = checked(runner.run(replace(lease, configs=(config,))))
                 found[canonical(config)] = report.measurements[0]
             if sound := tuple(c for c in allowed if found[canonical(c)].status is Status.OK):
                 final = replace(lease, kind=TrialKind.CONFIRM, configs=sound)
-                report = checked(runner.run(final, built=built))
+                report = checked(runner.run(final))
                 found |= {canonical(one.config): one for one in report.measurements}
         return found
 

@@ -10,13 +10,12 @@ from typing import Any
 from tilewright._io.shapes import ShapeLike
 from tilewright._workflows.bench import DEFAULT, BenchPlan, ConfigLike, configs_from, lease_for
 from tilewright._workflows.kernel_source import KernelSource
-from tilewright._workflows.local_device import local_slots
+from tilewright._workflows.local_device import local_slots, locked
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
 from tilewright_core.values import Value
-from tilewright_worker.devices.lock import holding
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.dry_run.messages import (
     CheckStep,
@@ -160,7 +159,7 @@ def _result(
     if "inputs" in found and found["inputs"].status is StepStatus.OK:
         del found["inputs"]  # That process only watched it read the shape.
         request = replace(request, target=target, present=bool(target.device), declared=declared)
-        with holding(slot.locks):
+        with locked(slot):
             second = DryRun(request, slot, source.bundle, home)
         for step in second.steps:
             if step.name != "declaration" or step.status is not StepStatus.OK:

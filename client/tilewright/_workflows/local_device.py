@@ -1,7 +1,6 @@
 """One of this host's devices, used with no coordinator and no store."""
 
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -10,14 +9,11 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.target import matching
 from tilewright_core.trial import Description, Lease, Report, TrialKind
-from tilewright_core.values import Config, canonical
-from tilewright_worker.agent.builder import LocalBuilder
+from tilewright_worker.agent.device_queue import DeviceQueue
 from tilewright_worker.agent.runner import Runner
 from tilewright_worker.devices import discovery
-from tilewright_worker.devices.lock import holding
 from tilewright_worker.devices.slot import Slot
-from tilewright_worker.sandbox.binaries import Binary
-from tilewright_worker.sandbox.faults import DeviceFault, Fault
+from tilewright_worker.sandbox.faults import DeviceFault
 
 
 def local_slots(device: str, cores: int | None) -> list[Slot]:
@@ -64,24 +60,21 @@ class LocalDevice:
         """Holds the device's lock until the runner's child has ended."""
         runner = Runner(self.slot, os.environ, self._source.fetch)
         try:
-            with holding(self.slot.locks), closing(runner):
+            with locked(self.slot), closing(runner):
                 yield runner
         except DeviceFault as fault:
             raise InputError(f"{self.slot.target.device} cannot be used. {fault}") from None
 
-    def compiled(self, lease: Lease, configs: Sequence[Config]) -> dict[str, Binary | Fault]:
-        """As in a tuning job, an accelerator's configs are compiled where it cannot be seen."""
-        built: dict[str, Binary | Fault] = {}
-        if not (lease.compiles and self.slot.builder_cores):
-            return built
-        slot = self.slot.builder(self.slot.builder_cores[0])
-        with closing(LocalBuilder(slot, os.environ, self._source.fetch, threading.Event())) as one:
-            for config in configs:
-                try:
-                    built[canonical(config)] = one.compile(lease, config)
-                except Fault as fault:
-                    built[canonical(config)] = fault
-        return built
+
+@contextmanager
+def locked(slot: Slot) -> Iterator[None]:
+    """Takes the device as a worker does."""
+    queue = DeviceQueue(slot, close_child=lambda: None)
+    try:
+        with queue.turn(""):
+            yield
+    finally:
+        queue.rest(0)
 
 
 def checked(report: Report | None) -> Report:

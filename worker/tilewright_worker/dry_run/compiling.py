@@ -22,9 +22,17 @@ from tilewright_worker.child.blame import (
 from tilewright_worker.dry_run import tracebacks
 from tilewright_worker.dry_run.messages import Declared, DryRunRequest, preferred_kind
 from tilewright_worker.dry_run.recorder import StepRecorder
-from tilewright_worker.frontends.gpu import impersonate
+from tilewright_worker.frontends.gpu import impersonate, resource_use
+from tilewright_worker.frontends.gpu.properties import GpuProperties
+from tilewright_worker.sandbox import gpu_records
 from tilewright_worker.sandbox.faults import HostError
 from tilewright_worker.timers import timing_mode
+
+_RESOURCES = {
+    "registers": "registers",
+    "spill_bytes": "bytes spilled",
+    "shared_bytes": "bytes of shared memory",
+}
 
 
 def imported(request: DryRunRequest, recorder: StepRecorder) -> Kernel:
@@ -41,7 +49,8 @@ def imported(request: DryRunRequest, recorder: StepRecorder) -> Kernel:
 def read_and_compile(request: DryRunRequest, recorder: StepRecorder) -> None:
     with recorder.step("declaration"):
         if request.target.kind in ("cuda", "hip"):
-            impersonate(request.target)
+            real = gpu_records.load(request.target) if request.present else None
+            impersonate(request.target, properties=GpuProperties(**real) if real else None)
         kernel, kind = imported(request, recorder), request.target.kind
         recorder.declare(declared := Declared(kernel.name, kernel.devices))
         if request.choices and preferred_kind(kernel.devices, request.choices) != kind:
@@ -86,12 +95,17 @@ def _compile(
     kernel: Kernel, declared: Declared, request: DryRunRequest, recorder: StepRecorder
 ) -> None:
     assert declared.shape is not None and declared.config and declared.default
+    used: dict[str, int] = {}
     try:
-        binary = default = _binary(kernel, declared.shape, declared.config, request)
+        with resource_use.noting(used):
+            binary = default = _binary(kernel, declared.shape, declared.config, request)
     except HostError:
         if kernel.backend == "jax" and not program_of(kernel):
             recorder.declare(replace(declared, needs_binary=False))
         raise
+    recorder.remark = ", ".join(
+        f"{used[name]:,} {words}" for name, words in _RESOURCES.items() if name in used
+    )
     if not kernel.reference and declared.config != declared.default:
         default = _binary(kernel, declared.shape, declared.default, request)
     recorder.declare(

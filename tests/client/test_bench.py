@@ -44,7 +44,7 @@ def test_the_winner_is_that_of_this_timing_mode_and_nothing_is_stored(cluster, i
     out = inline(
         "bench", kernel("tiled:fixed"), "--shape", "m=2", "--db", cluster.db, "--timing", "cold"
     )
-    assert "timing wall-cold" in out.stdout and "winner" not in out.stdout
+    assert "timed cold" in out.stdout and "winner" not in out.stdout
     assert query(cluster.db, "SELECT count(*) FROM measurements") == before
 
 

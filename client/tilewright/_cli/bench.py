@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
-from tilewright._cli import completion, options
+from tilewright._cli import options
 from tilewright._cli.check import print_steps
 from tilewright._cli.output import literal, print_json, say, show, show_rows
 from tilewright._io.figures import config_text, nanoseconds
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
-from tilewright_core.timing_modes import CHOICES
+from tilewright_core.mode_choice import mode_word
 from tilewright_core.values import format_values
 
 if TYPE_CHECKING:
@@ -33,14 +33,7 @@ def bench(
             "more.",
         ),
     ] = None,
-    timing: Annotated[
-        str,
-        typer.Option(
-            metavar="MODE",
-            help=f"{', '.join(CHOICES)}. By default the kernel's own.",
-            autocompletion=completion.one_of(CHOICES),
-        ),
-    ] = "",
+    timing: options.TimingToUse = "",
     device: options.Device = "",
     cores: Annotated[
         int | None,
@@ -101,7 +94,7 @@ def _profile(kernel: str, plan: "BenchPlan", calls: int | None, as_json: bool) -
 def _print_rows(rows: Sequence["BenchRow"]) -> None:
     first = rows[0]
     name = literal(f"{first.kernel} {format_values(first.shape)}".rstrip(), "bold")
-    show(name + literal(f" on {first.device}") + literal(f", timing {first.timing}", "dim"))
+    show(name + literal(f" on {first.device}") + literal(f", timed {mode_word(first.timing)}", "dim"))
     rates = {
         ">GFlop/s": [row.gflop_per_s for row in rows],
         ">GB/s": [row.gb_per_s for row in rows],

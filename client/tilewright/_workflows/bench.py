@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilewright._io.config_text import parse_config
+from tilewright._io.config_text import configs_from
 from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.connect import Db, connect
@@ -17,7 +17,7 @@ from tilewright_core import stats
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
 from tilewright_core.kernel import Kernel
-from tilewright_core.space import check_config, completed
+from tilewright_core.space import completed
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.trial import Lease, Measurement, Phase, ShapeDescription, Status, TrialKind
 from tilewright_core.values import Config, Value, canonical, format_values
@@ -92,13 +92,6 @@ def bench(
     return rows
 
 
-def configs_from(given: ConfigLike | Iterable[ConfigLike]) -> list[dict[str, Value]]:
-    listed = [given] if isinstance(given, str | Mapping) else list(given)
-    if len(listed) > MAX_CONFIGS:
-        raise InputError(f"Give at most {MAX_CONFIGS} configs.")
-    return [parse_config(one) if isinstance(one, str) else check_config(one) for one in listed]
-
-
 def lease_for(
     source: KernelSource, shapes: ShapeLike | Iterable[ShapeLike] | None, timeout: float | str
 ) -> Lease:
@@ -132,10 +125,14 @@ class BenchPlan:
         server: str | None,
     ) -> None:
         given, lease = configs_from(configs), lease_for(source, shapes, timeout)
+        if len(given) > MAX_CONFIGS:
+            raise InputError(f"Give at most {MAX_CONFIGS} configs.")
         if timing:
             modes_named(timing)
         self.source, self.notes = source, list[str]()
         self.device = LocalDevice(source, replace(lease, timing=timing), local_slots(device, cores))
+        if self.device.description.checked_against == "default":
+            self.notes.append("With no reference, results are only held to the default config's.")
         winners = self._winners(db, server)
         self.fields = [
             (shape, _entrants(shape, given, winners.get(canonical(shape.space.shape))))
@@ -146,10 +143,10 @@ class BenchPlan:
         """By shape: the stored ones for this source, device and timing mode."""
         about = self.device.description
         shapes = [shape.space.shape for shape in about.shapes]
-        query = replace(self.source.query(shapes, about.target.device), version=about.version)
+        query = self.source.query(shapes, about.target.device, about.timing)
         try:
             with closing(connect(db, server)) as store:
-                answers = store.find(query).answers
+                answers = store.find(replace(query, version=about.version)).answers
         except NoStoreError as error:
             self.notes += [str(error)] if db else []
             return {}

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tilewright._io.config_text import configs_from
 from tilewright._io.shapes import ShapeLike
-from tilewright._workflows.bench import DEFAULT, BenchPlan, ConfigLike, configs_from, lease_for
+from tilewright._workflows.bench import DEFAULT, BenchPlan, ConfigLike, lease_for
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.local_device import local_slots, locked
 from tilewright_core.errors import InputError

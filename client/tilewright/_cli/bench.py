@@ -14,10 +14,12 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.mode_choice import mode_word
-from tilewright_core.values import format_values
+from tilewright_core.values import Config, format_values
 
 if TYPE_CHECKING:
     from tilewright._workflows.bench import BenchPlan, BenchRow
+
+_SHORT_CONFIG = 4
 
 
 def bench(
@@ -94,7 +96,8 @@ def _profile(kernel: str, plan: "BenchPlan", calls: int | None, as_json: bool) -
 def _print_rows(rows: Sequence["BenchRow"]) -> None:
     first = rows[0]
     name = literal(f"{first.kernel} {format_values(first.shape)}".rstrip(), "bold")
-    show(name + literal(f" on {first.device}") + literal(f", timed {mode_word(first.timing)}", "dim"))
+    show(name + literal(f" on {first.device}, timed {mode_word(first.timing)}"))
+    default = next(row.config for row in rows if "default" in row.labels) or {}
     rates = {
         ">GFlop/s": [row.gflop_per_s for row in rows],
         ">GB/s": [row.gb_per_s for row in rows],
@@ -106,7 +109,7 @@ def _print_rows(rows: Sequence["BenchRow"]) -> None:
             nanoseconds(row.median_ns),
             _outcome(row),
             *(_rate(column[i]) for column in rates.values()),
-            config_text(row.config or {}),
+            _config(row.config or {}, default),
         ]
         for i, row in enumerate(rows)
     ]
@@ -114,6 +117,14 @@ def _print_rows(rows: Sequence["BenchRow"]) -> None:
     for row in rows:
         if row.message:
             show(literal(f"{row.labels[0]}: {row.message}", "yellow"))
+
+
+def _config(config: Config, default: Config) -> str:
+    """Of a long config, only what differs from the default."""
+    changed = {name: value for name, value in config.items() if default.get(name) != value}
+    if len(config) <= _SHORT_CONFIG or len(changed) in (0, len(config)):
+        return config_text(config)
+    return f"{config_text(changed)} (the rest as in the default)"
 
 
 def _outcome(row: "BenchRow") -> Text:

@@ -1,6 +1,8 @@
 """`tilewright bench`, with real processes and a real store."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -41,10 +43,10 @@ def test_the_winner_is_that_of_this_timing_mode_and_nothing_is_stored(cluster, i
     before = query(cluster.db, "SELECT count(*) FROM measurements")
     rows = tw.bench(kernel("tiled:fixed"), "m=2", server=cluster.address)
     assert [row.config for row in rows if "winner" in row.labels] == [answer.config]
-    out = inline(
-        "bench", kernel("tiled:fixed"), "--shape", "m=2", "--db", cluster.db, "--timing", "cold"
-    )
-    assert "timed cold" in out.stdout and "winner" not in out.stdout
+    with closing(sqlite3.connect(cluster.db, timeout=30)) as store, store:
+        store.execute("UPDATE problems SET timing = 'wall-cold'")
+    out = inline("bench", kernel("tiled:fixed"), "--shape", "m=2", "--db", cluster.db).stdout
+    assert "timed warm" in out and "default" in out and "winner" not in out
     assert query(cluster.db, "SELECT count(*) FROM measurements") == before
 
 

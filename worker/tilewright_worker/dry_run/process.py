@@ -16,7 +16,7 @@ from tilewright_core import clock
 from tilewright_core.bundle import Bundle
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
-from tilewright_worker.devices.discovery import memory_bytes
+from tilewright_worker.devices.limits import memory_bytes
 from tilewright_worker.devices.slot import NO_DEVICE, Slot
 from tilewright_worker.dry_run import messages, tracebacks
 from tilewright_worker.dry_run.messages import (
@@ -48,6 +48,7 @@ class DryRun:
         self._begun: Begun | None = Begun("declaration", request.timeout_s)
         self._since, self._printed, self._unread = clock.awake_s(), 0, b""
         self._home, self._guarded = home, not request.profile
+        self._memory_limit = MEMORY_SHARE * memory_bytes()
         with ExitStack() as stack:
             self._folder = Path(
                 stack.enter_context(
@@ -123,7 +124,7 @@ class DryRun:
             return f"Flooded its output (over {MAX_OUTPUT_BYTES >> 20} MiB)."
         with suppress(psutil.Error):
             resident = psutil.Process(process.pid).memory_info().rss
-            if resident > MEMORY_SHARE * memory_bytes():
+            if resident > self._memory_limit:
                 return f"Took {resident / 2**30:.1f} GiB of memory."
         return ""
 

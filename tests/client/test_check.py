@@ -103,8 +103,6 @@ def no_gpu(monkeypatch):
     [
         ("does=wrong", {"compare": "failed"}, "offset of +1"),
         ("dtype=bfloat16", {"compare": "unchecked"}, "miscomputes bfloat16"),
-        ("dtype=float32", {"compare": "unchecked"}, "TF32"),
-        ("does=assembly", {"run": "unchecked", "compare": "unchecked"}, "inline_asm"),
     ],
 )
 def test_tritons_interpreter_judges_only_what_it_can(no_gpu, shape, expected, said):

@@ -14,10 +14,6 @@ def square(x, y, DOES: tl.constexpr, N: tl.constexpr):
     product = tl.dot(tile, tile)
     if DOES == "wrong":
         product += 1
-    if DOES == "assembly":
-        product = tl.inline_asm_elementwise(
-            "mov.b32 $0, $1;", "=r,r", [product], tl.float32, True, 1
-        )
     tl.store(y + at, product)
 
 

@@ -205,5 +205,7 @@ def _not_checked(steps: list[CheckStep], target: Target, declared: Declared) -> 
     if not declared.steps:
         return ["all other steps: The step 'declaration' failed."]
     if not target.device and target.kind in _UNSEEN:
+        if "compile" not in declared.steps:
+            lines.append("compiling for the device: The kernel declares no compile=.")
         lines.append(f"{_UNSEEN[target.kind]}: No {target.kind}:{target.arch} device is here.")
     return [*lines, "other configs: `tune` checks each one that it tries."]

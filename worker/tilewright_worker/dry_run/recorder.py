@@ -27,8 +27,9 @@ from tilewright_worker.sandbox.faults import Fault, HostError
 
 STAND_IN_SHARE = 1 / 3
 """Of the timeout, for a step in which the host does the device's work."""
+_INTERPRETER = "triton.runtime.interpreter"
 _NEED_THE_DEVICE = (
-    *("torch.cuda", "triton.runtime.interpreter", "triton.backends", "cuda", "cupy"),
+    *("torch.cuda", _INTERPRETER, "triton.backends", "cuda", "cupy"),
     *("jax._src.cudnn", "jax._src.pallas.mosaic.interpret"),
 )
 """With no device, what is raised in these modules may be their own shortcoming."""
@@ -102,8 +103,9 @@ class StepRecorder:
         if optional and (
             isinstance(cause, ImportError) or (self._begun.stands_in and _needs_the_device(cause))
         ):
+            who = "Triton's interpreter" if _passed_through(cause, _INTERPRETER) else "This host"
             why = explain(cause.__cause__ or cause)
-            return StepStatus.UNCHECKED, f"This host cannot run it. {why}", trace
+            return StepStatus.UNCHECKED, f"{who} cannot run it. {why}", trace
         if isinstance(cause, FileNotFoundError) and os.getcwd() in str(cause):
             message = "A file beside the kernel's is sent to workers only if sources= lists it."
         return StepStatus.FAILED, message, trace
@@ -111,8 +113,11 @@ class StepRecorder:
 
 def _needs_the_device(error: BaseException) -> bool:
     """torch raises `NotImplementedError` for an operator or a dtype that only a GPU has."""
+    lacking = isinstance(error, NotImplementedError | MemoryError)
+    return lacking or _passed_through(error, *_NEED_THE_DEVICE)
+
+
+def _passed_through(error: BaseException, *packages: str) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     modules = [f"{frame.f_globals.get('__name__')}." for frame, _ in frames]
-    return isinstance(error, NotImplementedError | MemoryError) or any(
-        module.startswith(f"{name}.") for module in modules for name in _NEED_THE_DEVICE
-    )
+    return any(module.startswith(f"{name}.") for module in modules for name in packages)

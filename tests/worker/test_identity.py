@@ -13,9 +13,9 @@ from tilewright_worker.devices import toolchain
 from tilewright_worker.kernels import VERSIONS
 
 FILES = {
-    "smm": ("0c8d1d35c73229ec", "5be716f9458a793b"),
-    "triton-matmul": ("8799e3d76365e8ab", "e36b97165221aa2e"),
-    "pallas-matmul": ("878687e3ccd46e1d", "d2ba4c09b49019bc"),
+    "smm": ("0c8d1d35c73229ec", "d380da7f1a102ec7"),
+    "triton-matmul": ("8799e3d76365e8ab", "e45b3d0e456c53d9"),
+    "pallas-matmul": ("878687e3ccd46e1d", "c486bc336bb79858"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 

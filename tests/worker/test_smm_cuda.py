@@ -15,8 +15,10 @@ from tilewright_core.limits import limits
 from tilewright_core.sampling import pool
 from tilewright_core.target import Target
 from tilewright_core.values import canonical
+from tilewright_worker.child.loading import load_built_in
 from tilewright_worker.devices import accelerators
 from tilewright_worker.frontends.cuda.binary import CudaBinary
+from tilewright_worker.kernels import VERSIONS
 from tilewright_worker.kernels.smm import cuda, smm
 from tilewright_worker.kernels.smm.cuda import plan
 from tilewright_worker.kernels.smm.workload import SmmShape
@@ -192,12 +194,20 @@ def test_the_compile_command_builds_it(inline):
     outcomes = inline.json(*command, "--trials", 3)
     assert [outcome["status"] for outcome in outcomes] == ["ok"] * 3
     assert outcomes[0]["config"] == default_of(shape_of(9, 9, 9))
+    assert outcomes[0]["registers"] > 8 and outcomes[0]["spill_bytes"] == 0
+    assert outcomes[0]["shared_bytes"] >= 2 * 9 * 9 * 8
 
 
-def test_the_reference_takes_tensors():
-    *arrays, count = smm.inputs(shape_of(3, 4, 5), np.random.default_rng(0))
-    got = smm.reference(*map(torch.from_numpy, arrays), count)
-    np.testing.assert_array_equal(got, smm.reference(*arrays, count))
+def test_a_gpu_has_a_longer_stack_and_a_version_of_its_own():
+    (on_gpu, new), (on_cpu, old) = (load_built_in("smm", kind) for kind in ("cuda", "cpu"))
+    shape = shape_of(3, 4, 5)
+    *arrays, count = on_gpu.inputs(shape, np.random.default_rng(0))
+    assert count == len(arrays[3]) == 16_005 and on_gpu.flops(shape) == 120 * count
+    assert on_cpu is smm and old == VERSIONS["smm"] != new
+    assert [len(set(column)) for column in arrays[3].T] == [len(blocks) for blocks in arrays[:3]]
+    assert on_gpu.bytes(shape) == sum(array.nbytes for array in [*arrays, arrays[2]])
+    got = on_gpu.reference(*map(torch.from_numpy, arrays), count)
+    np.testing.assert_allclose(got, smm.reference(*arrays, count), atol=1e-12)
 
 
 def gpu():

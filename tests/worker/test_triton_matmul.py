@@ -38,6 +38,7 @@ def test_the_command_compiles_it(inline):
     options = ["--target", "cuda:90", "--shape", "16x32x512", "--trials", 2, "--builders", 1]
     outcomes = inline.json("compile", "triton-matmul", *options)
     assert [one["status"] for one in outcomes] == ["ok"] * 2
+    assert all(one["registers"] > 8 and one["shared_bytes"] > 1024 for one in outcomes)
 
 
 @pytest.mark.parametrize("target", ["cuda:75", "cuda:90", "hip:gfx942", "hip:gfx1100"])
@@ -47,6 +48,16 @@ def test_the_default_is_always_in_the_space(target):
         shape = {"m": m, "n": n, "k": k, "dtype": dtype, "layout": "nn"}
         space = space_for(triton_matmul, shape, where)
         assert space.allows(default_for(triton_matmul, shape, where, space)), shape
+
+
+def test_the_space_has_the_large_tiles_of_tritons_tutorial_and_of_inductor():
+    shape = {"m": 4096, "n": 4096, "k": 4096, "dtype": "float16", "layout": "nn"}
+    space = space_for(triton_matmul, shape, where := Target.parse("cuda:90"))
+    names = ("block_m", "block_n", "block_k", "num_stages", "num_warps")
+    listed = [(128, 256, 64, 3, 8), (128, 256, 64, 4, 8), (64, 256, 32, 4, 4), (128, 128, 64, 5, 8)]
+    configs = [dict(zip(names, row, strict=True), split_k=1, group_m=8) for row in listed]
+    assert all(map(space.allows, configs))
+    assert default_for(triton_matmul, shape, where, space) == configs[0]
 
 
 def test_k_is_split_only_when_there_are_few_tiles():

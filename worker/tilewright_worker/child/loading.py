@@ -26,7 +26,7 @@ from tilewright_core.values import Config, Shape, canonical, digest, format_valu
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.shape_keys import respelt
 from tilewright_worker.frontends.gpu.drawing import outlined
-from tilewright_worker.kernels import KERNELS, VERSIONS
+from tilewright_worker.kernels import FORMS, KERNELS, version_of
 from tilewright_worker.sandbox.agreement import Declared
 
 _MAX_PROGRAM_BYTES = MAX_BLOB_BYTES - 2**20
@@ -54,15 +54,18 @@ def load_file(path: Path, function: str) -> Kernel:
     )
 
 
-def load_built_in(name: str) -> tuple[Kernel, str]:
-    """A built-in or installed kernel, and its version: for the latter, a hash of its files."""
+def load_built_in(name: str, kind: str = "") -> tuple[Kernel, str]:
+    """A built-in or installed kernel, and its version: for the latter, a hash of its files.
+
+    `kind` is that of the device that it is for.
+    """
     if name not in KERNELS:
         known = list(KERNELS)
         raise InputError(
             f"This worker has no built-in or installed kernel {name!r}."
             f"{suggestion(name, known)} It has {', '.join(known)}."
         )
-    place = KERNELS.place(name)
+    place = FORMS[name, kind][0] if (name, kind) in FORMS else KERNELS.place(name)
     module_name, _, attribute = place.partition(":")
     with on_the_kernel(f"Importing {name}"):
         module = importlib.import_module(module_name)
@@ -75,7 +78,7 @@ def load_built_in(name: str) -> tuple[Kernel, str]:
             "Point it to a function decorated with @tw.kernel, as module:function."
         )
     if name in KERNELS.built_in:
-        return kernel, VERSIONS[name]
+        return kernel, version_of(name, kind)
     hashes = [hashlib.sha256(file.read_bytes()).hexdigest() for file in _source_files(module)]
     # Results are stored under the name that was asked for, so that `best` finds them by it.
     return replace(kernel, name=name), digest(hashes)

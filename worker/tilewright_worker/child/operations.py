@@ -85,7 +85,7 @@ class Operations:
         if path:
             self._kernel, self._version = loading.load_file(Path(path), entry), version
         else:
-            self._kernel, self._version = loading.load_built_in(entry)
+            self._kernel, self._version = loading.load_built_in(entry, self._target.kind)
         self._exported = dict(set(os.environ.items()) - before)
         # A worker that the kernel is not for only says so, whatever modes it has.
         here = self._target.kind in self._kernel.devices

@@ -17,3 +17,9 @@ VERSIONS = {
     "pallas-matmul": "878687e3ccd46e1d",
 }
 """Results are stored under these. Change one only when some config comes to run other code."""
+FORMS = {("smm", "cuda"): ("tilewright_worker.kernels.smm:smm_cuda", "5d1e7a40c2b9f638")}
+"""On these kinds of device a kernel is timed on other inputs: its place, and its own version."""
+
+
+def version_of(name: str, kind: str) -> str:
+    return FORMS[name, kind][1] if (name, kind) in FORMS else VERSIONS[name]

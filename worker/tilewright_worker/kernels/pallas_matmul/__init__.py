@@ -31,6 +31,19 @@ def _reference(a: Any, b: Any) -> Any:
     return jnp.matmul(a, b, precision="highest", preferred_element_type="float32").astype(a.dtype)
 
 
+def _baseline(a: Any, b: Any) -> Any:
+    import jax.numpy as jnp
+
+    from tilewright_worker.kernels.pallas_matmul.gemm import precision
+
+    return jnp.dot(a, b, precision=precision(a.dtype))
+
+
+def _bytes(shape: Shape) -> int:
+    m, n, k = (int(shape[key]) for key in "mnk")
+    return (m * k + k * n + m * n) * (4 if shape["dtype"] == "float32" else 2)
+
+
 def _function(config: Config) -> Callable[..., Any]:
     require("jax", "tpu")
     from tilewright_worker.kernels.pallas_matmul.gemm import matmul
@@ -58,7 +71,9 @@ def _compile(shape: Shape, config: Config, target: Target) -> bytes:
     shape_defaults={"dtype": "bfloat16"},
     inputs=_inputs,
     reference=_reference,
+    baseline=_baseline,
     compile=_compile,
+    bytes=_bytes,
     flops=lambda shape: 2 * shape["m"] * shape["n"] * shape["k"],
 )
 def pallas_matmul(shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """`smm`: stacks of small matrix products, C[c] += A[a] x B[b] over an index list."""
 
+from dataclasses import replace
 from types import ModuleType
 
 from tilewright_core.kernel import kernel
@@ -9,9 +10,10 @@ from tilewright_worker.frontends.c import CFunction, compile_c, load_c
 from tilewright_worker.frontends.cuda.launch import CudaFunction
 from tilewright_worker.kernels.smm import cuda, space, workload
 from tilewright_worker.kernels.smm.cuda import space as cuda_space
+from tilewright_worker.kernels.smm.cuda import workload as cuda_workload
 from tilewright_worker.kernels.smm.generate import generate
 
-__all__ = ["generate", "smm"]
+__all__ = ["generate", "smm", "smm_cuda"]
 
 
 def _space(target: Target) -> ModuleType:
@@ -41,3 +43,13 @@ def smm(shape: Shape, config: Config, binary: bytes) -> CFunction | CudaFunction
     """Returns `f(a, b, c, stack, count)`."""
     # Only the CUDA form has a choice of algorithm.
     return cuda.load(shape, config, binary) if "algorithm" in config else load_c(binary, "smm")
+
+
+smm_cuda = replace(
+    smm,
+    inputs=cuda_workload.inputs,
+    reference=cuda_workload.reference,
+    flops=cuda_workload.flops,
+    bytes=cuda_workload.bytes_moved,
+)
+"""What `smm` is on a GPU, where its stack must be longer."""

@@ -68,16 +68,11 @@ def inputs(shape: Shape, rng: np.random.Generator) -> tuple[Blocks, Blocks, Bloc
 
 
 def reference(a: Blocks, b: Blocks, c: Blocks, stack: Stack, count: int) -> Blocks:
-    """The new C, summed in float64 on the host."""
-    a, b, c, stack = map(_on_host, (a, b, c, stack))
+    """The new C, summed in float64."""
     total = c.astype(np.float64)
     for i, j, target in stack[:count].tolist():
         total[target] += np.matmul(a[i], b[j], dtype=np.float64)
     return total.astype(c.dtype)
-
-
-def _on_host(array: Any) -> NDArray[Any]:
-    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
 def flops(shape: Shape) -> float:

@@ -19,14 +19,15 @@ def _inputs(shape: Shape, rng: np.random.Generator) -> tuple[Any, ...]:
     import torch
 
     m, n, k, dtype = shape["m"], shape["n"], shape["k"], getattr(torch, shape["dtype"])
+    generator = torch.Generator("cuda").manual_seed(int(rng.integers(2**63)))
 
     def matrix(rows: int, columns: int, layout: str) -> Any:
         size = (rows, columns) if layout == "n" else (columns, rows)
-        values = torch.from_numpy(rng.standard_normal(size, dtype=np.float32)).to(dtype)
+        values = torch.randn(size, dtype=dtype, device="cuda", generator=generator)
         return values if layout == "n" else values.T
 
     a, b = matrix(m, k, shape["layout"][0]), matrix(k, n, shape["layout"][1])
-    return a, b, torch.empty((m, n), dtype=dtype)
+    return a, b, torch.empty((m, n), dtype=dtype, device="cuda")
 
 
 @kernel(
@@ -39,6 +40,8 @@ def _inputs(shape: Shape, rng: np.random.Generator) -> tuple[Any, ...]:
     inputs=_inputs,
     outputs=[2],
     reference=lambda a, b: (a.float() @ b.float()).to(a.dtype),
+    baseline=lambda a, b: a @ b,
+    bytes=space.bytes_moved,
     flops=lambda shape: 2 * shape["m"] * shape["n"] * shape["k"],
 )
 def triton_matmul(kernel: Any, a: Any, b: Any, c: Any) -> None:

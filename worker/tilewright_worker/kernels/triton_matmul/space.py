@@ -25,6 +25,17 @@ def _check(shape: Shape) -> None:
         raise InputError("triton-matmul takes matrices of under 2**31 elements.")
 
 
+def bytes_moved(shape: Shape) -> int:
+    m, n, k = (int(shape[key]) for key in "mnk")
+    return (m * k + k * n + m * n) * _ITEM_BYTES[shape["dtype"]]
+
+
+def _reads_in_place(shape: Shape, target: Target) -> bool:
+    """From Hopper on, tensor cores read aligned 16-bit tiles straight from shared memory."""
+    is_recent = target.kind == "cuda" and target.arch in ("90", "100", "103")
+    return is_recent and _ITEM_BYTES[shape["dtype"]] == 2 and _aligned(shape)
+
+
 def worth_padding(m: int, n: int, k: int) -> bool:
     """Whether inputs with odd sizes are first copied into aligned buffers.
 
@@ -58,7 +69,7 @@ def parameters(shape: Shape, target: Target) -> dict[str, list[int]]:
         "block_n": _sizes(_BLOCKS, shape["n"]),
         "block_k": _sizes(_BLOCKS[1:] if narrow else _BLOCKS[:-1], shape["k"]),
         "split_k": [1, 2, 4, 8, 16],
-        "group_m": [1, 4, 16],
+        "group_m": [1, 4, 8, 16],
         "num_warps": [2, 4, 8],
         "num_stages": [1, 2, 3] if amd else [2, 3, 4, 5],
     }
@@ -70,11 +81,10 @@ def parameters(shape: Shape, target: Target) -> dict[str, list[int]]:
 def constraints(shape: Shape, target: Target) -> list[str]:
     room, item, units = limits(target), _ITEM_BYTES[shape["dtype"]], _units(target)
     tiles, threads = "cdiv(m, block_m) * cdiv(n, block_n)", f"{room.warp_size} * num_warps"
-    # This is the least that the pipeline keeps; the compile stage checks the real figure. From
-    # Hopper on, tensor cores read their tiles in place, which holds one more.
-    in_place = target.kind == "cuda" and target.arch in ("90", "100", "103") and item == 2
+    # This is the least that the pipeline keeps; the compile stage checks the real figure. Reading
+    # tiles in place holds one more.
     held = "max(1, num_stages - 1)"
-    if in_place and _aligned(shape):
+    if _reads_in_place(shape, target):
         held = "(num_stages if block_m >= 64 and num_warps >= 4 else num_stages - 1)"
     rules = [
         f"(block_m + block_n) * block_k * {held} <= {room.shared_bytes // item}",
@@ -101,14 +111,20 @@ def constraints(shape: Shape, target: Target) -> list[str]:
 def default(shape: Shape, target: Target) -> dict[str, Value]:
     values, amd = parameters(shape, target), target.kind == "hip"
     rows, columns = (min(128, values[key][-1]) for key in ("block_m", "block_n"))
-    tiles = -(-shape["m"] // rows) * -(-shape["n"] // columns)
+    depth, bands = 32, -(-shape["m"] // rows)
+    if _reads_in_place(shape, target):
+        # Triton's tutorial and Inductor both list 128 x 256 x 64, for products that fill the GPU.
+        depth = 64
+        if rows == 128 and shape["n"] > 128 and bands * -(-shape["n"] // 256) >= _units(target):
+            columns = 256
+    tiles = bands * -(-shape["n"] // columns)
     config: dict[str, Value] = {
         "block_m": rows,
         "block_n": columns,
-        "block_k": min(32, values["block_k"][-1]),
+        "block_k": min(depth, values["block_k"][-1]),
         "split_k": 1,
-        "group_m": 4 if tiles > _units(target) and shape["m"] > rows else 1,
-        "num_warps": 4 if rows * columns >= 512 else 2,
+        "group_m": min(8, 4 * (bands - 1) or 1) if tiles > _units(target) else 1,
+        "num_warps": 8 if columns == 256 else 4 if rows * columns >= 512 else 2,
         "num_stages": 2 if amd else 3,
     }
     return config | ({"matrix_instr_nonkdim": 16} if "matrix_instr_nonkdim" in values else {})

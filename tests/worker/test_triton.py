@@ -15,21 +15,21 @@ import pytest
 import torch
 
 import tilewright as tw
-from support import KERNELS, ROOT
+from support import KERNELS, ROOT, gpu
 from tilewright import triton as twt
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core import sampling
 from tilewright_core.kernel import default_for, space_for
 from tilewright_core.target import Target
+from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.child import loading
 from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.devices import accelerators
+from tilewright_worker.frontends.gpu import impersonate
 from tilewright_worker.frontends.triton.stand_ins import stand_ins
 
 triton = pytest.importorskip("triton")
-
-from support.kernels.triton_timing_side import Tensors  # noqa: E402
 
 H100 = Target.parse("cuda:90")
 SMALL = KERNELS / "triton_small.py"
@@ -60,7 +60,7 @@ def elsewhere(jobs, **env):
     done = subprocess.run(
         [sys.executable, KERNELS / "triton_timing_side.py"],
         input=json.dumps(jobs),
-        env=os.environ | env,
+        env=os.environ | env | {"PYTHONPATH": str(ROOT / "tests")},
         capture_output=True,
         text=True,
     )
@@ -109,7 +109,7 @@ def test_a_launch_in_another_process_is_a_cache_hit(target, tmp_path, monkeypatc
         (SUMS, {"m": 130, "n": 64}),
         (MOE, MOE_SHAPE),
         ("triton-matmul", MATMUL_SHAPE),
-        (f"{SMALL}:plain", {"n": 2**19}),
+        (f"{SMALL}:plain", {"n": 2**21}),
     ]:
         kernel = load(name)
         config = default_for(kernel, shape, where, space_for(kernel, shape, where))
@@ -119,13 +119,19 @@ def test_a_launch_in_another_process_is_a_cache_hit(target, tmp_path, monkeypatc
         )
     # A binary built for a length that 16 divides would be wrong for this one.
     jobs.append(jobs[-1] | {"shape": {"n": 101}})
+    jobs.append(jobs[-1] | {"kernel": f"{SMALL}:hoard", "config": load(f"{SMALL}:hoard").default})
+    jobs = jobs if where.kind == "cuda" else jobs[:-1]
     (scratch := tmp_path / "scratch").mkdir()
-    *suited, unsuited = elsewhere(jobs, TMPDIR=str(scratch))
+    outcomes = elsewhere(jobs, TMPDIR=str(scratch))
+    suited, (unsuited, *spilling) = outcomes[:4], outcomes[4:]
     for job, notes in zip(jobs, suited, strict=False):
         assert notes["hits"] == [True] and len(notes["grids"]) == 2
         assert notes["loaded"][0] in job["binary"]
     assert suited[0]["grids"][0] == [5, 1, 1]
     assert unsuited["hits"] == [False]
+    # What was compiled at the launch is screened too, and no longer stands for its binary's twins.
+    assert "num_stages" in unsuited["reads"] and "num_stages" not in suited[-1]["reads"]
+    assert all("registers" in notes["invalid"] for notes in spilling)
     assert not (tmp_path / "users").exists() and not list(scratch.glob("triton*"))
 
 
@@ -178,7 +184,16 @@ def test_a_launch_function_written_for_gpu_tensors_compiles(small):
     def launch(kernel, x, out):
         assert x.is_cuda and x.to("cuda:0").is_cuda and x.cuda().device == x.device
         assert x.device == triton.runtime.driver.active.get_active_torch_device()
-        small.launch(kernel, x, torch.empty(len(x), device=torch.device("cuda")))
+
+        class Backward(torch.autograd.Function):
+            forward = staticmethod(lambda context, x: x.clone())
+
+            @staticmethod
+            def backward(context, gradient):
+                with torch.cuda.device(gradient.device.index):
+                    small.launch(kernel, gradient, torch.empty(len(x), device=torch.device("cuda")))
+
+        Backward.apply(x.requires_grad_()).backward(out)
 
     declare = twt.kernel(small.add_one, space=small.SPACE, default=small.DEFAULT, **small.SETTINGS)
     binary = declare(launch).compile(N, small.DEFAULT, H100)
@@ -186,18 +201,23 @@ def test_a_launch_function_written_for_gpu_tensors_compiles(small):
     assert not torch.empty(1).is_cuda
 
 
-@pytest.mark.parametrize("n", [100, 2**19])
-def test_stand_ins_overlap_as_the_timed_arguments_do(n):
+@pytest.mark.parametrize("n", [100, 2**20 + 16])
+def test_stand_ins_lie_in_memory_as_the_timed_arguments_do(n):
     def inputs(shape, rng):
-        whole = rng.standard_normal(n + 3, np.float32)
-        return whole[:n], whole[3:], rng.standard_normal(n + 1, np.float32)[1:]
+        whole, there = rng.standard_normal(n + 3, np.float32), torch.randn(n, 2, device="cuda")
+        lone = rng.standard_normal(n + 1, np.float32)[1:]
+        return whole[:n], whole[3:], lone, there.T, there[1:, 1], rng.random((n, 2))[:, 0]
+
+    def layout(given):
+        a, b, _, d, e, _ = given
+        places = [(x.device, x.dtype, x.shape, x.stride(), x.data_ptr() % 16) for x in given]
+        return places, b.data_ptr() - a.data_ptr(), e.data_ptr() - d.data_ptr()
 
     declared = replace(load(f"{SMALL}:plain"), inputs=inputs, reference=lambda *x: x[0], outputs=())
-    workload = Workload(declared, {}, Tensors(H100))
-    for a, b, c in (workload.bind(lambda *given: given, 0)(), stand_ins(inputs, {})):
-        assert [x.data_ptr() % 16 for x in (a, b, c)] == [0, 12, 0]
-        assert b.data_ptr() - a.data_ptr() == 12
-        assert n > 100 or np.array_equal(b, inputs({}, np.random.default_rng(0))[1])
+    with gpu.installed():
+        timed = layout(Workload(declared, {}, Gpu(H100)).bind(lambda *given: given, 0)())
+    with impersonate(H100):
+        assert layout(stand_ins(inputs, {}, H100)) == timed and timed[1:] == (12, 12)
 
 
 def test_a_declared_kernel_is_found_in_its_file():
@@ -225,7 +245,7 @@ def test_mistakes_in_a_declaration_are_named(small):
         (lambda: compiled(small.launch, BLOK=32), "missing .*BLOCK"),
         (lambda: compiled(lambda k, x, y: k[1,](x, y, 1, 64), BLOCK=32), "passes BLOCK"),
         (lambda: compiled(lambda k, x, y: k(x, y, 1), BLOCK=32), "needs a grid"),
-        (lambda: compiled(lambda k, x, y: torch.cuda.device(x.device), BLOCK=32), "no GPU"),
+        (lambda: compiled(lambda k, x, y: int(x.repeat(2**15).argmax()), BLOCK=32), "no GPU"),
         (lambda: compiled(lambda k, x, y: k[4](x, y, 1), BLOCK=32), "tuple .* not 4"),
         (lambda: compiled(lambda k, x, y: k[lambda m: m["n"]](x, y, 7), BLOCK=32), "not 7"),
         (lambda: compiled(lambda k, x, y: small.add_one[1,](x, y, 1, 64), BLOCK=32), "nothing"),

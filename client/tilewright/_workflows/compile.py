@@ -4,6 +4,7 @@ import os
 import queue
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -14,6 +15,7 @@ from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
+from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Phase, Status, TrialKind
 from tilewright_core.values import Value, canonical, format_values
@@ -51,6 +53,42 @@ class Compilation:
         """Whether some config compiled for every shape."""
         fitted = {canonical(one.shape) for one in self.outcomes if one.status == Status.OK}
         return not self.notes and all(canonical(one.shape) in fitted for one in self.outcomes)
+
+
+def compile_configs(
+    kernel: str | Kernel,
+    shapes: ShapeLike | Iterable[ShapeLike],
+    target: str,
+    *,
+    trials: int = 10,
+    timeout: float | str = 120,
+    seed: int = 0,
+    builders: int | None = None,
+) -> list[CompileOutcome]:
+    """Compiles configs for a device that need not be here, as `tilewright compile` does.
+
+    Args:
+        kernel: A declared kernel, `"file.py:function"`, or a built-in name.
+        shapes: As `tune` takes them.
+        target: Such as `"cuda:90"`, `"hip:gfx942"`, `"tpu:v5e"` or `"cpu"`.
+        trials: Configs per shape: the default, then random ones.
+        timeout: The limit for one config.
+        seed: Seeds the choice of configs.
+        builders: How many are compiled at once. By default one per core.
+    """
+    compiled = compile_all(
+        KernelSource.of(kernel),
+        shapes,
+        target,
+        trials=trials,
+        timeout=timeout,
+        seed=seed,
+        builders=builders,
+        progress=lambda done, total: None,
+    )
+    for note in compiled.notes:
+        warnings.warn(note, stacklevel=2)
+    return compiled.outcomes
 
 
 def compile_all(

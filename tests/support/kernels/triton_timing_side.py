@@ -1,7 +1,8 @@
 """Does what a timing process would with some configs, for the tests to run as a second process.
 
 Reads a list of jobs on stdin, and prints what became of each. A job with a target launches its
-binary through a driver that only takes notes. One without runs in Triton's interpreter.
+binary on the GPU's double, through a driver that only takes notes. One without runs in Triton's
+interpreter.
 """
 
 import base64
@@ -11,25 +12,22 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime import interpreter
 
+from support import gpu
+from tilewright_core.errors import InvalidConfig
 from tilewright_core.target import Target
-from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.child import loading
-from tilewright_worker.child.checking.arrays import is_array
 from tilewright_worker.child.checking.workload import Workload
+from tilewright_worker.child.watched_config import WatchedConfig
+from tilewright_worker.frontends.gpu import impersonate
 from tilewright_worker.kernels.triton_matmul import passes
 from tilewright_worker.sandbox.faults import Fault
 
 TARGETS = {"cuda:90": GPUTarget("cuda", 90, 32), "hip:gfx942": GPUTarget("hip", "gfx942", 64)}
-
-
-class Tensors(Cpu):
-    def place(self, value):
-        return torch.as_tensor(value) if is_array(value) else value
 
 
 def mend_the_interpreter():
@@ -63,9 +61,13 @@ def launch(kernel, workload, job):
     )
     triton.runtime.driver.set_active(driver)
     triton.knobs.compilation.listener = lambda cache_hit, **_: notes["hits"].append(cache_hit)
-    for case in (0, 1):
-        workload.bind(kernel(job["shape"], job["config"], job["binary"].encode()), case)()
-    return notes
+    config = WatchedConfig(job["config"], reads := set())
+    try:
+        for case in (0, 1):
+            workload.bind(kernel.build(job["shape"], config, job["binary"].encode()), case)()
+    except InvalidConfig as error:
+        notes["invalid"] = str(error)
+    return notes | {"reads": sorted(reads)}
 
 
 def check(kernel, workload, job):
@@ -80,10 +82,12 @@ def check(kernel, workload, job):
 def run(job):
     path, _, name = job["kernel"].rpartition(":")
     kernel = loading.load_file(Path(path), name) if path else loading.load_built_in(name)[0]
-    workload = Workload(kernel, job["shape"], Tensors(Target("cpu")))
-    # Shapes that are really worth padding would take the interpreter too long.
-    with patch.object(passes, "worth_padding", lambda *sizes: "padded" in job):
-        return (launch if "target" in job else check)(kernel, workload, job)
+    h100 = Target.parse("cuda:90")
+    with gpu.installed() if "target" in job else impersonate(h100, memory=True):
+        workload = Workload(kernel, job["shape"], Gpu(h100))
+        # Shapes that are really worth padding would take the interpreter too long.
+        with patch.object(passes, "worth_padding", lambda *sizes: "padded" in job):
+            return (launch if "target" in job else check)(kernel, workload, job)
 
 
 if __name__ == "__main__":

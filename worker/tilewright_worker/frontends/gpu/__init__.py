@@ -24,6 +24,7 @@ def impersonate(
 
     A tensor that is made on "cuda" or moved there says so, and lies on the host. Triton's launches
     are skipped, except under TRITON_INTERPRET=1, and its autotuner takes the first config.
+    `torch.compile` leaves functions as they are.
 
     Args:
         memory: Whether every tensor has real values. If not, large ones hold no memory, and reading

@@ -102,11 +102,12 @@ def _sparing(name: str, at: int) -> Callable[..., Any]:
         shape = [] if size is None else np.atleast_1d(size).tolist()
         others = {key: value for key, value in kwargs.items() if key != "size"}
         plain = not any(map(np.ndim, [*args[:at], *others.values()]))
-        if not (plain and hollow.is_large(math.prod(shape), floats=name != "integers")):
-            return draw(self, *args, **kwargs)
-        if len(args) > at:
-            return _blank(shape, draw(self, *args[:at], 1, *args[at + 1 :], **others).dtype)
-        return _blank(shape, draw(self, *args, size=1, **others).dtype)
+        if plain and hollow.is_large(math.prod(shape)):
+            nothing = (*args[:at], 0, *args[at + 1 :]) if len(args) > at else args
+            dtype = draw(self, *nothing, **others, **{} if len(args) > at else {"size": 0}).dtype
+            if dtype.kind == "f" or hollow.is_large(math.prod(shape), dtype.itemsize):
+                return _blank(shape, dtype)
+        return draw(self, *args, **kwargs)
 
     return method
 

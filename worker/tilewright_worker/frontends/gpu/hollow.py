@@ -13,7 +13,7 @@ from tilewright_core.errors import InputError
 
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 """Without it, Linux refuses one mapping that is larger than the host's memory."""
-_FLOATS, _INTEGERS = 2**20, 2**24
+_FLOATS, _INTEGER_BYTES = 2**20, 2**24
 _least = 0.0
 _regions: dict[int, int] = {}
 
@@ -22,14 +22,14 @@ class UnknownValues(InputError):
     def __init__(self, reader: str) -> None:
         super().__init__(
             f"{reader} needs values that come from a large array, and where there is no GPU an "
-            f"array of over {_FLOATS:,} floats or {_INTEGERS:,} integers has none. Work the "
-            "figure out in inputs() or from the shape, and pass it as an argument."
+            f"array of over {_FLOATS:,} floats or {_INTEGER_BYTES >> 20} MiB of integers has "
+            "none. Work the figure out in inputs() or from the shape, and pass it as an argument."
         )
 
 
-def is_large(elements: int, floats: bool) -> bool:
-    """Integers index memory and size grids, so more of them are kept."""
-    return elements > max(_least, _FLOATS if floats else _INTEGERS)
+def is_large(elements: int, integer_bytes: int = 0) -> bool:
+    """Integers, whose size is given, index memory and size grids, so more of them are kept."""
+    return elements > max(_least, _INTEGER_BYTES // integer_bytes if integer_bytes else _FLOATS)
 
 
 @contextmanager

@@ -25,13 +25,12 @@ _GROWING = {
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
     """The plain, dense ones on the host: all that can stand for a GPU's."""
-    plain = (torch.Tensor, torch.nn.Parameter)
     with torch._C.DisableTorchFunction():
         return [
             value
             for value in tree_leaves(values)
             if isinstance(value, torch.Tensor)
-            and (type(value) in plain or not value._python_dispatch)
+            and not value._python_dispatch  # type: ignore[attr-defined]
             and value.is_cpu
             and torch._C._has_storage(value)
         ]
@@ -57,8 +56,8 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     only_layout = operator.is_view or torch.Tag.inplace_view in operator.tags
     if only_layout or _is_meta(args, kwargs):
         return operator(*args, **kwargs)
-    known = all(map(is_known, given)) or operator.overloadpacket.__name__.endswith("_like")
-    known = known or (operator.overloadpacket.__name__.startswith("new_"))
+    name = operator.overloadpacket.__name__
+    known = name.endswith("_like") or name.startswith("new_") or all(map(is_known, given))
     if not known and operator is _aten._local_scalar_dense.default:
         if given[0].is_floating_point():
             return 1.0  # Triton does not specialise on a float, so any will do.
@@ -72,7 +71,7 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if known:
             return operator(*args, **kwargs)
         if {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*operator.tags}:
-            raise hollow.UnknownValues(f"torch's {operator.overloadpacket.__name__}") from None
+            raise hollow.UnknownValues(f"torch's {name}") from None
         raise
     made = [leaf for leaf in tree_leaves(outline) if isinstance(leaf, torch.Tensor)]
     if cheap and not any(_is_large(tensor, operator) for tensor in made):
@@ -88,8 +87,9 @@ def _is_meta(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 def _is_large(tensor: torch.Tensor, operator: Any) -> bool:
     if operator.overloadpacket in _PRODUCTS:
-        return hollow.is_large(tensor.numel() * (2**20 // _PRODUCT_ELEMENTS), True)
-    return hollow.is_large(tensor.numel(), tensor.is_floating_point() or tensor.is_complex())
+        return hollow.is_large(tensor.numel() * (2**20 // _PRODUCT_ELEMENTS))
+    inexact = tensor.is_floating_point() or tensor.is_complex()
+    return hollow.is_large(tensor.numel(), 0 if inexact else tensor.itemsize)
 
 
 def _may_grow(operator: Any, given: list[torch.Tensor]) -> bool:
@@ -99,7 +99,7 @@ def _may_grow(operator: Any, given: list[torch.Tensor]) -> bool:
     rank = max(tensor.dim() for tensor in given)
     padded = [(1,) * (rank - tensor.dim()) + tuple(tensor.shape) for tensor in given]
     broadcast = torch.Size(map(max, zip(*padded, strict=True))).numel()
-    return hollow.is_large(max(broadcast, sum(tensor.numel() for tensor in given)), True)
+    return hollow.is_large(max(broadcast, sum(tensor.numel() for tensor in given)))
 
 
 def _for_real(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ torch's own fake tensors cannot stand in: autograd opens the device that they na
 addresses for Triton to specialise on, and none has values.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _device
+from torch.utils import _device, checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilewright_worker.frontends.gpu import hollow, operators
@@ -145,9 +146,9 @@ class _Operators(TorchDispatchMode):
         given = tensors_in((args, kwargs))
         if not isinstance(operator, torch._ops.OpOverload):
             return operator(*args, **kwargs)
-        if _on_gpu(given) and (key := _written_in_python(operator)):
+        if _on_gpu(given) and _is_written_in_python(operator):
             with _modes(_Functions(), self), _making(None):
-                return operator._op_dk(key, *args, **kwargs)
+                return operator.redispatch(_C.DispatchKeySet(_C.DispatchKey.CUDA), *args, **kwargs)
         with _C.DisableTorchFunction():
             if self._memory:
                 result = operator(*args, **kwargs)
@@ -159,15 +160,11 @@ class _Operators(TorchDispatchMode):
         return result
 
 
-def _written_in_python(operator: Any) -> Any:
-    """The key of a library's own operator for GPUs, which may well launch Triton kernels."""
-    if operator.namespace in ("aten", "prims"):
-        return None
-    prefix = operator.name().replace("::", "/")
-    for name in ("CUDA", "CompositeExplicitAutograd"):
-        if f"{prefix}/{name}" in torch.library._impls:
-            return getattr(_C.DispatchKey, name)
-    return None
+def _is_written_in_python(operator: Any) -> bool:
+    """Whether it is a library's own operator for GPUs, which may well launch Triton kernels."""
+    prefix, keys = operator.name().replace("::", "/"), ("CUDA", "CompositeExplicitAutograd")
+    is_torchs = operator.namespace in ("aten", "prims")
+    return not is_torchs and any(f"{prefix}/{key}" in torch.library._impls for key in keys)
 
 
 def _modes(functions: _Functions | None, operators: _Operators | None = None) -> ExitStack:
@@ -199,3 +196,14 @@ def install(undo: ExitStack, memory: bool) -> None:
 
     swap(undo, threading.Thread, _bootstrap_inner=start_with_modes)
     swap(undo, torch.autograd, _engine_run_backward=backward_with_modes)
+    # Checkpointing compares devices, and notes the first inside a call, where the mode is off.
+    checks = checkpoint._allowed_determinism_checks_to_fns
+    swap(undo, checkpoint, _allowed_determinism_checks_to_fns=checks | {"default": _outline})
+    # torch.compile would trace these modes, and build for the host.
+    if "TORCHDYNAMO_DISABLE" not in os.environ:
+        os.environ["TORCHDYNAMO_DISABLE"] = "1"
+        undo.callback(os.environ.pop, "TORCHDYNAMO_DISABLE", None)
+
+
+def _outline(tensor: torch.Tensor) -> dict[str, Any]:
+    return {"shape": tensor.shape, "dtype": tensor.dtype}

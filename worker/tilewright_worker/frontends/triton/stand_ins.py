@@ -10,7 +10,7 @@ from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.child.blame import CheckedShape, on_the_kernel
 from tilewright_worker.child.checking import aliases
 from tilewright_worker.child.checking.arguments import Arguments, each_leaf, leaves_of
-from tilewright_worker.child.checking.cases import as_tuple
+from tilewright_worker.child.checking.cases import seeded
 from tilewright_worker.frontends.gpu.drawing import outlined
 
 _Inputs = Callable[[Shape, Any], Any]
@@ -27,6 +27,6 @@ def stand_ins(inputs: _Inputs, shape: Shape, target: Target) -> list[Any]:
 @lru_cache(maxsize=4)
 def _placed(inputs: _Inputs, shape: tuple[tuple[str, Any], ...], target: Target) -> Any:
     with on_the_kernel("The kernel's inputs()"):
-        made = as_tuple(outlined(inputs, CheckedShape(shape)))
+        made = seeded(lambda shape, rng: outlined(inputs, shape), CheckedShape(shape), 0)
         placed = iter(aliases.placed(leaves_of(made), Gpu(target).place))
         return each_leaf(lambda _: next(placed), made)

@@ -87,7 +87,7 @@ def pack(entries: Entries) -> bytes:
     return canonical(entries).encode()
 
 
-class Loader:
+class CacheLoader:
     """Stands in for `triton.compile`. A launch that no entry suits is given to `otherwise`."""
 
     def __init__(

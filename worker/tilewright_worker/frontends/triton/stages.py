@@ -146,13 +146,13 @@ def _check_grid(grid: Any, arguments: dict[str, Any]) -> None:
 @lru_cache(maxsize=32)
 def _loading(
     layers: Layers, config: str, binary: bytes, moot: frozenset[str], max_spill_bytes: int | None
-) -> tuple[Any, cache.Loader]:
+) -> tuple[Any, cache.CacheLoader]:
     """Remembered, so that building a config again does not load it again."""
 
     def compile_here(source: Any, target: Any, options: dict[str, Any]) -> Any:
         room = limits(Target(target.backend, arch=str(target.arch)))
         return offline.compile_within(source, target, options, room, max_spill_bytes)
 
-    loader = cache.Loader(binary, moot, compile_here)
+    loader = cache.CacheLoader(binary, moot, compile_here)
     compiles = isinstance(layers.jit, JITFunction)
     return cache.rerouted(layers.jit, loader) if compiles else layers.jit, loader

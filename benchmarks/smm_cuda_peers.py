@@ -15,7 +15,7 @@ import tilewright as tw
 from tilewright_core.kernel import default_for, space_for
 from tilewright_worker.backends.torch_gpu import Gpu
 from tilewright_worker.devices import accelerators
-from tilewright_worker.kernels.smm import smm
+from tilewright_worker.kernels.smm import smm_cuda as smm
 from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
 SHAPES = [f"{size}x{size}x{size}" for size in (4, 8, 13, 16, 23, 32)]
@@ -32,7 +32,7 @@ def with_torch(a, b, c, stack, count):
 def compare(answer, target, backend):
     shape = answer.shape
     given = smm.inputs(shape, np.random.default_rng(0))
-    want = smm.reference(*given)
+    want = smm.reference(*given).numpy()
     _, _, c, _, _ = arguments = [backend.place(value) for value in given]
     reset = partial(c.copy_, c.clone())
 

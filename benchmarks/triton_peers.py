@@ -71,15 +71,15 @@ def warm(shape, target, config):
     """Compiles one config into the autotuner's cache, in a process that leaves the GPU alone."""
     import torch
 
-    from tilewright_worker.frontends.triton.offline import launching_nothing, pretending
+    from tilewright_worker.frontends.gpu import impersonate
     from tilewright_worker.frontends.triton.stand_ins import stand_ins
     from tilewright_worker.kernels.triton_matmul import passes, triton_matmul
     from tilewright_worker.kernels.triton_matmul.gemm import gemm
 
-    with launching_nothing():
-        given = passes.arguments(*stand_ins(triton_matmul.inputs, shape), torch.empty(1))
+    impersonate(target)
+    given = passes.arguments(*stand_ins(triton_matmul.inputs, shape, target), torch.empty(1))
     # The autotuner meets the same error, and passes the config over.
-    with pretending(target), suppress(Exception):
+    with suppress(Exception):
         gemm.warmup(*given, grid=(1,), **config)
     return config
 

@@ -20,6 +20,7 @@ __all__ = [
     "best",
     "check",
     "compile_c",
+    "compile_configs",
     "export",
     "heuristic",
     "import_files",
@@ -42,6 +43,7 @@ _HOMES = {
     "best": "tilewright._workflows.best",
     "check": "tilewright._workflows.check",
     "compile_c": "tilewright_worker.frontends.c",
+    "compile_configs": "tilewright._workflows.compile",
     "export": "tilewright._workflows.export",
     "heuristic": "tilewright._workflows.heuristic",
     "import_files": "tilewright._workflows.import_files",
@@ -57,6 +59,7 @@ if TYPE_CHECKING:
     from tilewright._workflows.bench import bench
     from tilewright._workflows.best import best
     from tilewright._workflows.check import check
+    from tilewright._workflows.compile import compile_configs
     from tilewright._workflows.export import export
     from tilewright._workflows.heuristic import heuristic
     from tilewright._workflows.import_files import import_files

@@ -10,7 +10,7 @@ from tilewright._formats.base.writing import Export
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.values import canonical, format_values
-from tilewright_worker.kernels import VERSIONS
+from tilewright_worker.kernels import VERSIONS, version_of
 from tilewright_worker.kernels.smm import generate
 from tilewright_worker.kernels.smm.vectors import PRELUDE
 from tilewright_worker.kernels.smm.workload import SmmShape
@@ -135,7 +135,8 @@ def current_winners(job: Export) -> list[Answer]:
         job.notes.append(f"Left out {left_out} of the shapes, which were imported and not tuned.")
         job.complete = False
     version = VERSIONS["smm"]
-    if stale := [answer for answer in winners if answer.kernel_version != version]:
+    current = {version, version_of("smm", "cuda")}  # They differ in their inputs, not their code.
+    if stale := [answer for answer in winners if answer.kernel_version not in current]:
         more = f" and {len(stale) - 1} more" if stale[1:] else ""
         raise InputError(
             f"{format_values(stale[0].shape)}{more}: tuned with another version of smm's source "

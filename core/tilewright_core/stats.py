@@ -14,6 +14,9 @@ _T_975 = 2.3646  # Student's t, 97.5% point, with EVIDENCE_BLOCKS - 1 degrees of
 
 MIN_SPEEDUP = 1.01
 """Code and data placement alone move a kernel by about 1%, so less than that is not a win."""
+_FINEST = 0.003
+"""A lead that clears `MIN_SPEEDUP` by less than this is not worth further samples."""
+_MOST_TAKES = 32
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,34 @@ def paired_ratio(samples: Sequence[float], reference: Sequence[float]) -> float:
     return math.exp(statistics.median(_log_ratios(samples, reference)))
 
 
+def challenger(samples: Sequence[Sequence[float]], default: int | None) -> int:
+    """The fastest but for the default, given the samples of the first blocks."""
+    typical = [statistics.geometric_mean(turn) for turn in zip(*samples, strict=True)]
+    others = [i for i in range(len(samples)) if i != default] or [0]
+    return min(others, key=lambda i: paired_ratio(samples[i], typical))
+
+
+def takes_needed(slow: Sequence[float], fast: Sequence[float]) -> int:
+    """How many samples like these to average into one, for the evidence to settle this lead."""
+    ratios = _log_ratios(slow, fast)
+    noise, spare = statistics.stdev(ratios), statistics.fmean(ratios) - math.log(MIN_SPEEDUP)
+    doubt = noise / math.sqrt(len(ratios))
+    if spare + 3 * doubt <= 0:
+        return 1
+    # The interval reaches about 1.5 deviations of a block's mean to either side, and both it and
+    # its centre vary. A block's mean must be known to a third of what the lead has to spare.
+    block_noise = noise / math.sqrt(len(ratios) / SELECTION_BLOCKS)
+    wanted = max(spare - 2 * doubt, _FINEST) / 3
+    return max(1, min(_MOST_TAKES, math.ceil((block_noise / wanted) ** 2)))
+
+
 def decide(samples: Sequence[Sequence[float]], default: int | None) -> Verdict:
     """Picks a challenger on the first blocks, and tests it against the default on the rest.
 
     The samples that chose the challenger flatter it, so they play no part in its interval.
     """
     cut = len(samples[0]) // BLOCKS * SELECTION_BLOCKS
-    typical = [statistics.geometric_mean(turn) for turn in zip(*samples, strict=True)]
-    others = [i for i in range(len(samples)) if i != default] or [0]
-    best = min(others, key=lambda i: paired_ratio(samples[i][:cut], typical[:cut]))
+    best = challenger([own[:cut] for own in samples], default)
     best_ns = statistics.median(samples[best][cut:])
     if default is None:
         return Verdict(best, best_ns)

@@ -1,64 +1,203 @@
-"""The GPU timer, over a made-up stream that keeps the host's and the device's clocks."""
-
-import sys
-from types import SimpleNamespace
+"""The GPU's timers, on the double's modelled clock."""
 
 import pytest
+import torch
 
+import tilewright as tw
+from support import gpu
+from support.gpu import model
+from support.gpu.confirming import TARGET, race
+from support.kernels.on_gpu import elsewhere, waits
+from tilewright_core.trial import Status
+from tilewright_worker.backends import open_backend
+from tilewright_worker.child.baseline import Baseline
+from tilewright_worker.child.candidate import Candidate
+from tilewright_worker.child.placement import MovableWorkload
+from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.timers import open_timer, timing_mode
 from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
-FLUSH_US = 90
+MODES = ["cold", "warm", "graph", "graph-cold"]
+GRAPHS = MODES[2:]
+AROUND_US = model.GAP_US + model.EVENT_US
+"""What two events read around a kernel that takes no time."""
+
+pytestmark = pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 
 
-class Stream:
-    def __init__(self):
-        self.host_us = self.device_us = self.flushes = 0
-
-    def queue(self, host_us, device_us):
-        self.host_us += host_us
-        self.device_us = max(self.device_us, self.host_us) + device_us
-        return self.device_us
-
-    def flush(self):
-        self.flushes += 1
-        self.queue(5, FLUSH_US)
-
-    def synchronize(self):
-        self.host_us = max(self.host_us, self.device_us)
-
-    def event(self, enable_timing):
-        event = SimpleNamespace()
-        event.record = lambda: setattr(event, "us", self.queue(5, 0))
-        event.query = lambda: event.us <= self.host_us
-        event.elapsed_time = lambda end: (end.us - event.us) / 1e3
-        return event
-
-
-@pytest.fixture
-def timer(monkeypatch):
-    stream = Stream()
-    torch = SimpleNamespace(
-        int32=None,
-        empty=lambda *args, **kwargs: SimpleNamespace(zero_=stream.flush),
-        cuda=SimpleNamespace(Event=stream.event, synchronize=stream.synchronize),
+def qualified(timing, function, n=512, **declared):
+    options = {
+        "inputs": lambda shape, rng: rng.standard_normal(n, "float32"),
+        "reference": lambda x: x * 2,
+    }
+    kernel = tw.kernel(space={"x": [0]}, default={"x": 0}, device="gpu", **options | declared)(
+        lambda shape, config: function
     )
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "torch", torch)
-        return ColdEventTimer(), stream
+    workload = MovableWorkload(kernel, {}, open_backend(kernel, TARGET))
+    timer = open_timer(timing_mode(kernel, TARGET, timing))
+    make = (lambda: Baseline(kernel)) if kernel.baseline else (lambda: function)
+    candidate = Candidate(make, workload, timer, TARGET, judged=not kernel.baseline)
+    candidate.qualify()
+    return candidate
 
 
-@pytest.mark.parametrize("launch_us", [20, 200, 400])
-def test_a_slow_launch_is_not_taken_for_the_kernels_time(timer, launch_us):
-    gpu, stream = timer
-    times = [gpu.time_ns(lambda: stream.queue(launch_us, 30), 5, None) for _ in range(40)]
-    assert times[1:] == pytest.approx([30_000] * 39)
+def doubling(us, **costs):
+    def run(x):
+        out = torch.empty_like(x)
+        gpu.spend(us, x, run=lambda: torch.mul(x, 2, out=out), **costs)
+        return out
+
+    return run
 
 
-def test_the_lead_is_bounded_and_is_given_back(timer):
-    gpu, stream = timer
-    gpu.time_ns(stream.synchronize, 100, None)
-    assert stream.flushes <= 1 + 8 * 100
-    gpu.time_ns(lambda: stream.queue(20, 30), 500, None)
-    stream.flushes = 0
-    gpu.time_ns(lambda: stream.queue(20, 30), 10, None)
-    assert stream.flushes == 11
+@pytest.mark.parametrize("timing", MODES)
+@pytest.mark.parametrize("launch_us", [6, 300])
+def test_a_mode_reads_its_state_of_the_cache_and_not_the_launch(device, timing, launch_us):
+    candidate = qualified(timing, doubling(40, cold_us=80, launch_us=launch_us))
+    wanted_us = 80 if "cold" in timing else 40
+    assert [candidate.sample() / 1e3 for _ in range(3)] == pytest.approx([wanted_us] * 3, rel=0.12)
+
+
+@pytest.mark.parametrize("timing", MODES)
+def test_changed_inputs_are_restored_outside_the_timing(device, timing):
+    seen = set()
+
+    def run(x):
+        memory = gpu.memory(x)
+        gpu.spend(40, x, cold_us=80, run=lambda: (seen.add(float(memory[0])), x.mul_(2)))
+
+    candidate = qualified(timing, run, inplace=[0])
+    seen.clear()
+    wanted_us = 80 if "cold" in timing else 40
+    assert [candidate.sample() / 1e3 for _ in range(2)] == pytest.approx([wanted_us] * 2, rel=0.12)
+    candidate.check_replay()
+    candidate.renew()
+    candidate.sample()
+    assert len({value for value in seen if value == value}) == 1
+
+
+@pytest.mark.parametrize("timing", MODES)
+def test_the_devices_time_sizes_a_batch(device, timing):
+    candidate, before = qualified(timing, doubling(50, launch_us=2000)), device.launches
+    candidate.sample()
+    assert 9 <= candidate._repeats <= 10 and device.launches - before < 60
+
+
+def test_readings_do_not_lock_to_the_clocks_phase(monkeypatch):
+    monkeypatch.setattr(model, "GAP_JITTER_US", 0)
+    monkeypatch.setattr(model.Device, "_speed", lambda *_: 1)
+    with gpu.installed(noise=0, l2_bytes=2**20):
+        timer = ColdEventTimer()
+        # With this flush, some of these make a loop that lasts a whole number of steps.
+        for us in (5 + step / 8 for step in range(9)):
+            read_us = timer.time_ns(lambda us=us: gpu.spend(us), 400, None) / 1e3
+            assert read_us == pytest.approx(us + AROUND_US, abs=0.08)
+
+
+@pytest.mark.parametrize("l2_bytes", [2**18, 2**23])
+def test_the_flush_follows_the_devices_cache(l2_bytes):
+    with gpu.installed(l2_bytes=l2_bytes) as device:
+        assert qualified("cold", doubling(40, cold_us=80)).sample() > 72_000
+        assert device.peak_bytes < 2.5 * l2_bytes
+
+
+@pytest.mark.parametrize("us", [30, 50_000])
+def test_a_call_that_waits_for_the_gpu_is_timed_at_a_bounded_cost(device, us):
+    timer, calls = ColdEventTimer(), []
+
+    def call():
+        calls.append(gpu.spend(us))
+        torch.cuda.synchronize()
+
+    for _ in range(3):
+        assert timer.time_ns(call, 2, None) / 1e3 == pytest.approx(us, rel=0.1, abs=25)
+    assert len(calls) <= (6 if us > 1000 else 15)
+    started_us = device.host_us
+    timer.time_ns(lambda: gpu.spend(30), 10, None)
+    assert device.host_us - started_us < 3000
+
+
+def test_copies_keep_strides_and_aliases_and_their_memory_is_bounded():
+    def inputs(shape, rng):
+        whole = torch.from_numpy(rng.standard_normal((128, 256), "float32"))
+        return whole.T, whole[1:, ::2]
+
+    met = {}
+
+    def run(a, b):
+        met[a.data_ptr()] = a.stride(), b.stride(), b.data_ptr() - a.data_ptr()
+        return a * 2
+
+    with gpu.installed(l2_bytes=2**15):
+        qualified("graph-cold", run, inputs=inputs, reference=lambda a, b: a * 2)
+    assert set(met.values()) == {((1, 256), (256, 2), 1024)}
+    assert 2 < len(met) <= 32 * 2**15 // 2**17
+
+
+@pytest.mark.parametrize("timing", GRAPHS)
+def test_a_call_that_cannot_be_captured_says_why(device, timing):
+    with pytest.raises(Fault, match=r"--timing cold.*when stream is capturing") as caught:
+        qualified(timing, waits)
+    assert caught.value.status is Status.INVALID and not caught.value.harmless
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert qualified(timing, doubling(40)).sample() > 35_000
+
+
+def half_elsewhere(x):
+    return elsewhere(x) + 0
+
+
+def constant_elsewhere(x):
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        return torch.ones_like(x)
+
+
+@pytest.mark.parametrize("timing", GRAPHS)
+@pytest.mark.parametrize(
+    ("function", "declared"),
+    [
+        (elsewhere, {}),
+        (half_elsewhere, {}),
+        (constant_elsewhere, {"reference": torch.ones_like}),
+        (lambda x: elsewhere(x, x), {"inplace": [0]}),
+        (doubling(5), {"baseline": elsewhere}),
+        (doubling(5), {"baseline": lambda x: elsewhere(x, x)}),
+    ],
+)
+def test_work_that_escapes_the_capture_is_never_timed(device, timing, function, declared):
+    with pytest.raises(Fault, match="current_stream") as caught:
+        qualified(timing, function, **declared)
+    assert caught.value.status is Status.WRONG_RESULT
+
+
+def test_a_stream_that_is_joined_is_captured(device):
+    side = torch.cuda.Stream()
+
+    def forked(x):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            out = doubling(40)(x)
+        torch.cuda.current_stream().wait_stream(side)
+        return out
+
+    assert qualified("graph", forked).sample() > 35_000
+
+
+@pytest.mark.parametrize("timing", MODES)
+def test_a_baseline_is_given_the_inputs_and_may_return_anything(device, timing):
+    candidate = qualified(
+        timing,
+        None,
+        inputs=lambda shape, rng: (torch.empty(512), rng.standard_normal(512, "float32")),
+        outputs=[0],
+        baseline=lambda x: {"other": doubling(40)(x), "name": "text"},
+    )
+    assert candidate.sample() == pytest.approx(40_000, rel=0.12)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("timing", MODES)
+def test_two_per_cent_at_five_microseconds_is_confirmed_and_nothing_is_not(timing):
+    """benchmarks/resolution.py has the rates."""
+    assert [race(timing, 5.1, 5.0, seed).winner for seed in range(2)] == [1, 1]
+    assert [race(timing, 5.0, 5.0, seed).winner for seed in range(2)] == [0, 0]

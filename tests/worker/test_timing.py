@@ -24,6 +24,7 @@ from tilewright_worker.child.candidate import Candidate
 from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.devices import discovery
+from tilewright_worker.timers import Timer
 
 CPU = Target("cpu", arch="avx2")
 PICKY = gather(KERNELS / "picky.py")
@@ -139,7 +140,7 @@ def test_a_kernel_that_starts_threads_needs_to_be_told_its_cores(how, cores, ref
     assert [one.status for one in report.measurements] == ([] if refused else [Status.OK])
 
 
-class Scripted:
+class Scripted(Timer):
     """Its clock reads the given times, and it loses its core during any above 100."""
 
     def __init__(self, times):
@@ -151,17 +152,17 @@ class Scripted:
         return time_ns
 
 
-def sample(monkeypatch, times, count, on_cpu=True):
+def sample(monkeypatch, times, count, target=CPU):
     timer = Scripted(times)
     monkeypatch.setattr(Usage, "preempted", property(lambda _: timer.preempted))
     workload = Workload(declared(), {"n": 4}, Cpu(tw.Target("cpu")))
-    candidate = Candidate(lambda: abs, workload, timer, on_cpu)
+    candidate = Candidate(lambda: abs, workload, timer, target)
     return [candidate.sample() for _ in range(count)], timer.calls
 
 
 def test_preempted_samples_are_taken_again(monkeypatch):
     assert sample(monkeypatch, cycle([500, 900, 10]), 20) == ([10] * 20, 60)
-    assert sample(monkeypatch, [500, 10], 2, on_cpu=False) == ([500, 10], 2)
+    assert sample(monkeypatch, [500, 10], 2, target=Target("tpu")) == ([500, 10], 2)
 
 
 def test_a_kernel_that_is_always_preempted_still_gets_its_samples(monkeypatch):

@@ -31,7 +31,7 @@ from pathlib import Path
 from support.gpu import model
 from support.gpu.model import L2_BYTES, NAME
 
-__all__ = ["L2_BYTES", "NAME", "current", "environment", "installed", "spend"]
+__all__ = ["L2_BYTES", "NAME", "current", "environment", "installed", "memory", "spend"]
 
 _HERE = Path(__file__).parent
 
@@ -69,6 +69,13 @@ def is_disturbed():
 
 def current():
     return model.installed[-1]
+
+
+def memory(tensor):
+    """A NumPy view of a device tensor, as a kernel sees it. Using it costs and counts nothing."""
+    from support.gpu.tensors import unobserved
+
+    return unobserved(lambda: tensor.detach().numpy())()
 
 
 def spend(us, *tensors, cold_us=None, run=None, launch_us=model.LAUNCH_US, stream=None):

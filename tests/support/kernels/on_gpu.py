@@ -26,10 +26,29 @@ DECLARED = {
     "inputs": inputs,
     "outputs": [1],
     "reference": lambda x: x * 2,
-    "shape_defaults": {"n": 2**16},
+    "shape_defaults": {"n": 2**12},
 }
 
 
 @tw.kernel(space={"way": list(COSTS)}, **DECLARED)
 def on_gpu(shape, config):
     return doubling(config["way"])
+
+
+def waits(x, out=None):
+    return torch.mul(x, 2 + 0 * x[0].item(), out=out)
+
+
+def elsewhere(x, out=None):
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        return torch.mul(x, 2, out=out)
+
+
+@tw.kernel(
+    space={"way": ["plain", "waits", "elsewhere", "cached"]},
+    baseline=lambda x: waits(x),
+    timing="graph",
+    **DECLARED,
+)
+def awkward(shape, config):
+    return {"waits": waits, "elsewhere": elsewhere}.get(config["way"]) or doubling(config["way"])

@@ -10,11 +10,13 @@ from tilewright_worker.child.checking.cases import read_by
 
 class Baseline:
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+        assert kernel.baseline
+        self._kernel, self._function = kernel, kernel.baseline
+        # A bound call gets JAX's lasting arrays, which a baseline that donates would use up.
+        self.bind = None if kernel.backend == "jax" else self._bound
 
-    def bind(self, *args: Any) -> Callable[[], Any]:
-        assert self._kernel.baseline
-        return partial(self._kernel.baseline, *read_by(self._kernel, args))
+    def _bound(self, *args: Any) -> Callable[[], Any]:
+        return partial(self._function, *read_by(self._kernel, args))
 
     def __call__(self, *args: Any) -> Any:
-        return self.bind(*args)()
+        return self._function(*read_by(self._kernel, args))

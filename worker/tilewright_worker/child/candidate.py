@@ -3,6 +3,7 @@
 import gc
 import math
 import os
+import statistics
 import time
 from collections.abc import Callable
 from functools import cache
@@ -11,16 +12,19 @@ from typing import Any, ClassVar
 import psutil
 
 from tilewright_core.errors import InputError
+from tilewright_core.target import Target
 from tilewright_core.trial import Status
 from tilewright_worker.child.blame import on_the_config
 from tilewright_worker.child.checking.workload import TIMED, Workload
+from tilewright_worker.child.placement import MovableWorkload
+from tilewright_worker.child.replays import CapturedCalls
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.sandbox.faults import Fault
 from tilewright_worker.timers import Timer
+from tilewright_worker.timers.graphs import GraphTimer
 
 SAMPLE_S = 0.0005
 """Calls are batched to last this long: well above the clock's grain, and below a time slice."""
-_MAX_REPEATS = 10_000
 _CHEAP_S = 0.01
 _MAX_RUN = 8
 _RETAKES = 8
@@ -29,6 +33,8 @@ _RETAKE_S = 1.0
 """What the retakes of one sample may take."""
 _LEAKS = ((4, 8 * 2**20), (16, 2**20))
 """Steady growth is a leak once it has lasted this many samples and come to this many bytes."""
+_PROBES = 3
+_CPU = Target("cpu")
 
 _process = cache(psutil.Process)
 
@@ -45,16 +51,16 @@ class Candidate:
         make: Callable[[], Any],
         workload: Workload,
         timer: Timer,
-        on_cpu: bool = True,
+        target: Target = _CPU,
         judged: bool = True,
     ) -> None:
         """A baseline is not `judged`: it has a precision, and a way to give results, of its own."""
-        self._run = workload.check if judged else workload.run
+        self._run, self._judged = workload.check if judged else workload.run, judged
         self._make, self._workload, self._timer = make, workload, timer
         self._changes: set[int] = set()
         self._growth: list[int] = []
         self._repeats = 1
-        self._on_cpu, self._retakes, self._threaded = on_cpu, _RETAKES, 0
+        self._target, self._retakes, self._threaded = target, _RETAKES, 0
         self._make_s = math.inf
         self.call_s = 0.0
         started = time.perf_counter()
@@ -78,6 +84,7 @@ class Candidate:
         self._bind()
 
     def _bind(self) -> None:
+        self._captured: CapturedCalls | None = None
         with on_the_config(Status.COMPILE_ERROR):
             self._calls = [self._workload.bind(self._function, case) for case in (0, 1)]
 
@@ -110,8 +117,15 @@ class Candidate:
         self._take_the_stage()
         with on_the_config(Status.CRASH):
             duration_s, changed = self._run(self._calls[case], case)
-        self._changes |= changed
+        if not changed <= self._changes:
+            self._changes, self._captured = self._changes | changed, None
         return duration_s
+
+    def check_replay(self) -> None:
+        """In a graph mode, checks the very graph that is timed."""
+        with on_the_config(Status.CRASH):
+            if captured := self._graph():
+                captured.check(self._judged)
 
     def qualify(self) -> float:
         """Checks both cases and sizes the batch. Returns what one sample will take."""
@@ -119,12 +133,35 @@ class Candidate:
         self.call_s = each_s = self.check(1)
         # A first call that compiles is part of what a rebuild would cost.
         self._build_s += max(0.0, first_s - 1.5 * self.call_s)
+        if not self._timer.plain:
+            return self._size_by_reading()
         if self.call_s < SAMPLE_S:
             started = time.perf_counter()
             self._time(3)
             each_s = (time.perf_counter() - started) / 3
-        self._repeats = min(_MAX_REPEATS, math.ceil(SAMPLE_S / max(each_s, 1e-9)))
-        return each_s * (self._repeats + (self._repeats > 1))
+        self._size_batch(each_s)
+        return each_s * self._calls_per_sample
+
+    def _size_by_reading(self) -> float:
+        """The host's time for a call says little of the device's, or of a sample's."""
+        self._repeats = min(_PROBES if self.call_s < _CHEAP_S else 1, self._timer.most_repeats)
+        probed, started = self._repeats, time.perf_counter()
+        self._size_batch(self._time(probed) / 1e9)
+        sample_s = time.perf_counter() - started
+        self.check_replay()
+        if self._repeats == probed == 1:
+            return sample_s
+        started = time.perf_counter()
+        self._time(self._repeats)
+        return time.perf_counter() - started
+
+    def _size_batch(self, each_s: float) -> None:
+        self._repeats = min(self._timer.most_repeats, math.ceil(SAMPLE_S / max(each_s, 1e-9)))
+        self._captured = None
+
+    @property
+    def _calls_per_sample(self) -> int:
+        return self._repeats + (self._repeats > 1)
 
     def renew(self) -> None:
         """Takes up the workload's present buffers, and builds again where that is cheap.
@@ -136,16 +173,23 @@ class Candidate:
         else:
             self._take_the_stage()
             self._bind()
-        if self.call_s < _CHEAP_S:
+        if self.call_s < _CHEAP_S and self._timer.plain:
             self._time(1)
+        elif isinstance(self._timer, GraphTimer):
+            with on_the_config(Status.CRASH):
+                self._graph()
 
     def sample(self) -> float:
         """One that was preempted is taken again. If they all are, the shortest is the least off."""
         self._take_the_stage()
+        if self._target.kind != "cpu":
+            from tilewright_worker.devices.monitor import undisturbed
+
+            return undisturbed(self._target, self._sample)[0]
         deadline, shortest_ns = time.perf_counter() + _RETAKE_S, math.inf
         while True:
             time_ns, usage = self._sample()
-            if not (self._on_cpu and usage.preempted):
+            if not usage.preempted:
                 self._retakes = min(_RETAKES, self._retakes + 2)
                 return time_ns
             shortest_ns = min(shortest_ns, time_ns)
@@ -155,11 +199,11 @@ class Candidate:
 
     def _sample(self) -> tuple[float, Usage]:
         before = _resident_bytes()
-        if self._repeats > 1:
+        if self._repeats > 1 and self._timer.plain:
             self._time(1)  # The config before this one has had the caches and branch predictors.
         start = Usage.now()
         time_ns = self._time(self._repeats)
-        usage = start.since()
+        usage = self._timer.usage or start.since()
         self._growth.append(_resident_bytes() - before)
         self._threaded += 1 if usage.threaded else -1
         if not 0 < time_ns < math.inf:
@@ -167,9 +211,37 @@ class Candidate:
         return time_ns, usage
 
     def _time(self, repeats: int) -> float:
-        reset = self._workload.for_timing(self._changes)
         with on_the_config(Status.CRASH):
+            if captured := self._graph():
+                return self._timer.time_ns(captured.replay, repeats, captured.for_timing())
+            reset = self._workload.for_timing(self._changes)
             return self._timer.time_ns(self._calls[TIMED], repeats, reset)
+
+    def _graph(self) -> CapturedCalls | None:
+        if isinstance(self._timer, GraphTimer) and not self._captured:
+            assert isinstance(self._workload, MovableWorkload)
+            self._captured = CapturedCalls(
+                self._function, self._workload, self._timer, self._changes, self._repeats
+            )
+        return self._captured
+
+    @property
+    def is_growing(self) -> bool:
+        """Whether it may be leaking, which takes more samples to tell."""
+        return 0 < len(self._growth) < _LEAKS[-1][0] and self._growth_per_sample() >= 2**20
+
+    def _growth_per_sample(self, last: int = 128) -> float:
+        return statistics.median(self._growth[-last:])
+
+    def leaks_like(self, other: "Candidate") -> bool:
+        """Whether fresh samples grow the process nearly as fast as those of one that leaks.
+
+        Its own `leak` would not do: two configs reach that threshold at different times.
+        """
+        for _ in range(_PROBES):
+            self.sample()
+        mine = self._growth_per_sample(_PROBES) / self._calls_per_sample
+        return mine >= other._growth_per_sample() / other._calls_per_sample / 4
 
     def leak(self) -> str | None:
         """Says how much is leaking, when nearly every recent sample has grown the process."""
@@ -182,5 +254,5 @@ class Candidate:
         if before - _resident_bytes() > sum(growth) / 4:
             self._growth.clear()
             return None
-        calls = len(growth) * (self._repeats + (self._repeats > 1))
+        calls = len(growth) * self._calls_per_sample
         return f"Leaks memory: {sum(growth) / 2**20:,.0f} MiB in {calls:,} calls."

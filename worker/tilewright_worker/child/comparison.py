@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 from tilewright_core.kernel import Kernel
@@ -49,16 +50,24 @@ class Comparison:
     def add(self, config: Config, make: Callable[[], Any], reads: set[str]) -> None:
         """Builds a config with `make`, which notes in `reads` the parameters that it looks at."""
         self._threads, self._reads = threading.active_count(), reads
-        on_cpu = self._target.kind == "cpu"
         self._candidates[canonical(config)] = Candidate(
-            make, self._workload, self._timer, on_cpu, judged=bool(config)
+            make, self._workload, self._timer, self._target, judged=bool(config)
         )
 
     def check(self, config: Config) -> dict[str, float]:
         started = time.perf_counter()
         sample_s = self._candidates[canonical(config)].qualify()
         refuse_interpreter()
-        return {"check_s": time.perf_counter() - started, "sample_s": sample_s}
+        return {
+            "check_s": time.perf_counter() - started,
+            "sample_s": sample_s,
+            "device_clock": self._target.kind != "cpu" and not self._timer.plain,
+            "is_default": canonical(config) == self._default,
+        }
+
+    @cached_property
+    def _default(self) -> str:
+        return canonical(default_of(self._kernel, self._shape, self._target))
 
     def time_paired(self, configs: list[Config], budget_s: float) -> dict[str, Any]:
         """Times a candidate in pairs with the reference config, if any, and then forgets it."""
@@ -82,9 +91,13 @@ class Comparison:
             ratios = [math.log(a / b) for a, b in zip(samples[0], beside, strict=True)]
             leak = candidate.leak()
             best = self._best if others else math.inf
-            if leak or stopping.is_enough(ratios, best, time.perf_counter() - started, budget_s):
+            spent_s = time.perf_counter() - started
+            undecided = candidate.is_growing and spent_s < budget_s / 2
+            if leak or (not undecided and stopping.is_enough(ratios, best, spent_s, budget_s)):
                 break
-        if leak and others and not others[0].leak():
+        with _as_reference():
+            alone = leak and not all(other.leaks_like(candidate) for other in others)
+        if leak and alone:
             raise Fault(Status.CRASH, leak)
         if length == 1:
             _check_if_quick(candidate)
@@ -110,39 +123,51 @@ class Comparison:
         with on_the_kernel("Copying the inputs"):
             self._workload.move()
 
-    def block(self, configs: list[Config], turns: int) -> list[list[float]]:
-        """Times each config `turns` times, in a new order each turn."""
+    def block(self, configs: list[Config], turns: int, takes: list[int]) -> list[list[float]]:
+        """Times each config `turns` times, in a new order each turn.
+
+        A config's sample is the mean of its `takes`, which alternate with the others' so that drift
+        cancels. One with no takes is too slow for that: it is timed once, for all of the turns.
+        """
         field = self._field(configs)
         samples: list[list[float]] = [[] for _ in field]
         for _, candidate in self._shuffled(field):
             candidate.renew()
-        for _ in range(turns):
-            for i, candidate in self._shuffled(field):
-                samples[i].append(candidate.sample())
+        for turn in range(turns):
+            taken: list[list[float]] = [[] for _ in field]
+            for take in range(max(1, *takes)):
+                for i, candidate in self._shuffled(field):
+                    if take < takes[i] or not (turn or take):
+                        taken[i].append(candidate.sample())
+            for own, new in zip(samples, taken, strict=True):
+                own.append(statistics.fmean(new) if new else own[0])
         return samples
 
     def verify(self, configs: list[Config]) -> None:
         for _, candidate in self._shuffled(self._field(configs)):
             candidate.check(0)
             candidate.check(1)
+            candidate.check_replay()
 
     def compare(self, configs: list[Config], leaks: bool) -> None:
         """Fails a config for side effects that its rivals do not have."""
         field = self._field(configs)
-        # A leak that all of them have is the kernel's, and decides nothing between them.
-        leaks = leaks and not all(one.leak() for c, one in zip(configs, field, strict=True) if c)
         for i, candidate in self._shuffled(field):
             self._refuse_clobbering(i, configs, field)
-            if leaks and (leak := candidate.leak()):
-                raise Fault(Status.CRASH, leak, harmless=True)
+            if not (leaks and configs[i] and (leak := candidate.leak())):
+                continue
+            # A leak that all of them have is the kernel's, and decides nothing between them.
+            for j, rival in self._shuffled(field):
+                if configs[j] and j != i and not rival.leaks_like(candidate):
+                    self._mark(i)
+                    raise Fault(Status.CRASH, leak, harmless=True)
 
     def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Candidate]) -> None:
         """Callers rely on the inputs that the default, or failing that any rival, leaves alone."""
         if not configs[i] or not (changed := field[i].clobbers):
             return
-        default = canonical(default_of(self._kernel, self._shape, self._target))
         rivals = {canonical(c): one for c, one in zip(configs, field, strict=True) if c}
-        models = [rivals[default]] if default in rivals else []
+        models = [rivals[self._default]] if self._default in rivals else []
         spared = set.intersection(*(one.clobbers for one in models or rivals.values()))
         if changed := changed - spared:
             raise Fault(
@@ -169,8 +194,11 @@ class Comparison:
     def _shuffled(self, field: Sequence[Candidate]) -> Iterator[tuple[int, Candidate]]:
         """Leaves a mark of whose turn it is, by which the supervisor can blame a crash."""
         for i in self._order.sample(range(len(field)), len(field)):
-            os.pwrite(self._marker, bytes([i]), 0)
+            self._mark(i)
             yield i, field[i]
+
+    def _mark(self, i: int) -> None:
+        os.pwrite(self._marker, bytes([i]), 0)
 
 
 def _check_if_quick(candidate: Candidate) -> None:

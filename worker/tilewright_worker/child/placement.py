@@ -2,6 +2,7 @@
 
 import mmap
 import random
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,24 @@ def shift_mappings() -> None:
 
 
 class MovableWorkload(Workload):
+    @cached_property
+    def _spares(self) -> list[Arguments]:
+        return []
+
+    def spares(self, count: int) -> list[Arguments]:
+        """Further copies of the timed arguments. They are made once, and shared by all configs."""
+        while len(self._spares) < count:
+            self._spares.append(Arguments(self._cases[TIMED].inputs, self._kernel.outputs))
+        return self._spares[:count]
+
+    def spoil(self) -> None:
+        """Leaves the timed arguments with other values. Integers may be indices, so stay valid."""
+        self._loaded = None
+        self._arguments[1 - TIMED].load()
+        for buffer in self._arguments[TIMED].buffers:
+            if arrays.float_type(buffer.array):
+                arrays.poison(buffer.array)
+
     def move(self) -> None:
         """Copies the arguments to new buffers, at random distances. Callables must bind again."""
         sizes = [int(buffer.array.nbytes) for buffer in self._arguments[TIMED].buffers]

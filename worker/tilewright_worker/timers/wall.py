@@ -3,10 +3,10 @@
 import gc
 import time
 
-from tilewright_worker.timers import Call
+from tilewright_worker.timers import Call, Timer
 
 
-class WallTimer:
+class WallTimer(Timer):
     def time_ns(self, call: Call, repeats: int, reset: Call | None) -> float:
         clock, total = time.perf_counter_ns, 0
         gc.disable()

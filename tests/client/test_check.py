@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import tilewright as tw
-from support import KERNELS, ROOT, kernel, wait_for
+from support import KERNELS, kernel, wait_for
 
 pytestmark = pytest.mark.system
 BROKEN = kernel("broken")
@@ -114,8 +114,7 @@ def test_tritons_interpreter_judges_only_what_it_can(no_gpu, shape, expected, sa
 
 def test_a_cuda_kernel_is_compiled_and_not_run(no_gpu, inline):
     pytest.importorskip("cuda.bindings")
-    example = f"{ROOT}/examples/cuda_row_sums.py:row_sums"
-    out = inline("check", example, "--shape", "rows=8,columns=99", "--target", "cuda:80").stdout
+    out = inline("check", "smm", "--shape", "4x4x4", "--target", "cuda:80").stdout
     assert "compile     ok" in out and "run, compare: Only a GPU can run its binary" in out
 
 

@@ -39,7 +39,7 @@ def imported(request: DryRunRequest, recorder: StepRecorder) -> Kernel:
     try:
         if request.path:
             return loading.load_file(Path(request.path), request.entry)
-        return loading.load_built_in(request.entry)[0]
+        return loading.load_built_in(request.entry, request.target.kind)[0]
     except InputError as error:
         if not tracebacks.of_error(error):  # The file is sound, and has no such kernel.
             recorder.refuse(error)

@@ -79,6 +79,13 @@ def test_a_sample_that_met_throttling_is_taken_again(driver, monkeypatch):
     assert takes(lambda: nvml.throttle(driver, next(states))) == 2
 
 
+def test_a_gpu_that_has_rested_is_warmed_up_first(driver, monkeypatch):
+    nvml.throttle(driver, HOT)
+    calls = iter([HOT, 0, 0])
+    while_waiting(monkeypatch, lambda: nvml.throttle(driver, next(calls)))
+    assert [takes(), takes()] == [2, 1]
+
+
 def test_a_gpu_that_every_sample_overheats_is_given_up(driver, monkeypatch):
     monkeypatch.setattr(monitor, "excuse", lambda seconds: nvml.throttle(driver, 0))
     with pytest.raises(Disturbed, match="too hot"):
@@ -112,7 +119,7 @@ def test_in_a_container_our_own_pid_is_learnt_by_standing_still(driver, monkeypa
 def test_the_fading_load_of_the_last_holder_is_waited_out(driver, monkeypatch):
     nvml.processes(driver, {OTHER: 90, os.getpid(): 0})
     while_waiting(monkeypatch, lambda: nvml.processes(driver, {OTHER: 0, os.getpid(): 0}))
-    assert takes() == 1
+    assert [takes(), takes()] == [2, 1]
 
 
 @pytest.mark.parametrize("own", [os.getpid, lambda: ON_HOST])

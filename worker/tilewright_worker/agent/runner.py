@@ -40,6 +40,8 @@ from tilewright_worker.sandbox.manager import ChildManager, ChildState
 _Outcome = tuple[list[Measurement], Trouble]
 _DOUBTFUL = (Status.COMPILE_ERROR, Status.CRASH, Status.TIMEOUT)
 """Where a config that used to work fails as well, these are more likely the set-up's doing."""
+_LONG_WAIT_S = 0.1
+"""A longer wait for the GPU cuts sampling short, and its cause may have begun before it showed."""
 
 
 class Runner:
@@ -150,7 +152,11 @@ class Runner:
                 binary = self._manager.binary(state, lease, config) if lease.compiles else None
                 if binary and match(binary.hash):
                     return [], Trouble.NONE
-                return self._measure(state, lease, reference, binary), Trouble.NONE
+                excused_s = state.child.excused_s
+                taken = self._measure(state, lease, reference, binary)
+                if state.child.excused_s - excused_s > _LONG_WAIT_S and not state.untidy:
+                    taken = self._measure(state, lease, reference, binary)
+                return taken, Trouble.NONE
             except NeedsCores:
                 raise
             except (Fault, InputError) as error:

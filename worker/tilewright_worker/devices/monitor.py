@@ -93,6 +93,7 @@ class GpuWatch:
         self._sensors = sensors
         self._own_pid = os.getpid()
         self._looked_at = self._quiet_at = -math.inf
+        self._rested = False
 
     def sample(self, take: Callable[[], T]) -> T:
         if (now := time.monotonic()) - self._quiet_at > _STAND_STILL_S:
@@ -102,6 +103,10 @@ class GpuWatch:
             started = time.monotonic()
             cause = self._throttling()
             if not cause:
+                if self._rested:  # An idle GPU has let its clocks fall.
+                    take()
+                    excuse(time.monotonic() - started)
+                    self._rested, started = False, time.monotonic()
                 sample = take()
                 if not (cause := self._throttling() or self._suspicion()):
                     return sample
@@ -122,6 +127,7 @@ class GpuWatch:
             if started > deadline:
                 raise Disturbed(cause)
             time.sleep(_POLL_S)
+            self._rested = True
             excuse(time.monotonic() - started)
 
     def _throttling(self) -> str:

@@ -1,11 +1,19 @@
 """Bad kernels, through a real server, worker and child."""
 
-from contextlib import suppress
+import os
+from contextlib import nullcontext, suppress
+from functools import partial
 
 import psutil
 import pytest
 
+import tilewright as tw
 from support import kernel
+from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.child.comparison import Comparison
+from tilewright_worker.child.placement import MovableWorkload
+from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.timers.wall import WallTimer
 
 AT_ONCE = {
     "build": ("compile_error", "cannot build this (faulty.py, line"),
@@ -159,3 +167,42 @@ def test_a_winner_lost_to_a_short_timeout_comes_back_under_a_longer(cluster, tmp
     (tmp_path / "slow").touch()
     assert cluster.tune(kernel("faulty"), shape, timeout=0.25)[0].config != {"x": 7}
     assert cluster.tune(kernel("faulty"), shape)[0].config == {"x": 7}
+
+
+def leaky_comparison(monkeypatch, grown_by):
+    """Each call of config x grows a made-up process by `grown_by[x]`."""
+    resident, target = [0], tw.Target("cpu")
+    monkeypatch.setattr("tilewright_worker.child.candidate._resident_bytes", lambda: resident[0])
+    monkeypatch.setattr(WallTimer, "most_repeats", 1)
+    monkeypatch.setattr(os, "pwrite", lambda *_: None)
+
+    @tw.kernel(
+        space={"x": [0, 1]}, default={"x": 0}, inputs=lambda shape, rng: rng.random(), reference=abs
+    )
+    def leaky(shape, config):
+        def run(value):
+            resident[0] += grown_by[config["x"]]
+            return value
+
+        return run
+
+    workload = MovableWorkload(leaky, {}, Cpu(target))
+    comparison = Comparison(leaky, {}, target, workload, WallTimer(), 0, False)
+    for config in PAIR:
+        comparison.add(config, partial(leaky.build, {}, config), set())
+        comparison.check(config)
+    return comparison
+
+
+PAIR = [{"x": 1}, {"x": 0}]
+
+
+@pytest.mark.parametrize("step", ["time_paired", "compare"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_leak_is_shared_though_one_config_has_had_more_samples(monkeypatch, step, shared):
+    """Retakes on a busy core bring one config to the threshold long before its rival."""
+    comparison = leaky_comparison(monkeypatch, [shared * 2**22, 2**22])
+    comparison.block(PAIR[:1], 4, [1])
+    last = {"budget_s": 10} if step == "time_paired" else {"leaks": True}
+    with nullcontext() if shared else pytest.raises(Fault, match="Leaks memory"):
+        getattr(comparison, step)(PAIR, **last)

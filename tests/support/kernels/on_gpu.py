@@ -1,5 +1,9 @@
 """Kernels for the GPU's double, whose costs are chosen."""
 
+import itertools
+import time
+from pathlib import Path
+
 import torch
 
 import tilewright as tw
@@ -45,10 +49,33 @@ def elsewhere(x, out=None):
 
 
 @tw.kernel(
-    space={"way": ["plain", "waits", "elsewhere", "cached"]},
-    baseline=lambda x: waits(x),
+    space={"way": ["plain", "waits", "cached"]},
+    baseline=waits,
     timing="graph",
     **DECLARED,
 )
 def awkward(shape, config):
-    return {"waits": waits, "elsewhere": elsewhere}.get(config["way"]) or doubling(config["way"])
+    return waits if config["way"] == "waits" else doubling(config["way"])
+
+
+@tw.kernel(
+    space={"way": list(COSTS)},
+    baseline=lambda x: gpu.spend(4, x, cold_us=7),
+    **DECLARED,
+)
+def heating(shape, config):
+    """Once, while the search samples `streamed`, has the test throttle the GPU."""
+    run, asked, replays = doubling(config["way"]), Path(shape["asked"]), itertools.count()
+
+    def heat():
+        if next(replays) == 180 and not (once := asked.with_suffix(".once")).exists():
+            once.touch()
+            asked.touch()
+            while asked.exists():
+                time.sleep(0.01)
+
+    if config["way"] != "streamed":
+        return run
+    return lambda x, out: gpu.spend(
+        9, x, out, cold_us=10, run=lambda: (heat(), torch.mul(x, 2, out=out))
+    )

@@ -1,5 +1,7 @@
 """The GPU's timers, on the double's modelled clock."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -14,7 +16,7 @@ from tilewright_worker.child.baseline import Baseline
 from tilewright_worker.child.candidate import Candidate
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.sandbox.faults import Fault
-from tilewright_worker.timers import open_timer, timing_mode
+from tilewright_worker.timers import events, open_timer, timing_mode
 from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
 MODES = ["cold", "warm", "graph", "graph-cold"]
@@ -86,12 +88,14 @@ def test_the_devices_time_sizes_a_batch(device, timing):
 def test_readings_do_not_lock_to_the_clocks_phase(monkeypatch):
     monkeypatch.setattr(model, "GAP_JITTER_US", 0)
     monkeypatch.setattr(model.Device, "_speed", lambda *_: 1)
-    with gpu.installed(noise=0, l2_bytes=2**20):
-        timer = ColdEventTimer()
-        # With this flush, some of these make a loop that lasts a whole number of steps.
-        for us in (5 + step / 8 for step in range(9)):
-            read_us = timer.time_ns(lambda us=us: gpu.spend(us), 400, None) / 1e3
-            assert read_us == pytest.approx(us + AROUND_US, abs=0.08)
+    monkeypatch.setattr(events, "_EASING", 1)
+    with gpu.installed(noise=0):
+        clock = events.EventClock()
+        # The step before each call makes the loop last a whole number of the clock's ticks.
+        rest_us = 5.5 + 3 * model.GAP_US + 2 * model.EVENT_US + clock._lead / model.CLOCK_MHZ
+        step = partial(gpu.spend, 500 * model.TICK_US - rest_us)
+        read_us = clock.mean_ns(lambda: gpu.spend(5.5), 400, step) / 1e3
+    assert read_us == pytest.approx(5.5 + AROUND_US, abs=0.08)
 
 
 @pytest.mark.parametrize("l2_bytes", [2**18, 2**23])

@@ -34,8 +34,8 @@ class EventClock:
         The GPU is held up until a reading's work is all queued, or the host's time to launch would
         be taken for the kernel's. A reading that was not queued in time is taken again.
         """
-        pairs, late, usual = [], 0, self._lead
-        waits = call in self._waiting
+        pairs: list[tuple[Any, Any]] = []
+        late, usual, waits = 0, self._lead, call in self._waiting
         while len(pairs) < count:
             start, end = (self._cuda.Event(enable_timing=True) for _ in range(2))
             for step in filter(None, steps):

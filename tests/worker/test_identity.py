@@ -15,7 +15,7 @@ from tilewright_worker.kernels import VERSIONS
 FILES = {
     "smm": ("0c8d1d35c73229ec", "d380da7f1a102ec7"),
     "triton-matmul": ("8799e3d76365e8ab", "e45b3d0e456c53d9"),
-    "pallas-matmul": ("878687e3ccd46e1d", "c486bc336bb79858"),
+    "pallas-matmul": ("878687e3ccd46e1d", "837493263ad86acc"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 
@@ -143,3 +143,13 @@ def test_nothing_that_only_tilewright_imports_counts(cluster, tmp_path):
         assert {tuple(row["libraries"]) for row in tw.results(kernel, db=cluster.db)} == {
             ("numpy",)
         }
+
+
+def test_rocms_build_of_triton_is_named_as_triton(monkeypatch):
+    def version(name):
+        if name != "triton-rocm":
+            raise toolchain.metadata.PackageNotFoundError(name)
+        return "3.7.1"
+
+    monkeypatch.setattr(toolchain.metadata, "version", version)
+    assert toolchain.accelerator_toolchain("6.8").startswith("driver 6.8, triton 3.7.1 [")

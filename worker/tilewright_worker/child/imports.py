@@ -14,7 +14,7 @@ from tilewright_core.libraries import Libraries
 from tilewright_core.values import storable
 
 _HARNESS = re.compile(
-    r"tilewright(_(core|db|model|proto|server|worker))?|chardet|platformdirs|psutil"
+    r"tilewright(_(core|db|model|proto|server|worker))?|chardet|platformdirs|psutil|pynvml|amdsmi"
 )
 """These do not count, so that upgrading Tilewright orphans no result."""
 _FRAMEWORKS = frozenset({"numpy", "scipy", "torch", "triton", "jax", "jaxlib", "numba", "llvmlite"})

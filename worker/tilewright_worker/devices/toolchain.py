@@ -6,6 +6,7 @@ import platform
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from importlib import metadata
 
 from tilewright_core.errors import InputError
@@ -23,6 +24,8 @@ _CODE_PATH_VARIABLES = (
     "MKL_ENABLE_INSTRUCTIONS",
     "NPY_DISABLE_CPU_FEATURES",
 )
+_OTHER_BUILDS = {"triton": ("triton-rocm",)}
+"""The names under which PyTorch's ROCm wheels bring the same package."""
 
 
 def cpu_toolchain() -> str:
@@ -57,10 +60,10 @@ def _named(labels: list[str], shown: list[str], details: list[object]) -> str:
 
 
 def _version(distribution: str) -> str:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return ""
+    for name in (distribution, *_OTHER_BUILDS.get(distribution, ())):
+        with suppress(metadata.PackageNotFoundError):
+            return metadata.version(name)
+    return ""
 
 
 def _file_hash(path: str) -> str:

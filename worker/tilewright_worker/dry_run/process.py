@@ -17,7 +17,7 @@ from tilewright_core.bundle import Bundle
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
 from tilewright_worker.devices.limits import memory_bytes
-from tilewright_worker.devices.slot import NO_DEVICE, Slot
+from tilewright_worker.devices.slot import Slot
 from tilewright_worker.dry_run import messages, tracebacks
 from tilewright_worker.dry_run.messages import (
     Begun,
@@ -28,8 +28,12 @@ from tilewright_worker.dry_run.messages import (
     StepStatus,
 )
 from tilewright_worker.sandbox.guarded import GuardedProcess
-from tilewright_worker.sandbox.scrub_env import without_secrets
-from tilewright_worker.sandbox.supervisor import MAX_OUTPUT_BYTES, MEMORY_SHARE
+from tilewright_worker.sandbox.supervisor import (
+    MAX_OUTPUT_BYTES,
+    MEMORY_SHARE,
+    child_environment,
+    signal_name,
+)
 
 _POLL_S = 0.02
 _DUMP_S = 0.3
@@ -67,15 +71,10 @@ class DryRun:
         self._source.mkdir()
         request = replace(request, path=str(bundle.unpack(self._source)) if bundle else "")
         (self._folder / messages.REQUEST).write_text(json.dumps(to_data(request)))
-        env = without_secrets(os.environ) | NO_DEVICE | slot.environment
-        env["PYTHONUNBUFFERED"] = "1"
+        env = child_environment(slot, os.environ) | {"PYTHONUNBUFFERED": "1"}
         env.pop("TRITON_INTERPRET", None)  # The process that wants it sets it.
         if self._guarded:  # A profiler's library looks for its session in the user's own.
             env["TMPDIR"] = str(self._folder)
-        if slot.target.kind == "cuda" and slot.environment:
-            del env["HIP_VISIBLE_DEVICES"]
-        if slot.cores:
-            env.setdefault("OMP_NUM_THREADS", str(len(slot.cores)))
         return GuardedProcess(
             "tilewright_worker.dry_run",
             [str(self._folder), *map(str, slot.cores)],
@@ -167,5 +166,4 @@ class DryRun:
 def _death(code: int) -> str:
     if code >= 0:
         return f"Ended its process, with status {code}."
-    names = {number.value: number.name for number in signal.Signals}
-    return f"Killed by {names.get(-code, f'signal {-code}')}."
+    return f"Killed by {signal_name(-code)}."

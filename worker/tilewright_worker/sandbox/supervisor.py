@@ -42,6 +42,19 @@ MEMORY_SHARE = 0.4
 _POLL_S = 0.1
 
 
+def child_environment(slot: Slot, environment: Mapping[str, str]) -> dict[str, str]:
+    env = without_secrets(environment) | NO_DEVICE | slot.environment
+    if slot.target.kind == "cuda" and slot.environment:
+        del env["HIP_VISIBLE_DEVICES"]  # Some libraries read it first, whatever the GPU.
+    if slot.cores:  # Not every library looks at the cores that it is pinned to.
+        env.setdefault("OMP_NUM_THREADS", str(len(slot.cores)))
+    return env
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
 class Child:
     def __init__(
         self,
@@ -64,12 +77,7 @@ class Child:
         self._marker.write_bytes(b"\0")
         self._import_log = folder / "imported"
         self._import_log.touch()
-        env = without_secrets(environment)
-        env |= NO_DEVICE | slot.environment | {"TMPDIR": str(folder)}
-        if slot.target.kind == "cuda" and slot.environment:
-            del env["HIP_VISIBLE_DEVICES"]  # Some libraries read it first, whatever the GPU.
-        if slot.cores:  # Not every library looks at the cores that it is pinned to.
-            env.setdefault("OMP_NUM_THREADS", str(len(slot.cores)))
+        env = child_environment(slot, environment) | {"TMPDIR": str(folder)}
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._tree = GuardedProcess(
@@ -221,8 +229,7 @@ class Child:
         self._drain()
         how = f"Exited with status {code}"
         if code < 0:
-            names = {number.value: number.name for number in signal.Signals}
-            how = f"Killed by {names.get(-code, f'signal {-code}')}"
+            how = f"Killed by {signal_name(-code)}"
         return Fault(
             Status.CRASH, f"{how} while {doing}.{self._last_words()}", killed_by=max(0, -code)
         )

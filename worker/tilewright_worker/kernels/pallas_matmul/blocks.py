@@ -6,7 +6,7 @@ from tilewright_core.values import Shape
 
 VMEM_SHARE = 7 / 8
 """How much of a core's VMEM the kernel may take. XLA keeps some for itself."""
-_VMEM_MIB = {"v4": 16, "v5e": 128, "v5p": 64, "v6e": 128}
+_VMEM_MIB = {"v4": 16, "v5e": 128, "v5p": 64, "v6e": 128, "v7x": 64}
 _ITEM_BYTES = {"bfloat16": 2, "float32": 4}
 _LANES = [128, 256, 384, 512, 768, 1024, 1536, 2048, 4096]
 """A block's last dimension is a multiple of 128, and the one before it of 8, unless it is whole."""

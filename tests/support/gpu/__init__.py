@@ -44,10 +44,10 @@ def environment(base=os.environ):
 @contextmanager
 def installed(**settings):
     """Yields the `model.Device`, which takes the settings."""
-    from support.gpu import cuda, tensors
+    from support.gpu import cuda, tensors, triton_side
 
     device = model.Device(**settings)
-    with cuda.patched(device), tensors.intercepted(device):
+    with cuda.patched(device), tensors.intercepted(device), triton_side.patched(device):
         model.installed.append(device)
         try:
             yield device

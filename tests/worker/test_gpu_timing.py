@@ -139,6 +139,16 @@ def test_copies_keep_strides_and_aliases_and_their_memory_is_bounded():
 
 
 @pytest.mark.parametrize("timing", GRAPHS)
+def test_broadcast_arguments_and_results_are_captured(device, timing):
+    candidate = qualified(
+        timing,
+        lambda x: doubling(40)(x[0]).expand(4, 512),
+        inputs=lambda shape, rng: torch.randn(512, device="cuda").expand(4, 512),
+    )
+    assert candidate.sample() > 35_000
+
+
+@pytest.mark.parametrize("timing", GRAPHS)
 def test_a_call_that_cannot_be_captured_says_why(device, timing):
     with pytest.raises(Fault, match=r"--timing cold.*when stream is capturing") as caught:
         qualified(timing, waits)

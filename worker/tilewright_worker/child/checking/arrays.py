@@ -209,7 +209,7 @@ def _as_words(*tensors: Any) -> list[Any]:
 
 def poison(array: Any) -> None:
     """Fills an array with values that no right answer has."""
-    for field in [unpacked(array.data)] if is_tensor(array) else fields(array):
+    for field in [distinct(unpacked(array.data))] if is_tensor(array) else fields(array):
         if float_type(field):
             field[...] = float("nan")
         elif is_tensor(field):

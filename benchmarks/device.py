@@ -1,47 +1,78 @@
-"""Runs the device tests and benchmarks on the accelerator that is here, without Ray.
+"""Holds Tilewright to its targets on the accelerator that is here, without Ray.
 
-It ends within the time given, and writes what it found after every step. It runs the code of the
-clone that it lies in, which need not be installed.
+It ends within the time given, goes on past a step that fails or hangs, and writes each step's
+output and figures as soon as it has them. It runs the code of the clone that it lies in, which need
+not be installed.
 """
 
 import argparse
 import json
 import math
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from contextlib import suppress
-from importlib.util import find_spec
+from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
 HERE = Path(__file__).resolve().parent
-PACKAGES = [str(path.parent.parent) for path in HERE.parent.glob("*/tilewright*/__init__.py")]
-BENCHMARKS = {
-    "cuda": {"triton_peers": 2, "smm_cuda_peers": 1},
-    "hip": {"triton_peers": 1},
-    "tpu": {"pallas_peers": 1},
+ROOT = HERE.parent
+PACKAGES = [str(path.parent.parent) for path in ROOT.glob("*/tilewright*/__init__.py")]
+GPUS = ("cuda", "hip")
+STEPS = {
+    "modes": (GPUS, 25, "device_steps.py modes"),
+    "matmul": (GPUS, 150, "triton_peers.py"),
+    "resolution": (GPUS, 30, "device_steps.py resolution"),
+    "commands": (GPUS, 55, "device_steps.py commands"),
+    "layer": (GPUS, 35, "device_steps.py layer"),
+    "capture": (GPUS, 20, "device_steps.py capture"),
+    "disturbed": (GPUS, 25, "device_steps.py disturbed"),
+    "jax": (GPUS, 30, "device_steps.py jax"),
+    "pallas": (("tpu",), 180, "pallas_peers.py"),
+    "tests": ((*GPUS, "tpu"), 70, None),
+    "smm": (("cuda",), 30, "smm_cuda_peers.py 5x5x5 23x23x23"),
 }
-"""For each kind of device, its benchmarks and their shares of the time."""
-TEST_TOOLS = {"pytest": "pytest", "pytest_timeout": "pytest-timeout", "hypothesis": "hypothesis"}
-TESTS_SHARE = 0.3
-OVERRUN = 0.85
-"""A benchmark is told this share of its time, as it finishes what it has begun."""
+"""The most important first: the devices that each is for, the seconds meant for it, its script."""
+OVERRUN = 2
+"""A step may take this many times its seconds. Those after it then have less, or none."""
 GRACE_S = 5
 """How long a step that is out of time has to stop its workers and write what it has."""
+TOOLS = ["pytest", "pytest-timeout", "hypothesis"]
+UNUSED = {"ray", "psycopg", "matplotlib", "pillow"}
 
 
-def run(command, seconds):
+def missing():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [
+        one for name in ("triton", "cuda", "jax") for one in project["optional-dependencies"][name]
+    ]
+    names = {re.match(r"[\w.-]+", one)[0] for one in (*project["dependencies"], *extras, *TOOLS)}
+    absent = [name for name in names - UNUSED if not any(metadata.distributions(name=name))]
+    # Triton builds its launch stubs with it.
+    return sorted(absent) + ["gcc"] * (not shutil.which("gcc"))
+
+
+def run(command, seconds, log):
     started = time.monotonic()
     paths = os.pathsep.join(filter(None, [*PACKAGES, os.environ.get("PYTHONPATH")]))
-    process = subprocess.Popen(
-        [sys.executable, *command], env=os.environ | {"PYTHONPATH": paths}, start_new_session=True
-    )
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-u", *command],
+            env=os.environ | {"PYTHONPATH": paths},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
-        status = process.wait(seconds)
+        status = "failed" if process.wait(seconds) else "ok"
     except subprocess.TimeoutExpired:
         status = "timeout"
     finally:
@@ -52,79 +83,128 @@ def run(command, seconds):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-    return {"status": status, "seconds": round(time.monotonic() - started, 1)}
+    took_s = round(time.monotonic() - started, 1)
+    return {"status": status, "seconds": took_s, "output": log.read_text(errors="replace")}
 
 
-def run_tests(seconds, folder):
-    if missing := [package for module, package in TEST_TOOLS.items() if not find_spec(module)]:
-        return {"status": f"not run, for want of {', '.join(missing)}", "seconds": 0.0}
-    report, tests = folder / "tests.xml", HERE.parent / "tests" / "worker"
-    step = run(["-m", "pytest", "-m", "device", f"--junitxml={report}", tests], seconds)
+def run_tests(limit_s, report, double):
+    # Other files may import what this host lacks.
+    files = [path for path in ROOT.glob("tests/**/test_*.py") if "mark.device" in path.read_text()]
+    options = ["-m", "device", "--continue-on-collection-errors", "-v", f"--junitxml={report}"]
+    options += ["-k", "real and test_device_checking"] * double
+    step = run(["-m", "pytest", *options, *sorted(files)], limit_s, report.with_suffix(".log"))
     with suppress(OSError, ElementTree.ParseError):
-        step["tests"] = {
-            f"{case.get('classname')}::{case.get('name')}": next(
-                (part.tag for part in case if part.tag in ("failure", "error", "skipped")), "passed"
-            )
-            for case in ElementTree.parse(report).iter("testcase")
-            if case.get("name")
+        cases = [case for case in ElementTree.parse(report).iter("testcase") if case.get("name")]
+        tags = [{part.tag for part in case} for case in cases]
+        failed = sum(bool(one & {"failure", "error"}) for one in tags)
+        skipped = sum("skipped" in one for one in tags)
+        passed = len(cases) - failed - skipped
+        figure = {
+            "name": "modelled: " * double + "device tests",
+            "value": f"{passed} passed, {failed} failed, {skipped} skipped",
+            "target": "none fails",
+            "met": step["status"] == "ok" and passed > 0,
         }
+        step["figures"] = [figure]
     return step
 
 
-def run_benchmark(name, seconds, folder):
-    figures, told = folder / f"{name}.json", max(1, int(OVERRUN * seconds))
-    step = run([HERE / f"{name}.py", "--seconds", str(told), "--json", figures], seconds)
-    step["figures"] = None
-    with suppress(OSError, ValueError):
-        step["figures"] = json.loads(figures.read_text())
+def run_step(name, left_s, folder, double):
+    (_, seconds, script), figures = STEPS[name], folder / name
+    if left_s <= 0:
+        return {"status": "not run, for want of time", "seconds": 0.0, "output": ""}
+    limit_s = left_s if double or not script else min(left_s, OVERRUN * seconds)
+    if not script:
+        return run_tests(limit_s, figures, double)
+    file, *words = script.split()
+    words += ["--seconds", str(min(seconds, 0.8 * left_s)), "--json", figures]
+    step = run([HERE / file, *words], limit_s, figures.with_suffix(".log"))
+    with suppress(OSError):
+        step |= {key: json.loads(figures.read_text())[key] for key in ("figures", "details")}
     return step
 
 
-def main():
+def table(steps):
+    yield from ("| figure | value | target | |", "|---|--:|---|---|")
+    for name, step in steps.items():
+        for one in step.get("figures", ()):
+            value = f"{one['value']:.3f}" if isinstance(one["value"], float) else one["value"]
+            open_verdict = "unsettled" if one["target"] else ""
+            verdict = {True: "met", False: "MISSED", None: open_verdict}[one["met"]]
+            yield f"| {one['name']} | {value} | {one['target']} | {verdict} |"
+        if step["status"] != "ok":
+            yield f"| the step {name} | {step['status']} | ok | MISSED |"
+
+
+def show_the_double(folder):
+    """NVML's stand-in is found as a process starts, so this one starts again."""
+    sys.path.append(str(ROOT / "tests"))
+    from support import gpu
+    from support.gpu import nvml
+
+    env = os.environ | nvml.environment(folder) | gpu.environment()
+    env["CUDA_VISIBLE_DEVICES"] = nvml.uuid()
+    return subprocess.call([sys.executable, *sys.argv], env=env)
+
+
+def main(folder):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--out", type=Path, default=Path("build/device.json"))
-    parser.add_argument("--seconds", type=float, default=460)
+    parser.add_argument("--out", type=Path, help="by default build/device.json")
+    parser.add_argument("--seconds", type=float, default=470)
+    parser.add_argument("--only", nargs="+", choices=STEPS, metavar="STEP", help=", ".join(STEPS))
+    parser.add_argument(
+        "--double", action="store_true", help="rehearse at tiny sizes on the tests' model of a GPU"
+    )
     options = parser.parse_args()
     if not 0 < options.seconds < math.inf:
         parser.error("--seconds must be above zero")
-    deadline = time.monotonic() + options.seconds
+    deadline = time.monotonic() + options.seconds - GRACE_S
 
     sys.path[:0] = PACKAGES
-    from tilewright_worker.devices import accelerators
+    if options.double and "NVML_DOUBLE" not in os.environ:
+        return show_the_double(folder)
+    absent = missing()
+    print(f"Missing: {', '.join(absent) or 'nothing'}.", flush=True)
+    try:
+        from device_bench import DOUBLE
+
+        from tilewright_worker.devices import accelerators
+    except ModuleNotFoundError as error:
+        return f"No device can be looked for without {error.name}."
 
     target = next((slot.target for slot in accelerators.slots()), None)
     if target is None:
         print("No GPU or TPU was found, so nothing was run and no figures were written.")
-        return
-    steps = {}
+        return 0
+    steps, double = {}, target.device == DOUBLE
+    out = options.out or Path("build", "double.json" if double else "device.json")
 
     def save():
-        found = {"version": 1, "target": vars(target), "steps": steps}
+        found = {"version": 2, "target": vars(target), "modelled": double, "missing": absent}
         try:
-            options.out.parent.mkdir(parents=True, exist_ok=True)
-            options.out.write_text(json.dumps(found, indent=2) + "\n")
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text(json.dumps(found | {"steps": steps}, indent=2) + "\n")
         except OSError as error:
-            sys.exit(f"{options.out} cannot be written: {error.strerror}.")
+            sys.exit(f"{out} cannot be written: {error.strerror}.")
 
     save()
-    with tempfile.TemporaryDirectory() as folder:
-        steps["tests"] = run_tests(TESTS_SHARE * options.seconds, Path(folder))
-        save()
-        waiting = dict(BENCHMARKS[target.kind])
-        for name, share in BENCHMARKS[target.kind].items():
-            seconds = max(0, deadline - time.monotonic()) * share / sum(waiting.values())
-            del waiting[name]
-            steps[name] = run_benchmark(name, seconds, Path(folder))
+    for name in options.only or STEPS:
+        # The double cannot launch CUDA C++.
+        if target.kind in STEPS[name][0] and not (double and name == "smm"):
+            steps[name] = step = run_step(name, deadline - time.monotonic(), folder, double)
             save()
-    for name, step in steps.items():
-        outcome = {0: "ok"}.get(status := step["status"], "failed")
-        print(f"{name}: {status if isinstance(status, str) else outcome}, {step['seconds']:.0f} s")
-    print(f"The figures are in {options.out}.")
-    sys.exit(any(step["status"] for step in steps.values()))
+            print(f"{name}: {step['status']}, {step['seconds']:.0f} s", flush=True)
+            if step["status"] != "ok":
+                print(step["output"][-1000:], flush=True)
+    rows = list(table(steps))
+    warning = ". It is a model, and these figures are no device's" * double
+    print(f"\n{target.device}{warning}.\n", *rows, f"\nAll the output is in {out}.", sep="\n")
+    return int(any(row.endswith("| MISSED |") for row in rows))
 
 
 if __name__ == "__main__":
     try:
-        main()
+        with tempfile.TemporaryDirectory() as scratch:
+            sys.exit(main(Path(scratch)))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,20 +1,13 @@
 """Tuned `pallas-matmul` beside `jnp.matmul`, in one run. Needs a TPU."""
 
-import argparse
-import json
 import os
 import statistics
-import sys
-import tempfile
-import time
 from functools import partial
-from pathlib import Path
 
+import device_bench
 import numpy as np
 
-import tilewright as tw
 from tilewright_worker.backends import open_backend
-from tilewright_worker.devices import accelerators
 from tilewright_worker.devices.lock import holding
 from tilewright_worker.kernels.pallas_matmul import pallas_matmul
 
@@ -48,50 +41,26 @@ def compare(answer, backend):
     }
 
 
-def run(options, slot):
-    deadline = time.monotonic() + options.seconds
+def main(bench):
     # One process owns a chip, so this one leaves JAX alone until the workers have gone.
-    with tempfile.TemporaryDirectory() as folder:
-        budget_s, db = TUNING_SHARE * options.seconds, Path(folder) / "results.db"
-        answers = tw.tune(
-            "pallas-matmul", options.shapes, time=budget_s, db=db, ray=False, workers=1
-        )
-    os.environ.update(slot.environment)
-    rows = []
-    print("| shape | config | speed / jnp.matmul's |\n|---|---|--:|")
-    with holding(slot.locks):
-        backend = open_backend(pallas_matmul, slot.target)
+    budget_s = TUNING_SHARE * bench.options.seconds
+    answers = bench.tune("pallas-matmul", bench.options.shapes, time=budget_s)
+    os.environ.update(bench.slot.environment)
+    compared = 0
+    with holding(bench.slot.locks):
+        backend = open_backend(pallas_matmul, bench.target)
         for answer in answers:
-            if answer.config is None or (rows and time.monotonic() > deadline):
-                print(f"| {answer.shape} | {answer.config} | not compared |")
-                continue
-            rows.append(row := compare(answer, backend))
-            print(f"| {answer.shape} | {answer.config} | {row['speed_over_jnp']:.3f} |", flush=True)
-    return rows
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=SHAPES)
-    parser.add_argument("--seconds", type=float, default=180, help="about how long to take")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="where to write the figures")
-    options = parser.parse_args()
-    if not options.seconds > 0:
-        parser.error("--seconds must be above zero")
-    if not (tpus := [slot for slot in accelerators.slots() if slot.target.kind == "tpu"]):
-        sys.exit("This benchmark needs a TPU (v4, v5e, v5p or v6e), and this host has none.")
-    try:
-        rows = run(options, tpus[0])
-    except tw.TilewrightError as error:
-        sys.exit(str(error))
-    if options.json:
-        target = tpus[0].target
-        figures = {"device": target.device, "toolchain": target.toolchain, "shapes": rows}
-        options.json.parent.mkdir(parents=True, exist_ok=True)
-        options.json.write_text(json.dumps(figures, indent=2) + "\n")
-    if len(rows) < len(options.shapes):
-        sys.exit("Some shapes were not compared. Give more --seconds.")
+            if answer.config and (not compared or bench.left_s > 0):
+                bench.detail(**(row := compare(answer, backend)))
+                name = "speed / jnp.matmul's, {m}x{n}x{k}".format(**answer.shape)
+                bench.figure(name, row["speed_over_jnp"])
+                compared += 1
+    if compared < len(answers):
+        raise SystemExit("Some shapes were not compared. Give more --seconds.")
 
 
 if __name__ == "__main__":
-    main()
+    parser = device_bench.parser(__doc__, 180)
+    parser.add_argument("shapes", nargs="*", default=SHAPES)
+    with device_bench.opened(parser, "tpu") as bench:
+        main(bench)

@@ -1,20 +1,13 @@
 """Tuned CUDA `smm` beside gather, `torch.bmm` and scatter, in one run. Needs an NVIDIA GPU."""
 
-import argparse
-import json
 import statistics
-import sys
-import tempfile
-import time
 from functools import partial
-from pathlib import Path
 
+import device_bench
 import numpy as np
 
-import tilewright as tw
 from tilewright_core.kernel import default_for, space_for
 from tilewright_worker.backends.torch_gpu import Gpu
-from tilewright_worker.devices import accelerators
 from tilewright_worker.kernels.smm import smm_cuda as smm
 from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
 
@@ -60,50 +53,19 @@ def compare(answer, target, backend):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=SHAPES, help="as --shape takes them")
-    parser.add_argument("--seconds", type=float, default=120, help="about how long to run")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    options = parser.parse_args()
-    if not options.seconds > 0:
-        parser.error("--seconds must be more than 0")
-    gpus = [slot.target for slot in accelerators.slots() if slot.target.kind == "cuda"]
-    if not gpus:
-        sys.exit("This benchmark needs an NVIDIA GPU, and none was found.")
-    target, started = gpus[0], time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        answers = tw.tune(
-            "smm",
-            options.shapes,
-            time=TUNING_SHARE * options.seconds,
-            device="cuda",
-            db=Path(folder, "results.db"),
-            ray=False,
-            workers=1,
-        )
-    tuning_s, backend, rows = time.monotonic() - started, Gpu(target), []
-    print(f"{target.device}; {target.toolchain}\n")
-    print("| shape | trials | tuned, us | default, us | torch, us | speed / torch's |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for answer in answers:
-        name = "{m}x{n}x{k} {dtype}".format(**answer.shape)
-        if not answer.config:
-            print(f"| {name} | {answer.trials} | no answer | | | |")
-            continue
-        rows.append(row := compare(answer, target, backend))
-        times = " | ".join(f"{row[f'{who}_ns'] / 1e3:.1f}" for who in ("tuned", "default", "torch"))
-        print(f"| {name} | {answer.trials} | {times} | {row['speedup_over_torch']:.2f} |")
-        if options.json:
-            about = {"device": target.device, "toolchain": target.toolchain, "tuning_s": tuning_s}
-            options.json.parent.mkdir(parents=True, exist_ok=True)
-            options.json.write_text(json.dumps(about | {"shapes": rows}, indent=2) + "\n")
-    if len(rows) < len(answers):
-        sys.exit("Some shapes have no answer. Give more --seconds.")
+def main(bench):
+    budget_s, shapes = TUNING_SHARE * bench.options.seconds, bench.options.shapes
+    answers, backend = bench.tune("smm", shapes, time=budget_s), Gpu(bench.target)
+    for answer in (answer for answer in answers if answer.config):
+        bench.detail(**(row := compare(answer, bench.target, backend)))
+        name = "smm's speed / torch's, {m}x{n}x{k}".format(**answer.shape)
+        bench.figure(name, row["speedup_over_torch"])
+    if not all(answer.config for answer in answers):
+        raise SystemExit("Some shapes have no answer. Give more --seconds.")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except tw.TilewrightError as error:
-        sys.exit(str(error))
+    parser = device_bench.parser(__doc__, 120)
+    parser.add_argument("shapes", nargs="*", default=SHAPES, help="as --shape takes them")
+    with device_bench.opened(parser, "cuda") as bench:
+        main(bench)

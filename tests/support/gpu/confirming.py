@@ -27,14 +27,11 @@ class OneProcess:
 
     has_baseline, set_up_s = False, 0.0
 
-    def __init__(self, kernel, timing, marker, seed, shape=None, target=TARGET):
+    def __init__(self, kernel, timing, marker, seed):
         self.child, self.resident, self._kernel = self, {}, kernel
-        self._shape = shape = shape or {}
-        workload = MovableWorkload(kernel, shape, open_backend(kernel, target))
-        timer = open_timer(timing_mode(kernel, target, timing))
-        self._comparison = comparison.Comparison(
-            kernel, shape, target, workload, timer, marker, False
-        )
+        workload = MovableWorkload(kernel, {}, open_backend(kernel, TARGET))
+        timer = open_timer(timing_mode(kernel, TARGET, timing))
+        self._comparison = comparison.Comparison(kernel, {}, TARGET, workload, timer, marker, False)
         self._comparison._order.seed(seed)
 
     def prepared(self, lease):
@@ -47,7 +44,7 @@ class OneProcess:
 
     def build_and_check(self, state, lease, config):
         if (key := canonical(config)) not in self.resident:
-            self._comparison.add(config, partial(self._kernel.build, self._shape, config), set())
+            self._comparison.add(config, partial(self._kernel.build, {}, config), set())
             self.resident[key] = self._comparison.check(config) | {"make_s": 0.0}
         return self.resident[key]
 

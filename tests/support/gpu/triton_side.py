@@ -155,10 +155,18 @@ class _AfterTriton:
         return spec
 
 
+def _unheard(*args):
+    pass
+
+
 @contextmanager
 def patched(device):
     """Triton is slow to import, so that is left to whoever wants it."""
     with ExitStack() as undo:
+        # What marks launches for a profiler.
+        undo.enter_context(mock.patch.multiple(torch.cuda.profiler, start=_unheard, stop=_unheard))
+        marks = {"range_push": _unheard, "range_pop": _unheard}
+        undo.enter_context(mock.patch.multiple(torch.cuda.nvtx, **marks))
 
         def install():
             from triton.runtime import driver

@@ -85,6 +85,10 @@ has_winner: list[Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]] = []
 """Where winners are applied, what says whether an autotuner has one for these arguments."""
 
 
+on_tuned: list[Callable[[str, dict[str, Any]], None]] = []
+"""Each gets the kernel's entry and the shape at every call of `tw.tuned` that has no winner."""
+
+
 def watch_launches(watcher: Watcher) -> None:
     """Calls `watcher` once before each launch of a Triton kernel, unless a winner is applied to it.
 

@@ -4,8 +4,8 @@ import ast
 import hashlib
 import re
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +17,9 @@ from tilewright_core.values import digest
 MAX_BYTES = 4 * 2**20
 MAX_FILES = 256
 MAX_PATH_BYTES = 255
+MAX_PRIVATE_BYTES = 56 * 2**20
+"""With the sources, that fits one message."""
+MAX_PRIVATE_FILES = 20_000
 
 _SOURCE_NAME = re.compile(r"[\w./ +-]+\.(c|h|cc|cpp|cxx|hpp|inc|s|S|cu|cuh|cl|ptx|f90|hlo|mlir|py)")
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
@@ -25,37 +28,50 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 @dataclass(frozen=True)
 class SourceFile:
     path: str
-    content: bytes
+    content: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Bundle:
     files: tuple[SourceFile, ...]
     """The kernel file, then what it needs, with paths relative to its folder."""
+    private: tuple[SourceFile, ...] = ()
+    """Captured launches. They are no part of its key or version, and are never stored."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.files) <= MAX_FILES:
             raise InputError(f"A kernel's bundle holds from 1 to {MAX_FILES} files.")
         if sum(len(file.content) for file in self.files) > MAX_BYTES:
             raise InputError(f"The kernel's files come to more than {MAX_BYTES >> 20} MiB.")
-        for file in self.files:
-            path = PurePosixPath(file.path)
-            if not path.parts or path.is_absolute() or ".." in path.parts or "\0" in file.path:
-                raise InputError(f"Bundle path {file.path!r} leaves the kernel's folder.")
-            if len(file.path.encode(errors="replace")) > MAX_PATH_BYTES:
-                raise InputError(f"Bundle path {file.path!r:.60} is over {MAX_PATH_BYTES} bytes.")
-        paths = [PurePosixPath(file.path) for file in self.files]
-        folders = {folder for path in paths for folder in path.parents}
-        if len(set(paths)) < len(paths) or folders.intersection(paths):
-            raise InputError("A bundle names one path twice, or as both a file and a folder.")
+        if len(self.private) > MAX_PRIVATE_FILES or self.private_bytes > MAX_PRIVATE_BYTES:
+            raise InputError(
+                f"A kernel's captured launches come to more than {MAX_PRIVATE_BYTES >> 20} MiB, "
+                f"or {MAX_PRIVATE_FILES:,} files."
+            )
+        _check_paths(self.files)
+        _check_paths(self.private)
+
+    def with_private(self, files: Mapping[str, bytes]) -> "Bundle":
+        return Bundle(self.files, tuple(SourceFile(path, files[path]) for path in sorted(files)))
+
+    @property
+    def private_bytes(self) -> int:
+        return sum(len(file.content) for file in self.private)
 
     @cached_property
     def _hashes(self) -> list[tuple[str, str]]:
-        return [(file.path, hashlib.sha256(file.content).hexdigest()) for file in self.files]
+        return _hashed(self.files)
 
     @property
     def key(self) -> str:
         return hashlib.sha256(repr(self._hashes).encode()).hexdigest()
+
+    @cached_property
+    def address(self) -> str:
+        """What a lease names it by: its key, and a hash of any private files."""
+        if not self.private:
+            return self.key
+        return f"{self.key}+{hashlib.sha256(repr(_hashed(self.private)).encode()).hexdigest()}"
 
     def version(self, function: str) -> str:
         """The identity of one kernel's source. Moving or renaming its file does not change it."""
@@ -63,10 +79,42 @@ class Bundle:
 
     def unpack(self, folder: Path) -> Path:
         """Writes the files and returns the path of the kernel file."""
-        for file in self.files:
-            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / file.path).write_bytes(file.content)
-        return folder / self.files[0].path
+        kernel_file = folder / self.files[0].path
+        for root, files in ((folder, self.files), (private_folder(kernel_file), self.private)):
+            for file in files:
+                (root / file.path).parent.mkdir(parents=True, exist_ok=True)
+                (root / file.path).write_bytes(file.content)
+        return kernel_file
+
+
+def private_folder(kernel_file: str | Path) -> Path:
+    """Where an unpacked bundle's private files are, given the `__file__` of its first file."""
+    return Path(kernel_file).absolute().parent.with_name("private")
+
+
+def has_private(address: str) -> bool:
+    return "+" in address
+
+
+def source_key(address: str) -> str:
+    return address.partition("+")[0]
+
+
+def _hashed(files: Sequence[SourceFile]) -> list[tuple[str, str]]:
+    return [(file.path, hashlib.sha256(file.content).hexdigest()) for file in files]
+
+
+def _check_paths(files: Sequence[SourceFile]) -> None:
+    for file in files:
+        path = PurePosixPath(file.path)
+        if not path.parts or path.is_absolute() or ".." in path.parts or "\0" in file.path:
+            raise InputError(f"Bundle path {file.path!r} leaves the kernel's folder.")
+        if len(file.path.encode(errors="replace")) > MAX_PATH_BYTES:
+            raise InputError(f"Bundle path {file.path!r:.60} is over {MAX_PATH_BYTES} bytes.")
+    paths = [PurePosixPath(file.path) for file in files]
+    folders = {folder for path in paths for folder in path.parents}
+    if len(set(paths)) < len(paths) or folders.intersection(paths):
+        raise InputError("A bundle names one path twice, or as both a file and a folder.")
 
 
 def gather(kernel_file: Path, entry: str = "") -> Bundle:

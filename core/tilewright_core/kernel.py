@@ -13,7 +13,7 @@ from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import MAX_VALUES, Space
 from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.timing_modes import modes_named
-from tilewright_core.values import Config, Shape, Value, check_value
+from tilewright_core.values import Config, Shape, Value, canonical, check_value, format_values
 
 _Parameters = Mapping[str, Iterable[Any]]
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
@@ -21,6 +21,15 @@ Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | 
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
 _PLAIN_MODULES = ("builtins", "numpy")
 """NumPy's scalars stay Python's own numbers, which is what compilers and `range` take."""
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """An autotuner's list. All are timed first, and the fastest right one is the config to beat."""
+
+    configs: tuple[dict[str, Value], ...]
+    picked: bool = False
+    """Whether the kernel's default is the one that the autotuner was seen to pick."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +58,8 @@ class Kernel:
     bytes: Callable[[Shape], float] | None
     _program: Callable[[Shape, Target], LayoutProgram] | None = None
     """Only a kernel from `tilewright.xla` has one."""
+    _rivals: Callable[[Shape, Target], Rivals | None] | None = None
+    """Only a captured kernel has them."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         """An answer's config may be given as it is, though the space lists enum members."""
@@ -180,6 +191,10 @@ def space_for(kernel: Kernel, shape: Shape, target: Target) -> Space:
 def default_for(kernel: Kernel, shape: Shape, target: Target, space: Space) -> dict[str, Value]:
     """The default config. It may break this shape's constraints; the caller checks that."""
     given = kernel.default(shape, target) if callable(kernel.default) else kernel.default
+    return _whole_config(kernel, given, space)
+
+
+def _whole_config(kernel: Kernel, given: object, space: Space) -> dict[str, Value]:
     if not isinstance(given, Mapping):
         raise InputError(f"The default must be a dict of parameter values, not {given!r:.60}.")
     for name in given:
@@ -239,3 +254,25 @@ def with_program(kernel: Kernel, program: Callable[[Shape, Target], LayoutProgra
 
 def program_of(kernel: Kernel) -> Callable[[Shape, Target], LayoutProgram] | None:
     return kernel._program
+
+
+def with_rivals(kernel: Kernel, rivals: Callable[[Shape, Target], Rivals | None]) -> Kernel:
+    return replace(kernel, _rivals=rivals)
+
+
+def has_rivals(kernel: Kernel) -> bool:
+    return kernel._rivals is not None
+
+
+def rivals_for(
+    kernel: Kernel, shape: Shape, target: Target, space: Space, default: dict[str, Value]
+) -> Rivals | None:
+    """The default first, and none that the constraints prune. None if only the default is left."""
+    if not (given := kernel._rivals and kernel._rivals(shape, target)):
+        return None
+    listed = [_whole_config(kernel, config, space) for config in given.configs]
+    for config in listed:
+        if space.row(config) is None:
+            raise InputError(f"The autotuner's {format_values(config):.300} is not in the space.")
+    kept = {canonical(one): one for one in [default, *filter(space.allows, listed)]}
+    return Rivals(tuple(kept.values()), given.picked) if len(kept) > 1 else None

@@ -39,10 +39,12 @@ class SourceFile(_message.Message):
     def __init__(self, path: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Bundle(_message.Message):
-    __slots__ = ("files",)
+    __slots__ = ("files", "private")
     FILES_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_FIELD_NUMBER: _ClassVar[int]
     files: _containers.RepeatedCompositeFieldContainer[SourceFile]
-    def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
+    private: _containers.RepeatedCompositeFieldContainer[SourceFile]
+    def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., private: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobRequest(_message.Message):
     __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs")

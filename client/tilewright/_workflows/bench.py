@@ -99,7 +99,7 @@ def lease_for(
     listed = tuple(shapes_from(source.default_shapes if shapes is None else shapes))
     request = JobRequest(entry=source.runnable_entry(), shapes=listed, timeout_s=seconds(timeout))
     request.validate()
-    key = source.bundle.key if source.bundle else ""
+    key = source.bundle.address if source.bundle else ""
     return Lease(0, 0, TrialKind.SEARCH, source.entry, key, listed, request.timeout_s, 0.0)
 
 

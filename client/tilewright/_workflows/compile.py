@@ -130,7 +130,7 @@ def compile_all(
         if not first and not picks:
             notes.append(f"{format_values(space.shape)}: no config meets the constraints.")
 
-    key = source.bundle.key if source.bundle else ""
+    key = source.bundle.address if source.bundle else ""
     lease = Lease(0, 0, TrialKind.SEARCH, source.entry, key, (), request.timeout_s, 0.0)
     idle: queue.SimpleQueue[LocalBuilder] = queue.SimpleQueue()
     stopping = threading.Event()

@@ -102,7 +102,7 @@ class KernelSource:
         return names and f"Sent to the store and the workers: {names} (sources= adds others)"
 
     def fetch(self, key: str) -> Bundle:
-        assert self.bundle and self.bundle.key == key
+        assert self.bundle and self.bundle.address == key
         return self.bundle
 
     def query(self, shapes: Iterable[dict[str, Value]], device: str, timing: str = "") -> Query:

@@ -235,9 +235,9 @@ def describe_here(
 ) -> Description:
     """Reads a kernel for a device that need not be present, in a child on this host."""
     lease = Lease(
-        0, 0, TrialKind.DESCRIBE, entry, bundle.key if bundle else "", tuple(shapes), 0, 0
+        0, 0, TrialKind.DESCRIBE, entry, bundle.address if bundle else "", tuple(shapes), 0, 0
     )
-    held = {bundle.key: bundle} if bundle else {}
+    held = {bundle.address: bundle} if bundle else {}
     with closing(Runner(Slot("reader", target), os.environ, held.__getitem__)) as runner:
         report = runner.run(lease)
     if not report or not report.description:

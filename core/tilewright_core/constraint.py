@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.spelling import dotted, symbolic
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 100
@@ -24,6 +25,8 @@ _Term = Callable[[_Scope], Any]
 def _multiply(left: Any, right: Any) -> Any:
     if isinstance(left, str) or isinstance(right, str):
         raise TypeError("text cannot be multiplied")
+    if isinstance(left, tuple) or isinstance(right, tuple):
+        raise TypeError("a tuple cannot be multiplied")  # A short text could fill memory.
     return left * right
 
 
@@ -71,6 +74,8 @@ _COMPARE: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
+    ast.Is: operator.eq,
+    ast.IsNot: operator.ne,
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
@@ -90,6 +95,8 @@ class Constraint:
             raise InputError(f"A constraint is longer than {MAX_LENGTH} characters: {text:.40}...")
         self.text = text
         self.names: set[str] = set()
+        self.dotted: set[str] = set()
+        """The dtypes and enum members that it names, such as `torch.float16`."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text.strip(), mode="eval")
@@ -104,7 +111,7 @@ class Constraint:
             return bool(self._term(scope))
         except ZeroDivisionError:
             return False
-        except (TypeError, OverflowError, ValueError) as error:
+        except (TypeError, OverflowError, ValueError, IndexError) as error:
             values = ", ".join(f"{name}={scope[name]!r}" for name in sorted(self.names))
             raise InputError(f"Constraint {self.text!r} fails for {values}: {error}.") from None
 
@@ -116,11 +123,18 @@ class Constraint:
             return self._build(child, depth + 1)
 
         match node:
-            case ast.Constant(value=bool() | int() | float() | str() as value):
-                return lambda _: value
+            case ast.Constant(value=bool() | int() | float() | str() | None as value):
+                constant = symbolic(value)
+                return lambda _: constant
             case ast.Name(id=name):
                 self.names.add(name)
-                return operator.itemgetter(name)
+                return lambda scope: symbolic(scope[name])
+            case ast.Attribute() if named := dotted(node):
+                self.dotted.add(named)
+                return lambda _: named
+            case ast.Subscript(ast.Name() | ast.Subscript() as whole, position):
+                of, at = sub(whole), sub(position)
+                return lambda scope: of(scope)[at(scope)]
             case ast.BinOp(left, op, right) if type(op) in _BINARY:
                 binary, a, b = _BINARY[type(op)], sub(left), sub(right)
                 return lambda scope: binary(a(scope), b(scope))
@@ -137,8 +151,8 @@ class Constraint:
                 return _chain(sub(left), list(zip(tests, map(sub, rights), strict=True)))
             case ast.Tuple(elts) | ast.List(elts) | ast.Set(elts):
                 items = [sub(item) for item in elts]
-                # A set cannot be repeated with `*`, which would let a short text fill memory.
-                return lambda scope: {item(scope) for item in items}
+                kind = set if isinstance(node, ast.Set) else tuple
+                return lambda scope: kind(item(scope) for item in items)
             case ast.Call(ast.Name(id=name), args, []):
                 if name not in _FUNCTIONS:
                     raise InputError(

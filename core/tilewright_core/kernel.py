@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.space import MAX_VALUES, Space
+from tilewright_core.spelling import real, stored
 from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Config, Shape, Value, canonical, check_value, format_values
@@ -19,8 +20,6 @@ _Parameters = Mapping[str, Iterable[Any]]
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
 """One number, or an entry for each result by its position or key."""
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
-_PLAIN_MODULES = ("builtins", "numpy")
-"""NumPy's scalars stay Python's own numbers, which is what compilers and `range` take."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Kernel:
     """Only a captured kernel has them."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
-        """An answer's config may be given as it is, though the space lists enum members."""
+        """An answer's config may be given as it is, whatever values the space lists."""
         given = dict(zip(("shape", "config"), args, strict=False)) | kwargs
         # A layout kernel lists only text, and reading its space traces its program.
         if {"shape", "config"} <= given.keys() and not self._program:
@@ -207,7 +206,7 @@ def _whole_config(kernel: Kernel, given: object, space: Space) -> dict[str, Valu
     for parameter in space.parameters:
         if parameter.name not in given:
             raise InputError(f"The default gives no value for parameter {parameter.name!r}.")
-        value = check_value(given[parameter.name], f"The default for {parameter.name!r}")
+        value = stored(given[parameter.name], f"The default for {parameter.name!r}")
         # Take the space's own spelling, so that a default of 1 finds a listed 1.0.
         equal = [listed for listed in parameter.values if listed == value]
         if equal and not any(type(listed) is type(value) for listed in equal):
@@ -222,10 +221,17 @@ def _whole_config(kernel: Kernel, given: object, space: Space) -> dict[str, Valu
 
 
 def as_listed(kernel: Kernel, shape: Shape, config: Config, *targets: Target) -> Config:
-    """Turns plain values back into those that the space lists, such as an enum's members."""
+    """Turns stored values back into those that the space lists, such as tuples and dtypes."""
     with suppress(TypeError):  # A direct call may give anything for a shape or a config.
-        if listed := _listed(kernel, tuple({**kernel.shape_defaults, **shape}.items()), targets):
-            return {name: listed.get((name, type(v), v), v) for name, v in {**config}.items()}
+        listed = _listed(kernel, tuple({**kernel.shape_defaults, **shape}.items()), targets)
+        turned = {
+            name: listed[key]
+            if isinstance(v, Value) and (key := (name, type(v), v)) in listed
+            else real(v)
+            for name, v in {**config}.items()
+        }
+        if any(turned[name] is not config[name] for name in turned):
+            return turned
     return config
 
 
@@ -242,8 +248,9 @@ def _listed(
                 if isinstance(values, Iterator) and not callable(kernel.space):
                     continue  # Reading it would use it up.
                 for value in islice(values, MAX_VALUES):
-                    if type(value).__module__ not in _PLAIN_MODULES:
-                        plain = check_value(value, name)
+                    plain = stored(value, name)
+                    # NumPy's numbers become Python's, which is what compilers and `range` take.
+                    if type(value) is not type(plain) and type(value).__module__ != "numpy":
                         listed.setdefault((name, type(plain), plain), value)
     return listed
 

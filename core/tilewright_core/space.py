@@ -9,6 +9,7 @@ from typing import Any
 
 from tilewright_core import constraint
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.spelling import names_in, stored, symbolic, typed
 from tilewright_core.values import Config, Shape, Value, check_value, digest, format_values
 
 MAX_PARAMETERS = 256
@@ -71,6 +72,19 @@ class Space:
                     f"({', '.join(self.names)}) nor a key of the shape "
                     f"({format_values(self.shape)})." + suggestion(name, known)
                 )
+            for name in sorted(constraint.parse(text).dotted - self._dotted):
+                raise InputError(
+                    f"Constraint {text!r} uses {name!r}, which is no parameter's value."
+                    + (
+                        suggestion(name, self._dotted)
+                        or " A member of an IntEnum or a StrEnum is written as its value."
+                    )
+                )
+
+    @cached_property
+    def _dotted(self) -> set[str]:
+        values = [*self.shape.values(), *(v for p in self.parameters for v in p.values)]
+        return {name for value in values for name in names_in(symbolic(value))}
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -124,7 +138,7 @@ def check_config(given: object) -> dict[str, Value]:
     if len(given) > MAX_PARAMETERS:
         raise InputError(f"A config has at most {MAX_PARAMETERS} parameters.")
     return {
-        str(check_value(name, "A parameter's name")): check_value(value, f"Parameter {name!r:.60}")
+        str(check_value(name, "A parameter's name")): stored(value, f"Parameter {name!r:.60}")
         for name, value in given.items()
     }
 
@@ -154,6 +168,7 @@ def _as_spelt(parameter: Parameter, value: Value) -> Value:
         [one for one in listed if _tagged(one) == _tagged(value)]
         or [one for one in listed if one == value]
         or [one for one in listed if str(one).casefold() == str(value).casefold()]
+        or _as_typed(listed, value)
     )
     if not matches:
         shown = ", ".join(map(str, listed[:20])) + ", ..." * (len(listed) > 20)
@@ -164,17 +179,26 @@ def _as_spelt(parameter: Parameter, value: Value) -> Value:
     return matches[0]
 
 
+def _as_typed(listed: tuple[Value, ...], value: Value) -> list[Value]:
+    """Python's spelling without the prefix, or a name's last part alone."""
+    if not isinstance(value, str):
+        return []
+    meant = {typed(value.replace("triton.language.", "tl."))}
+    if value.casefold() in ("none", "null"):
+        meant.add(stored(None))
+    short = [one for one in listed if str(symbolic(one)).endswith(f".{value}")]
+    return [one for one in listed if one in meant] or short * (len(short) == 1)
+
+
 def _parameter(name: object, values: Iterable[Any]) -> Parameter:
     if not isinstance(name, str) or not name:
         raise InputError(f"Parameter names are strings, not {name!r}.")
     check_value(name, "A parameter's name")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"Parameter {name!r} needs a list of values, such as [{values!r}].")
+    listed = [stored(v, f"A value of parameter {name!r}") for v in islice(values, MAX_VALUES + 1)]
     if isinstance(values, set | frozenset):
-        values = sorted(values, key=lambda value: (isinstance(value, str), value))
-    listed = [
-        check_value(v, f"A value of parameter {name!r}") for v in islice(values, MAX_VALUES + 1)
-    ]
+        listed.sort(key=lambda value: (isinstance(value, str), value))
     if not listed:
         raise InputError(f"The space is empty: parameter {name!r} has no values.")
     if len(listed) > MAX_VALUES:

@@ -65,6 +65,14 @@ def test_with_no_reference_the_default_is_not_called_right():
     assert statuses(wrong) == {"compare": "failed"}
 
 
+def test_a_default_that_is_ruled_out_cannot_stand_in_for_the_reference():
+    said = "default config, which breaks the constraint 'size != n' for"
+    [result] = tw.check(kernel("broken:misfit"), "n=1", config={"size": 2})
+    assert statuses(result) == {"declaration": "failed"} and said in result.steps[0].message
+    with pytest.raises(tw.InputError, match=said):
+        tw.bench(kernel("broken:misfit"), "n=2/1", {"size": 2})
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

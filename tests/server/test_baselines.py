@@ -42,6 +42,14 @@ def test_a_baseline_that_wins_is_stored_and_is_no_config(coordinator, store):
     assert (again.baseline_ns, again.checked_against) == (pytest.approx(150), "default")
 
 
+def test_a_default_that_a_shape_rules_out_cannot_stand_in_for_the_reference(coordinator):
+    request = replace(REQUEST, shapes=({"m": 1}, {"m": 0}))
+    simulated = worker(50, constraints=("x != m",), checked_against="default")
+    assert not simulated.run(coordinator, request)
+    assert "breaks the constraint 'x != m' for m=0" in simulated.status.message
+    assert len(worker(50, constraints=("x != m",)).run(coordinator, request)) == 2
+
+
 def test_drift_that_hits_both_leaves_their_ratio(coordinator):
     simulated = worker(50)
 

@@ -20,6 +20,7 @@ from tilewright_core.kernel import Kernel
 from tilewright_core.space import completed
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.trial import Lease, Measurement, Phase, ShapeDescription, Status, TrialKind
+from tilewright_core.unreferenced import unfit_default
 from tilewright_core.values import Config, Value, canonical, format_values
 
 ConfigLike = str | Mapping[str, Any]
@@ -132,6 +133,8 @@ class BenchPlan:
         self.source, self.notes = source, list[str]()
         self.device = LocalDevice(source, replace(lease, timing=timing), local_slots(device, cores))
         if self.device.description.checked_against == "default":
+            if reason := unfit_default(self.device.description.shapes):
+                raise InputError(reason)
             self.notes.append("With no reference, results are only held to the default config's.")
         winners = self._winners(db, server)
         self.fields = [

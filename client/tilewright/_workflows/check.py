@@ -208,4 +208,6 @@ def _not_checked(steps: list[CheckStep], target: Target, declared: Declared) -> 
         if "compile" not in declared.steps:
             lines.append("compiling for the device: The kernel declares no compile=.")
         lines.append(f"{_UNSEEN[target.kind]}: No {target.kind}:{target.arch} device is here.")
+    if declared.is_captured:
+        lines.append("capture in a CUDA graph: `bench` and `tune` try that, on the GPU.")
     return [*lines, "other configs: `tune` checks each one that it tries."]

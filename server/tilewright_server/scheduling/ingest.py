@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tilewright_core import libraries, stats
 from tilewright_core.errors import InputError
-from tilewright_core.job import JobState, TaskState
+from tilewright_core.job import JobRequest, JobState, TaskState
 from tilewright_core.mode_choice import is_wanted
 from tilewright_core.target import key_of
 from tilewright_core.trial import (
@@ -18,6 +18,7 @@ from tilewright_core.trial import (
     Status,
     TrialKind,
 )
+from tilewright_core.unreferenced import unfit_default
 from tilewright_core.values import canonical, storable
 from tilewright_db.queue import jobs, tasks, trials
 from tilewright_db.queue.tasks import Context
@@ -119,16 +120,24 @@ def _file_description(connection: sa.Connection, trial: Trial, report: Report) -
         if not is_wanted(description.timing, request.timing):
             reason = f"A worker is too old for --timing {request.timing}. Upgrade its Tilewright."
             jobs.decline(connection, trial.job_id, trial.target_key, reason)
-        elif reason := seeds.refusal(request.try_configs, description.shapes):
+        elif reason := _refusal(request, description):
             jobs.finish(connection, trial.job_id, JobState.FAILED, storable(reason))
-        elif request.model and not all(shape.program for shape in description.shapes):
-            reason = (
-                f"{description.name} is not a layout kernel, so a graph model cannot steer it. "
-                "Give an HLO file or a kernel from tilewright.xla, or leave the model out."
-            )
-            jobs.finish(connection, trial.job_id, JobState.FAILED, reason)
         elif jobs.start(connection, trial.job_id, description, report.libraries):
             tasks.create(connection, trial.job_id, request, description)
+
+
+def _refusal(request: JobRequest, description: Description) -> str:
+    """Why no worker could run the job. Empty if it can begin."""
+    if reason := seeds.refusal(request.try_configs, description.shapes):
+        return reason
+    if description.checked_against == "default" and (reason := unfit_default(description.shapes)):
+        return reason
+    if request.model and not all(shape.program for shape in description.shapes):
+        return (
+            f"{description.name} is not a layout kernel, so a graph model cannot steer it. "
+            "Give an HLO file or a kernel from tilewright.xla, or leave the model out."
+        )
+    return ""
 
 
 def _may_do_better(connection: sa.Connection, trial: Trial, description: Description) -> bool:

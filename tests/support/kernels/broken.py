@@ -76,3 +76,5 @@ broken = tw.kernel(
     name="broken",
 )(doubling)
 unreferenced = tw.kernel(**declared, name="unreferenced")(doubling)
+misfit = tw.kernel(**declared | {"constraints": ["size != n"]}, name="misfit")(doubling)
+"""It has no reference, and n=1 rules its default out."""

@@ -11,6 +11,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel, as_listed, program_of
 from tilewright_core.space import completed
 from tilewright_core.trial import ShapeDescription, Status
+from tilewright_core.unreferenced import unfit_default
 from tilewright_core.values import Config, Shape
 from tilewright_worker.child import loading
 from tilewright_worker.child.blame import (
@@ -86,6 +87,8 @@ def _declare(kernel: Kernel, request: DryRunRequest, recorder: StepRecorder) -> 
         if not request.path:  # A built-in kernel's declaration is sound, so the shape is not.
             recorder.refuse(error)
         raise
+    if not kernel.reference and (reason := unfit_default([described])):
+        raise InputError(reason)
     recorder.declare(declared := _with_config(kernel, described, request, recorder))
     recorder.remark = _size(described)
     return declared
@@ -156,6 +159,7 @@ def _with_config(
         default=described.default,
         obstacle=obstacle,
         needs_binary=kernel.compile is not None,
+        is_captured=timing_mode(kernel, request.target).startswith("graph"),
     )
 
 

@@ -47,6 +47,8 @@ class Declared:
     is_triton: bool = False
     needs_binary: bool = False
     """JAX can do without, on a host that lacks its device's compiler."""
+    is_captured: bool = False
+    """Whether its own timing mode replays it from a graph."""
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class CUDAGraph:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
         device.refuse_in_capture()
         device.capture = model.Capture(device.queue)
+        self._workspaces, self._queue = device.workspaces, device.queue
 
     def capture_end(self):
         capture, _device().capture = _device().capture, None
@@ -115,7 +116,12 @@ class CUDAGraph:
         _device().replay(self._launches)
 
     def reset(self):
+        """As torch's, it frees the cuBLAS workspace of its stream, whoever else uses that."""
+        if self._launches is not None:
+            self._workspaces.pop(self._queue, None)
         self._launches = None
+
+    __del__ = reset
 
     def pool(self):
         return (0, id(self))
@@ -237,4 +243,6 @@ def patched(device):
         for owner, name, value in changes:
             undo.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, value)
+        torch._C._cuda_clearCublasWorkspaces = device.workspaces.clear
+        undo.callback(vars(torch._C).pop, "_cuda_clearCublasWorkspaces", None)
         yield

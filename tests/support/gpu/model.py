@@ -69,6 +69,8 @@ class Device:
         self.queue = self.queues[0]
         """The current stream's."""
         self.capture = None
+        self.workspaces = {}
+        """cuBLAS's, by queue: each is the capture that it was made in, or else a token."""
         self._outstanding = deque(maxlen=QUEUE_DEPTH)
         self._fetched, self._touched = 0, {}
         self._slowdown, self._drift, self._drift_us = 1.0, 0.0, self.host_us

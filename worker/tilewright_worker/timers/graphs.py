@@ -39,6 +39,7 @@ class GraphTimer(Timer):
         self._cuda: Any = torch.cuda
         self._clock, self._flush = EventClock(), L2Flush()
         self._stream = self._cuda.Stream()
+        self._forget_workspaces: Call = torch._C._cuda_clearCublasWorkspaces
 
     def copies(self, nbytes: int, changes: bool) -> int | None:
         """How many sets of arguments a graph may have, one for each call. None if one serves all.
@@ -60,6 +61,9 @@ class GraphTimer(Timer):
 
     def capture(self, calls: Sequence[Call]) -> Replay:
         graph, result, cause = self._cuda.CUDAGraph(), None, None
+        # The end of any graph frees its stream's cuBLAS workspace, though other graphs may hold the
+        # address. One that is made during the capture lies in this graph's own memory instead.
+        self._forget_workspaces()
         gc.disable()  # Collecting another graph would spoil this capture.
         try:
             # torch leaves the stream current when a capture fails, so it is set here as well.
@@ -82,6 +86,7 @@ class GraphTimer(Timer):
                 "read from it (.item(), .cpu(), a size that depends on data): move that out of "
                 f"the callable, or use --timing cold or warm. The capture met {explain(cause)}",
             )
+        self._forget_workspaces()
         return Replay(graph, calls, result)
 
     def time_ns(self, call: Call, repeats: int, reset: Call | None) -> float:

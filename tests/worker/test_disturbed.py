@@ -11,7 +11,7 @@ from support import kernel, query, wait_for
 from support.fleet import given_back
 from support.gpu import nvml
 from support.serving import serving
-from tilewright_worker.agent import loop, trials
+from tilewright_worker.agent import disturbances, loop
 from tilewright_worker.child import stopping
 from tilewright_worker.devices import accelerators, monitor
 
@@ -28,7 +28,7 @@ def assert_undisturbed(db):
 
 def test_a_disturbed_gpu_leaves_service_and_comes_back(gpu, inline, monkeypatch):
     monkeypatch.setattr(monitor, "_PATIENCE_S", 0.05)
-    monkeypatch.setattr(trials, "_DISTURBED_S", 0.0)
+    monkeypatch.setattr(disturbances, "_DISTURBED_S", 0.0)
     monkeypatch.setattr(loop, "_PROBE_S", 0.1)
     monkeypatch.setattr(loop, "_WAIT_S", 0.1)
     with ThreadPoolExecutor() as pool, serving(inline.db, accelerators.slots(), [{}]) as server:
@@ -52,6 +52,15 @@ def test_tune_says_why_it_waits_and_blames_no_config_for_a_hog(gpu, cli):
     nvml.processes(gpu, {})
     assert "best" in cli.finish(command).stdout
     assert_undisturbed(cli.db)
+
+
+def test_bench_waits_as_a_worker_does(gpu, caplog):
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(tw.bench, kernel("disturbed"), "by=process,patience_ms=50", "way=best")
+        wait_for(lambda: job.done() or "Waiting for that to end" in caplog.text)
+        nvml.processes(gpu, {})
+        best, default = job.result(60)
+    assert "(pid 5000000)" in caplog.text and best.median_ns < 25_000 and default.status == "ok"
 
 
 def test_a_wait_for_a_hot_gpu_counts_towards_no_timeout(gpu, tmp_path, caplog):

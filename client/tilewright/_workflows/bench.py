@@ -12,7 +12,7 @@ from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
-from tilewright._workflows.local_device import LocalDevice, checked, local_slots
+from tilewright._workflows.local_device import LocalDevice, local_slots
 from tilewright_core import stats
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
@@ -182,11 +182,11 @@ class BenchPlan:
         with self.device.runner() as runner:
             # Alone first, as in a search: that finds out leaks, threads and hangs soonest.
             for config in allowed:
-                report = checked(runner.run(replace(lease, configs=(config,))))
+                report = self.device.run(runner, replace(lease, configs=(config,)))
                 found[canonical(config)] = report.measurements[0]
             if sound := tuple(c for c in allowed if found[canonical(c)].status is Status.OK):
                 final = replace(lease, kind=TrialKind.CONFIRM, configs=sound)
-                report = checked(runner.run(final))
+                report = self.device.run(runner, final)
                 found |= {canonical(one.config): one for one in report.measurements}
         return found
 

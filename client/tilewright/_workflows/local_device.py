@@ -1,15 +1,18 @@
 """One of this host's devices, used with no coordinator and no store."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
 from tilewright_core.target import matching
 from tilewright_core.trial import Description, Lease, Report, TrialKind
 from tilewright_worker.agent.device_queue import DeviceQueue
+from tilewright_worker.agent.disturbances import past_disturbances
 from tilewright_worker.agent.runner import Runner
 from tilewright_worker.devices import discovery
 from tilewright_worker.devices.slot import Slot
@@ -51,9 +54,18 @@ class LocalDevice:
 
     def _describe(self, lease: Lease) -> Description:
         with self.runner() as runner:
-            report = checked(runner.run(replace(lease, kind=TrialKind.DESCRIBE)))
+            report = self.run(runner, replace(lease, kind=TrialKind.DESCRIBE))
         assert report.description
         return report.description
+
+    def run(self, runner: Runner, lease: Lease) -> Report:
+        """Raises the error that no config is to blame for, if there is one."""
+        run = partial(runner.run, lease)
+        report = past_disturbances(self.slot.name, runner, lease, run, threading.Event())
+        assert report
+        if report.error:
+            raise InputError(report.error)
+        return report
 
     @contextmanager
     def runner(self) -> Iterator[Runner]:
@@ -75,11 +87,3 @@ def locked(slot: Slot) -> Iterator[None]:
             yield
     finally:
         queue.rest(0)
-
-
-def checked(report: Report | None) -> Report:
-    """Raises the error that no config is to blame for, if the report has one."""
-    assert report
-    if report.error:
-        raise InputError(report.error)
-    return report

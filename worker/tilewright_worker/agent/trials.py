@@ -1,7 +1,5 @@
 """Takes a leased trial from building to its report, again if the host gets in the way."""
 
-import logging
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -10,6 +8,7 @@ from tilewright_core.trial import Lease, Phase, Report, TrialKind, Trouble
 from tilewright_core.values import canonical
 from tilewright_worker.agent.connection import Connection
 from tilewright_worker.agent.device_queue import DeviceQueue
+from tilewright_worker.agent.disturbances import past_disturbances
 from tilewright_worker.agent.duplicate_binary import DuplicateBinaries
 from tilewright_worker.agent.lane import Lane
 from tilewright_worker.agent.logs import WorkerLog, about
@@ -17,7 +16,6 @@ from tilewright_worker.agent.runner import Runner
 from tilewright_worker.sandbox import health
 from tilewright_worker.sandbox.binaries import Binary
 from tilewright_worker.sandbox.faults import (
-    WAITS_LOGGER,
     Abandoned,
     DeviceFault,
     Disturbed,
@@ -26,14 +24,10 @@ from tilewright_worker.sandbox.faults import (
     failed,
 )
 
-_waits = logging.getLogger(WAITS_LOGGER)
-
 _TRIES = 3
 """For a trial that meets the host's trouble, or a pause."""
 _PATIENCE_S = 5.0
 """How long a trial waits for its host to get well, before the worker goes out of service."""
-_DISTURBED_S = 20.0
-"""The same for its GPU, which may only have to cool."""
 _MAX_SHORTAGES = 5
 """When this many trials in a row run short, the host is unwell in a way that no probe shows."""
 
@@ -107,36 +101,11 @@ class TrialHandler:
             match = until_reported.enter_context(self._duplicates.trial(ask, asked))
             with self._device_queue.turn(shape, lane.abandoned):
                 run = partial(self._runner.run, lease, lane.abandoned, built, match)
-                return self._past_disturbances(lane, lease, run)
+                return past_disturbances(self._worker, self._runner, lease, run, lane.abandoned)
         except HostError as error:
             return failed(lease, error)
         except OSError as error:
             return failed(lease, HostError(f"The worker failed: {error}", Trouble.SHORTAGE))
-
-    def _past_disturbances(
-        self, lane: Lane, lease: Lease, run: Callable[[], Report | None]
-    ) -> Report | None:
-        """Runs a trial afresh once its GPU is well. Raises `Disturbed` if that takes too long."""
-        left_s = _DISTURBED_S
-        for _ in range(_TRIES):
-            try:
-                return run()
-            except Disturbed as fault:
-                if self._runner.trouble:
-                    raise
-                cause = str(fault)
-            keys = {"worker": self._worker, **about(lease)}
-            _waits.warning("%s: %s Waiting for that to end.", self._worker, cause, extra=keys)
-            deadline = clock.awake_s() + left_s
-            while (finding := self._runner.disturbance()) and clock.awake_s() < deadline:
-                if lane.abandoned.wait(0.25):
-                    raise Abandoned
-            if finding:
-                cause = finding
-                break
-            left_s = deadline - clock.awake_s()
-        self._runner.trouble = cause  # Before the next lane has its turn.
-        raise Disturbed(cause)
 
     def _close_children(self, lane: Lane) -> None:
         """What has run out may be held by one of them."""

@@ -1,12 +1,10 @@
 """A known number of calls, marked so that a profiler can leave out all that came before."""
 
 import math
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from timeit import timeit
-from unittest.mock import patch
 
 from tilewright_worker.backends import Backend
 from tilewright_worker.timers import Call
@@ -16,13 +14,6 @@ RANGE = "tilewright"
 _DEVICE_CALLS = 10
 _CPU_S = 3.0
 """A sampling profiler sees the set-up too, so the calls must outweigh it."""
-
-
-def keeping_libraries() -> AbstractContextManager[object]:
-    """`load_c` removes a library's file once it is loaded, and perf reads symbols from it later."""
-    return patch.object(
-        tempfile, "NamedTemporaryFile", partial(tempfile.NamedTemporaryFile, delete=False)
-    )
 
 
 def usual_calls(on_cpu: bool, repeat_unmarked: Callable[[int], None]) -> int:

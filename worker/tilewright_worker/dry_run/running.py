@@ -24,6 +24,7 @@ from tilewright_worker.dry_run.compiling import imported
 from tilewright_worker.dry_run.interpreters import TritonWatch, jax_on_the_host
 from tilewright_worker.dry_run.messages import Declared, DryRunRequest, StepStatus
 from tilewright_worker.dry_run.recorder import STAND_IN_SHARE, OutOfReach, StepRecorder
+from tilewright_worker.frontends import c
 from tilewright_worker.frontends.gpu import impersonate
 from tilewright_worker.sandbox.faults import Fault
 
@@ -66,6 +67,7 @@ class Execution:
                 self._profile()
 
     def _open(self) -> None:
+        c.keeps_files = self._request.profile
         fakes_gpu = self._absent and self._target.kind != "tpu"
         if fakes_gpu:
             os.environ["TRITON_INTERPRET"] = "1"
@@ -85,9 +87,7 @@ class Execution:
     def _built(self, config: Config | None, binary: str | None) -> Callable[..., Any]:
         listed = CheckedConfig(as_listed(self._kernel, self._shape, config or {}, self._target))
         content = [base64.b64decode(binary or "")] if self._kernel.compile else []
-        keeps = self._request.profile and self._target.kind == "cpu"
-        with profiling.keeping_libraries() if keeps else nullcontext():
-            function = self._kernel.build(self._shape, listed, *content)
+        function = self._kernel.build(self._shape, listed, *content)
         if not callable(function):
             raise InputError(
                 f"The kernel function must return the callable to time, not {function!r:.60}."

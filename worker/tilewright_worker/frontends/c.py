@@ -18,6 +18,8 @@ from tilewright_worker.sandbox.faults import HostError
 
 _OPENMP_CALLS = (b"GOMP_parallel", b"__kmpc_fork_call")
 _with_openmp: list[str] = []
+keeps_files = False
+"""Whether a loaded library's file stays, for a profiler to read its symbols from."""
 
 
 def compiler_command() -> list[str]:
@@ -121,7 +123,7 @@ def _library(binary: bytes) -> ctypes.CDLL:
     name = f"tilewright-{_library.cache_info().misses}-"
     if any(call in binary for call in _OPENMP_CALLS):
         _with_openmp.append(name)
-    with tempfile.NamedTemporaryFile(prefix=name, suffix=".so") as file:
+    with tempfile.NamedTemporaryFile(prefix=name, suffix=".so", delete=not keeps_files) as file:
         file.write(binary)
         file.flush()
         return ctypes.CDLL(file.name)

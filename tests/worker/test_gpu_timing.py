@@ -1,5 +1,8 @@
 """The GPU's timers, on the double's modelled clock."""
 
+import itertools
+import os
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -8,7 +11,7 @@ import torch
 import tilewright as tw
 from support import gpu
 from support.gpu import model
-from support.gpu.confirming import TARGET, race
+from support.gpu.confirming import TARGET, OneProcess, race
 from support.kernels.on_gpu import elsewhere, waits
 from tilewright_core.trial import Status
 from tilewright_worker.backends import open_backend
@@ -182,6 +185,51 @@ def test_work_that_escapes_the_capture_is_never_timed(device, timing, function, 
     with pytest.raises(Fault, match="current_stream") as caught:
         qualified(timing, function, **declared)
     assert caught.value.status is Status.WRONG_RESULT
+
+
+def test_a_graph_keeps_its_cublas_workspace_when_another_graph_ends(device):
+    def like_cublas(x):
+        space = device.workspaces.setdefault(device.queue, device.capture or object())
+        private = space is device.capture
+
+        def use():
+            assert private or space in device.workspaces.values(), "illegal memory access"
+
+        gpu.spend(1, run=use)
+        return doubling(40)(x)
+
+    timer, x = open_timer("graph-warm"), torch.ones(8, device="cuda")
+    replays = []
+    for call in [partial(like_cublas, x)] * 2:
+        timer.warm_up(call)
+        replays.append(timer.capture([call]))
+    del replays[1]
+    assert timer.time_ns(replays[0], 1, None) > 35_000
+
+
+@pytest.mark.parametrize(("us", "checked"), [(30, True), (80, False)])
+def test_only_a_clear_loser_is_spared_the_check_after_timing(device, us, checked):
+    calls = itertools.count()
+
+    @tw.kernel(
+        space={"tires": [False, True]},
+        default={"tires": False},
+        device="gpu",
+        inputs=lambda shape, rng: rng.standard_normal(512, "float32"),
+        reference=lambda x: x * 2,
+    )
+    def tiring(shape, config):
+        if config["tires"]:
+            return lambda x: doubling(us)(x if next(calls) < 5 else -x)
+        return doubling(40)
+
+    configs = [{"tires": True}, {"tires": False}]
+    with open(os.devnull, "w") as marker:
+        process = OneProcess(tiring, "warm", marker.fileno(), 0)
+        for config in configs:
+            process.build_and_check(None, None, config)
+        with pytest.raises(Fault, match="wrong") if checked else nullcontext():
+            process.call("time_paired", 0, "", configs=configs, budget_s=10)
 
 
 def test_a_stream_that_is_joined_is_captured(device):

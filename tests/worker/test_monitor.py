@@ -140,6 +140,22 @@ def test_processes_are_not_listed_for_every_sample(driver, monkeypatch):
         takes()
 
 
+def test_a_fresh_fork_need_not_stand_still_again(driver, monkeypatch):
+    monkeypatch.setattr(monitor, "_forks_quiet_at", None)
+    monitor.share_with_forks()
+    if not (pid := os.fork()):
+        try:
+            takes()
+        finally:
+            os._exit(0)
+    os.waitpid(pid, 0)
+    nvml.processes(driver, {os.getpid(): 60})  # Its own checks, which have yet to fade.
+    assert takes() == 1
+    monkeypatch.setattr(monitor, "_STAND_STILL_S", 0.0)
+    with pytest.raises(Disturbed):
+        takes()
+
+
 def test_a_slice_is_watched_only_for_its_gpus_clock(driver, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", nvml.uuid(1, 0))
     nvml.processes(driver, {ON_HOST: 90, OTHER: 0}, gpu=1, mig=0)

@@ -99,7 +99,9 @@ class Comparison:
             alone = leak and not all(other.leaks_like(candidate) for other in others)
         if leak and alone:
             raise Fault(Status.CRASH, leak)
-        if length == 1:
+        # On a device a check outlasts a loser's few samples. Finalists are checked again anyway.
+        lost = self._target.kind != "cpu" and stopping.is_clear_loser(ratios, best)
+        if length == 1 and not lost:
             _check_if_quick(candidate)
         self._refuse_clobbering(0, configs, field)
         self._refuse_threads(candidate)

@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from tilewright_worker.child.placement import shift_mappings
+from tilewright_worker.devices import monitor
 
 SLOW_IMPORTS = ("tilewright", "torch", "triton", "jax")
 """Importing these starts no thread and opens no device, so a fork may inherit them."""
@@ -21,6 +22,7 @@ def fork_in_turn(preload: Iterable[str]) -> int:
     """
     for name in ("numpy.random", *preload):
         importlib.import_module(name)
+    monitor.share_with_forks()
     while True:
         reading, writing = os.pipe()
         if not (pid := os.fork()):

@@ -6,6 +6,7 @@ device's lock, for whatever then keeps the GPU busy is not Tilewright.
 """
 
 import math
+import mmap
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -51,6 +52,22 @@ excuse: Callable[[float], None] = _no_deadline
 """Hears of the time that a disturbance costs, so that no config's timeout is charged with it."""
 
 
+_forks_quiet_at: "memoryview[float] | None" = None
+
+
+def share_with_forks() -> None:
+    """They take turns under one lock, so each need not stand still before its first sample."""
+    global _forks_quiet_at
+    _forks_quiet_at = _moment()
+
+
+def _moment() -> "memoryview[float]":
+    """A time in memory that forks share."""
+    cell = memoryview(mmap.mmap(-1, 8)).cast("d")
+    cell[0] = -math.inf
+    return cell
+
+
 def undisturbed(target: Target, take: Callable[[], T]) -> T:
     """`take()`, again while the GPU is disturbed. Raises `Disturbed` if that lasts.
 
@@ -92,11 +109,11 @@ class GpuWatch:
     def __init__(self, sensors: Sensors) -> None:
         self._sensors = sensors
         self._own_pid = os.getpid()
-        self._looked_at = self._quiet_at = -math.inf
+        self._looked_at, self._quiet_at = -math.inf, _forks_quiet_at or _moment()
         self._rested = False
 
     def sample(self, take: Callable[[], T]) -> T:
-        if (now := time.monotonic()) - self._quiet_at > _STAND_STILL_S:
+        if (now := time.monotonic()) - self._quiet_at[0] > _STAND_STILL_S:
             self.wait_until_well(now + _PATIENCE_S)
         lost_s = 0.0
         while True:
@@ -122,7 +139,7 @@ class GpuWatch:
         while True:
             started = time.monotonic()
             if not (cause := self._throttling() or self._sharing()):
-                self._quiet_at = self._looked_at = time.monotonic()
+                self._quiet_at[0] = self._looked_at = time.monotonic()
                 return
             if started > deadline:
                 raise Disturbed(cause)
@@ -151,7 +168,7 @@ class GpuWatch:
         self._looked_at = now
         if len(listed := self._sensors.processes()) < 2:
             return ""
-        busy = listed & self._sensors.busy(min(_WINDOW_S, now - self._quiet_at))
+        busy = listed & self._sensors.busy(min(_WINDOW_S, now - self._quiet_at[0]))
         if not busy - {self._own_pid}:
             return ""
         if len(busy) == 1 and os.getpid() not in listed:

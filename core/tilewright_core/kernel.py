@@ -59,6 +59,8 @@ class Kernel:
     """Only a kernel from `tilewright.xla` has one."""
     _rivals: Callable[[Shape, Target], Rivals | None] | None = None
     """Only a captured kernel has them."""
+    _parts: Callable[[Shape], Sequence[Any]] | None = None
+    """The calls that a shape stands for, if they are several and `inputs` only outlines one."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         """An answer's config may be given as it is, whatever values the space lists."""
@@ -265,6 +267,14 @@ def program_of(kernel: Kernel) -> Callable[[Shape, Target], LayoutProgram] | Non
 
 def with_rivals(kernel: Kernel, rivals: Callable[[Shape, Target], Rivals | None]) -> Kernel:
     return replace(kernel, _rivals=rivals)
+
+
+def with_parts(kernel: Kernel, parts: Callable[[Shape], Sequence[Any]]) -> Kernel:
+    return replace(kernel, _parts=parts)
+
+
+def parts_of(kernel: Kernel) -> Callable[[Shape], Sequence[Any]] | None:
+    return kernel._parts
 
 
 def has_rivals(kernel: Kernel) -> bool:

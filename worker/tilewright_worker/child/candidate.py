@@ -233,7 +233,7 @@ class Candidate:
     def _growth_per_sample(self, last: int = 128) -> float:
         return statistics.median(self._growth[-last:])
 
-    def leaks_like(self, other: "Candidate") -> bool:
+    def leaks_like(self, other: Any) -> bool:
         """Whether fresh samples grow the process nearly as fast as those of one that leaks.
 
         Its own `leak` would not do: two configs reach that threshold at different times.
@@ -241,7 +241,7 @@ class Candidate:
         for _ in range(_PROBES):
             self.sample()
         mine = self._growth_per_sample(_PROBES) / self._calls_per_sample
-        return mine >= other._growth_per_sample() / other._calls_per_sample / 4
+        return bool(mine >= other._growth_per_sample() / other._calls_per_sample / 4)
 
     def leak(self) -> str | None:
         """Says how much is leaking, when nearly every recent sample has grown the process."""

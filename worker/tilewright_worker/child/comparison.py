@@ -20,11 +20,13 @@ from tilewright_worker.child import stopping, usage
 from tilewright_worker.child.blame import on_the_kernel
 from tilewright_worker.child.candidate import Candidate
 from tilewright_worker.child.loading import default_of
+from tilewright_worker.child.parts import Parts, PartsCandidate
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.frontends.triton.interpreter import refuse_interpreter
 from tilewright_worker.sandbox.faults import Fault, NeedsCores
 from tilewright_worker.timers import Timer
 
+_Entrant = Candidate | PartsCandidate
 _RECHECK_S = 0.1
 """A config slower than this is checked again after timing only if it becomes a finalist."""
 
@@ -35,7 +37,7 @@ class Comparison:
         kernel: Kernel,
         shape: Shape,
         target: Target,
-        workload: MovableWorkload,
+        workload: MovableWorkload | Parts,
         timer: Timer,
         marker: int,
         refuses_threads: bool,
@@ -43,15 +45,18 @@ class Comparison:
         self._kernel, self._shape, self._target = kernel, shape, target
         self._workload, self._timer = workload, timer
         self._marker, self._refuses_threads = marker, refuses_threads
-        self._candidates: dict[str, Candidate] = {}
+        self._candidates: dict[str, _Entrant] = {}
         self._order = random.Random()
         self._best = 0.0
 
     def add(self, config: Config, make: Callable[[], Any], reads: set[str]) -> None:
         """Builds a config with `make`, which notes in `reads` the parameters that it looks at."""
         self._threads, self._reads = threading.active_count(), reads
-        self._candidates[canonical(config)] = Candidate(
-            make, self._workload, self._timer, self._target, judged=bool(config)
+        workload, timer, target = self._workload, self._timer, self._target
+        self._candidates[canonical(config)] = (
+            PartsCandidate(make, workload, timer, target)
+            if isinstance(workload, Parts)
+            else Candidate(make, workload, timer, target, judged=bool(config))
         )
 
     def check(self, config: Config) -> dict[str, float]:
@@ -164,7 +169,7 @@ class Comparison:
                     self._mark(i)
                     raise Fault(Status.CRASH, leak, harmless=True)
 
-    def _refuse_clobbering(self, i: int, configs: list[Config], field: list[Candidate]) -> None:
+    def _refuse_clobbering(self, i: int, configs: list[Config], field: list[_Entrant]) -> None:
         """Callers rely on the inputs that the default, or failing that any rival, leaves alone."""
         if not configs[i] or not (changed := field[i].clobbers):
             return
@@ -180,7 +185,7 @@ class Comparison:
                 harmless=True,
             )
 
-    def _refuse_threads(self, candidate: Candidate) -> None:
+    def _refuse_threads(self, candidate: _Entrant) -> None:
         # JAX hands every call to a thread of its own, and sizes its pool by the cores that it has.
         suspect = self._refuses_threads and candidate.is_threaded and "jax" not in sys.modules
         if suspect and usage.threads_come_to_rest():
@@ -190,10 +195,10 @@ class Comparison:
                 "`tilewright workers`). --cores 1 tunes it for one."
             )
 
-    def _field(self, configs: list[Config]) -> list[Candidate]:
+    def _field(self, configs: list[Config]) -> list[_Entrant]:
         return [self._candidates[canonical(config)] for config in configs]
 
-    def _shuffled(self, field: Sequence[Candidate]) -> Iterator[tuple[int, Candidate]]:
+    def _shuffled(self, field: Sequence[_Entrant]) -> Iterator[tuple[int, _Entrant]]:
         """Leaves a mark of whose turn it is, by which the supervisor can blame a crash."""
         for i in self._order.sample(range(len(field)), len(field)):
             self._mark(i)
@@ -203,7 +208,7 @@ class Comparison:
         os.pwrite(self._marker, bytes([i]), 0)
 
 
-def _check_if_quick(candidate: Candidate) -> None:
+def _check_if_quick(candidate: _Entrant) -> None:
     if candidate.call_s < _RECHECK_S:
         candidate.check(0)
 

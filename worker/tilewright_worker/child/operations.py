@@ -23,7 +23,7 @@ from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_co
 from tilewright_worker.child.comparison import Comparison
 from tilewright_worker.child.forking import SLOW_IMPORTS
 from tilewright_worker.child.imports import ImportLog
-from tilewright_worker.child.placement import MovableWorkload
+from tilewright_worker.child.parts import workload_for
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.frontends.gpu import impersonate, properties, resource_use
 from tilewright_worker.sandbox.agreement import Declared
@@ -147,7 +147,7 @@ class Operations:
         if not self._kernel.reference:
             default = self._maker(self.default(shape), set(), binary)
         with on_the_kernel("Preparing the inputs"):
-            workload = MovableWorkload(self._kernel, CheckedShape(shape), backend, default)
+            workload = workload_for(self._kernel, CheckedShape(shape), backend, default)
         self._comparison = Comparison(
             self._kernel,
             shape,

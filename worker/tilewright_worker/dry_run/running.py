@@ -19,6 +19,7 @@ from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_co
 from tilewright_worker.child.checking import arrays, cases
 from tilewright_worker.child.checking.arguments import each_leaf, leaves_of
 from tilewright_worker.child.checking.workload import TIMED, Workload
+from tilewright_worker.child.parts import Parts, workload_for
 from tilewright_worker.dry_run import profiling
 from tilewright_worker.dry_run.compiling import imported
 from tilewright_worker.dry_run.interpreters import TritonWatch, jax_on_the_host
@@ -120,9 +121,12 @@ class Execution:
             raise OutOfReach("Only a GPU can run its binary, so it was compiled and no more.")
         if self._triton and self._triton.doubt:
             self._recorder.doubt(self._triton.doubt)
+        parts = None
         if not kernel.reference:
             default = partial(self._built, declared.default, declared.default_binary)
-            self._workload = Workload(kernel, self._shape, self._backend, default)
+            made = workload_for(kernel, self._shape, self._backend, default)
+            parts = made if isinstance(made, Parts) else None
+            self._workload = made.timed[0][1] if isinstance(made, Parts) else made
         assert self._workload
         self._changes: set[int] = set()
         try:
@@ -130,6 +134,8 @@ class Execution:
             for case in (0,) if self._absent else (0, 1):
                 _, changed = self._workload.check(self._workload.bind(self._function, case), case)
                 self._changes |= changed
+            if parts:
+                parts.check(self._function, 0)
         except Fault as fault:
             if fault.status is not Status.WRONG_RESULT:
                 raise

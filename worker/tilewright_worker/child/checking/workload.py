@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -61,9 +62,13 @@ class Workload:
         shape: Shape,
         backend: Backend,
         default: Callable[[], Any] | None = None,
+        epsilon: float = 0.0,
     ) -> None:
-        """`default` builds the default config's callable, for a kernel with no reference."""
-        self._kernel, self._backend = kernel, backend
+        """`default` builds the default config's callable, for a kernel with no reference.
+
+        `epsilon` is that of a type which the kernel is known to compute in, such as TF32.
+        """
+        self._kernel, self._backend, self._epsilon = kernel, backend, epsilon
         self._written = [*kernel.outputs, *kernel.inplace]
         if self._written and kernel.backend == "jax":
             raise InputError(
@@ -103,7 +108,10 @@ class Workload:
         draws += map(draw, range(2, min(wanted, 2 + int(affordable))))
         oracle.vet(draws)
         probes = draws[: _PROBED_DRAWS if wanted > 2 else 1]
-        self._rules = rules.probed(kernel, oracle, declared, probes)
+        self._rules = [
+            replace(rule, input_epsilon=max(rule.input_epsilon, self._epsilon))
+            for rule in rules.probed(kernel, oracle, declared, probes)
+        ]
         self._expected = [
             [self._expect(draws, case, i) for i in range(len(declared))] for case in (0, 1)
         ]
@@ -209,13 +217,18 @@ class Workload:
                 "once. Leave out bind(), and donated arguments are replaced after each call."
             )
         if (position := arguments.overrun()) is not None:
-            raise Fault(Status.WRONG_RESULT, f"Wrote outside the bounds of argument {position}.")
+            raise Fault(
+                Status.WRONG_RESULT, f"Wrote outside the bounds of {self._argument(position)}."
+            )
         got = cases.written_by(self._kernel, arguments.given) or _returned(returned, drawn)
         if self._written and len(got) < len(drawn.tree):
             got += oracles.besides(returned, got)
         if len(got) != len(drawn.tree):
             raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {len(drawn.tree)}.")
         return duration_s, trees.matched(got, drawn.tree)
+
+    def _argument(self, position: int) -> str:
+        return f"argument {position}"
 
     def undeclared(self, changes: set[int]) -> set[int]:
         """The positions of the arguments among `changes` that the kernel does not say it writes."""

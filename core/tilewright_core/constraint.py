@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.spelling import dotted, symbolic
+from tilewright_core.spelling import MODULES, dotted, symbolic
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 100
@@ -129,7 +129,7 @@ class Constraint:
             case ast.Name(id=name):
                 self.names.add(name)
                 return lambda scope: symbolic(scope[name])
-            case ast.Attribute() if named := dotted(node):
+            case ast.Attribute() if (named := dotted(node)) and _is_a_value(named):
                 self.dotted.add(named)
                 return lambda _: named
             case ast.Subscript(ast.Name() | ast.Subscript() as whole, position):
@@ -165,6 +165,11 @@ class Constraint:
             f"Constraint {self.text!r} uses {ast.unparse(node)!r}, which constraints do not allow. "
             f"Use names, numbers, strings, arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
         )
+
+
+def _is_a_value(name: str) -> bool:
+    """A dtype or a class's member, and not an attribute of a parameter."""
+    return name.partition(".")[0] in MODULES or name.lstrip("_")[:1].isupper()
 
 
 def _short_circuit(terms: list[_Term], stop_on: bool) -> _Term:

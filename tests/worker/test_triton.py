@@ -240,7 +240,7 @@ def test_mistakes_in_a_declaration_are_named(small):
         (lambda: twt.kernel(small.add_one, space=small.SPACE, **small.SETTINGS), "give default="),
         (lambda: small.autotuned(one, post_hook=print), "only while it benchmarks"),
         (lambda: small.autotuned([*one, triton.Config({})]), "set BLOCK, and some do not"),
-        (lambda: small.autotuned([triton.Config({"BLOCK": (1, 2)})]), "use an int"),
+        (lambda: small.autotuned([triton.Config({"BLOCK": print})]), "use an int"),
         (lambda: compiled(small.launch, BLOCK=32, num_warp=2), "Did you mean 'num_warps'"),
         (lambda: compiled(small.launch, BLOK=32), "missing .*BLOCK"),
         (lambda: compiled(lambda k, x, y: k[1,](x, y, 1, 64), BLOCK=32), "passes BLOCK"),

@@ -11,6 +11,7 @@ from tilewright._workflows.answer_stores import stores_of
 from tilewright._workflows.connect import connect
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError, NoStoreError
+from tilewright_core.spelling import real_config
 from tilewright_worker.extras import require
 from tilewright_worker.frontends.triton.options import config_arguments
 
@@ -44,7 +45,8 @@ def configs(
         )
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
-    return [triton.Config(**config_arguments(one), pre_hook=pre_hook) for one in found.configs]
+    arguments = (config_arguments(real_config(one)) for one in found.configs)
+    return [triton.Config(**one, pre_hook=pre_hook) for one in arguments]
 
 
 def _known_failures(answers: Sequence[Answer]) -> KnownFailures:

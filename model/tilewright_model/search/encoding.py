@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Space
+from tilewright_core.spelling import symbolic
 from tilewright_core.values import Value
 from tilewright_model.search.settings import SearchSettings
 
@@ -75,6 +76,7 @@ def encoder(space: Space, settings: SearchSettings) -> Encoder:
             settings.size_span * _unit(magnitude),
             settings.power_of_two_span * is_power,
             *_labels(values),
+            *(settings.size_span * _unit(_magnitude(part)) for part in _parts(values)),
         ]
         if np.ptp(magnitude) > 0:
             logs[i] = magnitude - magnitude.mean()
@@ -114,6 +116,18 @@ def _labels(values: tuple[Value, ...]) -> list[Floats]:
         bits = np.random.default_rng(0).integers(2, size=(_MAX_LABELS, len(values)))
         return list(bits * np.sqrt(2 / _MAX_LABELS))
     return [(np.arange(len(values)) == i) * np.sqrt(0.5) for i in texts]
+
+
+def _parts(values: tuple[Value, ...]) -> list[Floats]:
+    """Where the values are tuples, such as tiles, each position that holds only numbers."""
+    tuples = list(map(symbolic, values))
+    if not all(isinstance(one, tuple) for one in tuples):
+        return []
+    return [
+        np.array(part, dtype=np.float64)
+        for part in zip(*tuples, strict=False)
+        if all(isinstance(item, int | float) for item in part)
+    ]
 
 
 def _fill(sizes: Floats, extent: int) -> Floats:

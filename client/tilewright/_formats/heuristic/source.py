@@ -52,7 +52,7 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
     keys = [*heuristic.sizes, *heuristic.labels]
     constraints = []
     for rule in heuristic.validity.rules:
-        names, test = expressions.constraint_function(rule.text, keys)
+        names, test = expressions.constraint_function(rule.text, keys, heuristic.validity.configs)
         guards = json.loads(json.dumps([rule.only, rule.unless]))
         constraints.append(f"    ({guards[0]!r}, {guards[1]!r}, {names!r}, {test}),\n")
     parts = [

@@ -11,10 +11,11 @@ from tilewright._formats.triton.choices import Choices, choices
 from tilewright._formats.triton.failures import KnownFailures
 from tilewright._io.files import File
 from tilewright._runtime import triton_lookup
+from tilewright_core import spelling
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.timing_modes import MODES
-from tilewright_core.values import Config, Shape, canonical
+from tilewright_core.values import Config, Shape, Value, canonical
 from tilewright_worker.frontends.triton.options import config_arguments
 
 _HEAD = '''"""Tuned Triton configs, written by `tilewright export`.
@@ -27,6 +28,27 @@ import warnings
 
 import triton
 '''
+
+_IMPORTS = {
+    "np": "import numpy as np",
+    "torch": "import torch",
+    "tl": "import triton.language as tl",
+}
+_MEMBER = """import enum
+
+
+def _member(owner, name):
+    # An enum's module has no one name, so its class is looked for among those that are loaded.
+    found, kinds = set(), [enum.Enum]
+    while kinds:
+        kind = kinds.pop()
+        kinds += kind.__subclasses__()
+        if kind.__name__ == owner and name in kind.__members__:
+            found.add(kind[name])
+    if len(found) != 1:
+        raise ImportError(f"{len(found)} enums have {owner}.{name}: import that one before this.")
+    return found.pop()
+"""
 
 _CONFIGS = """\
 # The winners that are not known to fail on any shape, since the autotuner checks no result.
@@ -102,8 +124,39 @@ def _checked(winners: list[Answer]) -> list[Answer]:
 
 
 def _call(config: Config) -> str:
-    arguments = config_arguments(dict(sorted(config.items())))
-    return f"triton.Config({', '.join(f'{key}={value!a}' for key, value in arguments.items())})"
+    options = config_arguments({key: spelling.symbolic(config[key]) for key in sorted(config)})
+    kwargs = ", ".join(f"{key!a}: {_source(value)}" for key, value in options.pop("kwargs").items())
+    rest = "".join(f", {key}={_source(value)}" for key, value in options.items())
+    return f"triton.Config(kwargs={{{kwargs}}}{rest})"
+
+
+def _source(symbol: Any) -> str:
+    def name(dotted: str) -> str:
+        owner, _, rest = dotted.partition(".")
+        if owner == "np":
+            return f"np.dtype({rest!a})"
+        return dotted if owner in spelling.MODULES else f"_member({owner!a}, {rest!a})"
+
+    return spelling.written(symbol, name, ", ")
+
+
+def _imports(configs: list[Config]) -> list[str]:
+    """What the dtypes and enum members among the values need."""
+    values = tuple(spelling.symbolic(value) for config in configs for value in config.values())
+    owners = {name.partition(".")[0] for name in spelling.names_in(values)}
+    lines = [_IMPORTS[owner] for owner in _IMPORTS if owner in owners]
+    return lines + [_MEMBER] * bool(owners - _IMPORTS.keys()) + [""] * bool(owners)
+
+
+def _value(node: ast.expr) -> Value:
+    """The stored value that `_source` wrote."""
+
+    class Named(ast.NodeTransformer):
+        def visit_Call(self, call: ast.Call) -> ast.AST:
+            *owner, name = map(ast.literal_eval, call.args)
+            return ast.Attribute(ast.Name(owner[0] if owner else "np"), name)
+
+    return spelling.stored(spelling.from_node(Named().visit(node)))
 
 
 def _module(
@@ -119,6 +172,7 @@ def _module(
     listed = sorted(positions[_call(config)] for config in safe.configs)
     lines = [
         _HEAD,
+        *_imports([*(one.config for one in entries), *safe.configs]),
         f"KERNEL = {kernel!a}",
         f"TOOLCHAINS = {toolchains!a}",
         f"TIMINGS = {dict(sorted(timings.items()))!a}",
@@ -153,9 +207,11 @@ def _entries(kernel: str, file: File) -> tuple[dict[tuple[str, str], _Entry], di
         its_kernel = ast.literal_eval(values["KERNEL"])
         configs = []
         for call in (values.get("_TUNED") or values["CONFIGS"]).elts:
-            given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-            config = given.pop("kwargs") | given
-            configs.append({key: value for key, value in config.items() if value is not None})
+            given = {keyword.arg: keyword.value for keyword in call.keywords}
+            kwargs = given.pop("kwargs")
+            named = zip(map(ast.literal_eval, kwargs.keys), kwargs.values, strict=True)
+            options = [(key, node) for key, node in given.items() if ast.unparse(node) != "None"]
+            configs.append({key: _value(node) for key, node in [*named, *options]})
         entries = {
             (device, canonical(shape)): _Entry(device, dict(shape), configs[position])
             for device, shape, position in ast.literal_eval(values["WINNERS"])

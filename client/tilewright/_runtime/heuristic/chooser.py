@@ -105,7 +105,7 @@ def _label(value: Any, known: Sequence[Any]) -> Any:
 def _passes(test: Callable[..., Any], shape: _Values, values: Iterable[Any]) -> bool:
     try:
         return bool(test(shape, *values))
-    except (ArithmeticError, TypeError, ValueError):
+    except (ArithmeticError, TypeError, ValueError, IndexError):
         return False
 
 

@@ -7,6 +7,7 @@ import triton
 from triton.runtime import Autotuner, Heuristics, KernelInterface
 
 from tilewright_core.errors import InputError, InvalidConfig
+from tilewright_core.spelling import stored_config
 from tilewright_core.values import Config
 from tilewright_worker.frontends.triton import listed, options
 
@@ -32,6 +33,7 @@ class Layers:
         self._tuner: Any = tuners[0] if tuners else None
         self._check_tuners(tuners, own_configs)
         self.rows = listed.rows(tuners[0].configs, kernel.fn) if own_configs else []
+        self._stored = list(map(stored_config, self.rows))
         self.has_callbacks = len(self._wrappers) > len(tuners) or any(self._hooks())
         """Whether code of the user's sees every keyword of a launch."""
 
@@ -59,9 +61,12 @@ class Layers:
 
     def hook(self, config: Config) -> Hook | None:
         hooks = self._hooks()
-        if self.rows and config in self.rows:
-            return hooks[self.rows.index(dict(config))]
-        return hooks[0] if hooks else None
+        return hooks[self._position(config) or 0] if hooks else None
+
+    def _position(self, config: Config) -> int | None:
+        """Where the autotuner lists it."""
+        row = stored_config(config)
+        return self._stored.index(row) if row in self._stored else None
 
     def apply(
         self,
@@ -101,8 +106,8 @@ class Layers:
 
     def _screen(self, config: Config, named: dict[str, Any], kwargs: dict[str, Any]) -> None:
         offered = list(self._tuner.configs)
-        if config in self.rows:
-            ours = offered[self.rows.index(dict(config))]
+        if (position := self._position(config)) is not None:
+            ours = offered[position]
         else:
             offered.append(ours := triton.Config(**options.config_arguments(config)))
         kept = self._tuner.early_config_prune(offered, named, **kwargs)

@@ -11,14 +11,15 @@ from typing import Any
 
 from tilewright_core.constraint import MAX_LENGTH
 from tilewright_core.errors import InputError
-from tilewright_core.values import Value, canonical, check_value
+from tilewright_core.spelling import stored, stored_config
+from tilewright_core.values import Value, canonical
 from tilewright_worker.frontends.triton import options
 
-Row = dict[str, Value]
+Row = dict[str, Any]
 
 
 def rows(configs: Sequence[Any], function: Callable[..., Any]) -> list[Row]:
-    """Each `triton.Config` as plain values, all with the same keys."""
+    """Each `triton.Config` as one dict, all with the same keys."""
     given = [config.all_kwargs() for config in configs]
     names = list(dict.fromkeys(name for one in given for name in one))
     if all(one.get("num_ctas") == 1 for one in given):
@@ -26,30 +27,33 @@ def rows(configs: Sequence[Any], function: Callable[..., Any]) -> list[Row]:
     if "ir_override" in names:
         raise InputError("A triton.Config with ir_override cannot be tuned here.")
     parameters = inspect.signature(function).parameters.values()
-    defaults = options.UNSET | {p.name: p.default for p in parameters if p.default is not p.empty}
+    defaults = dict.fromkeys(options.ALL) | options.UNSET
+    defaults |= {p.name: p.default for p in parameters if p.default is not p.empty}
     found: list[Row] = []
     hooks: dict[str, object] = {}
     for config, one in zip(configs, given, strict=True):
         values = defaults | one
         if missing := [name for name in names if name not in values]:
             raise InputError(f"Some of the autotuner's configs set {missing[0]}, and some do not.")
-        found.append({n: check_value(values[n], f"{n} in the autotuner's configs") for n in names})
-        if hooks.setdefault(canonical(found[-1]), config.pre_hook) != config.pre_hook:
+        found.append({name: values[name] for name in names})
+        row = {name: stored(values[name], f"{name} in the autotuner's configs") for name in names}
+        if hooks.setdefault(canonical(row), config.pre_hook) != config.pre_hook:
             raise InputError("Two of the autotuner's configs differ only in their pre_hook.")
     return found
 
 
-def parameters(listed: Sequence[Row]) -> dict[str, list[Value]]:
+def parameters(listed: Sequence[Row]) -> dict[str, list[Any]]:
+    distinct = {name: {stored(row[name]): row[name] for row in listed[::-1]} for name in listed[0]}
     return {
-        name: sorted({row[name] for row in listed}, key=lambda v: (isinstance(v, str), v))
-        for name in listed[0]
+        name: [values[v] for v in sorted(values, key=lambda v: (isinstance(v, str), v))]
+        for name, values in distinct.items()
     }
 
 
 def constraints(listed: Sequence[Row]) -> list[str]:
     """Cuts the product of the parameters down to the list. A whole product needs none."""
     packed: list[str] = []
-    for clause in _clauses(listed):
+    for clause in _clauses(list(map(stored_config, listed))):
         if packed and len(joined := f"{packed[-1]} and {clause}") <= MAX_LENGTH:
             packed[-1] = joined
         else:

@@ -19,7 +19,7 @@ CODE_ONLY = frozenset(
 """These shape the binary and play no part in a launch, so equal binaries make them moot."""
 ALL = CODE_ONLY | {"num_warps", "num_ctas", "launch_cooperative_grid", "launch_pdl"}
 UNSET = {"maxnreg": 0, "waves_per_eu": 0, "matrix_instr_nonkdim": 0, "kpack": 1}
-"""The value that means "not given". A config cannot hold None, which is Triton's for `maxnreg`."""
+"""The value that means "not given". So does None, for any option."""
 
 
 def keywords(config: Config, arguments: Sequence[str]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def keywords(config: Config, arguments: Sequence[str]) -> dict[str, Any]:
     return {
         key: value
         for key, value in config.items()
-        if key in arguments or (key in ALL and value != UNSET.get(key))
+        if key in arguments or (key in ALL and value not in (None, UNSET.get(key)))
     }
 
 
@@ -37,4 +37,5 @@ def config_arguments(config: Config) -> dict[str, Any]:
     # Left out, num_stages would be Config's 3, where a bare launch on AMD has 2.
     named = {"num_warps": rest.pop("num_warps", None), "num_stages": rest.pop("num_stages", None)}
     named |= {key: value for key in ("num_ctas", "maxnreg") if (value := rest.pop(key, None))}
+    rest = {key: value for key, value in rest.items() if key not in ALL or value is not None}
     return {"kwargs": rest, **named}

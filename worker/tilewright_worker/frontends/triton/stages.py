@@ -9,6 +9,7 @@ from triton.runtime import JITFunction
 
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.limits import limits
+from tilewright_core.spelling import stored_config
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, canonical
 from tilewright_worker.child.watched_config import WatchedConfig
@@ -92,7 +93,9 @@ class Stages:
         for name in values.keys() - moot:
             config.get(name)
         tuned, hook = options.keywords(values, layers.arguments), layers.hook(values)
-        jit, loader = _loading(layers, canonical(values), binary, moot, self.max_spill_bytes)
+        jit, loader = _loading(
+            layers, canonical(stored_config(values)), binary, moot, self.max_spill_bytes
+        )
 
         def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
             kwargs = layers.apply(args, kwargs, tuned, hook)

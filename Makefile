@@ -19,9 +19,9 @@ demo: install
 		--shape m=4,n=2,k=32,dtype=float32 --shape 7x64x17 --shape 4x4x4
 	$(BIN)/tilewright best smm --shape m=4,n=2,k=32,dtype=float32 --json --db build/demo.db
 
-# System tests spend much of their time waiting, so it takes three at once to fill two cores.
+# System tests spend much of their time waiting, so it takes four at once to fill two cores.
 test: install-dev
-	$(PYTEST) -n 3 --durations=40
+	$(PYTEST) -n 4 --durations=40
 
 test-fast: install-dev
 	$(PYTEST) -n 2 -m 'not system'

@@ -19,6 +19,7 @@ from tilewright_db.engine.database import Database
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_server.rpc.service import Server
+from tilewright_worker.devices import lock
 from tilewright_worker.fleet.handle import Fleet
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -69,6 +70,16 @@ def data_folder(tmp_path_factory):
     """Servers leave their tokens there, and it is not to be the developer's own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_locks(tmp_path_factory):
+    """Test kernels mostly sleep, and would idle the cores whose locks other tests wait for."""
+    folder = tmp_path_factory.mktemp("locks")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEWRIGHT_LOCKS", str(folder))
+        patch.setattr(lock, "_FOLDER", folder)
         yield
 
 

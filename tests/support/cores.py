@@ -1,4 +1,4 @@
-"""Keeps test processes that run side by side from queueing for one core's lock."""
+"""Keeps test processes that run side by side from all pinning their workers to one core."""
 
 import os
 

@@ -16,7 +16,7 @@ from tilewright_worker.sandbox.faults import Abandoned, HostError
 from tilewright_worker.sandbox.health import trouble_behind
 
 # Not the user's own temporary folder: everyone on the host must meet at the same files.
-_FOLDER = Path("/tmp/tilewright-locks")
+_FOLDER = Path(os.environ.get("TILEWRIGHT_LOCKS") or "/tmp/tilewright-locks").absolute()
 _FLOCK = struct.Struct("hhqqi0q")
 
 

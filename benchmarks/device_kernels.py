@@ -67,9 +67,33 @@ def _spin(steps, x, out):
     device="gpu",
     inputs=vectors(1),
     reference=lambda x: x * x[0],
+    baseline=lambda x: x.view(16, -1).half() @ x.view(-1, 16).half(),  # cuBLAS needs a workspace.
 )
 def scaled(shape, config):
     return (lambda x: x * x[0].item()) if config["waits"] else (lambda x: x * x[0])
+
+
+@tw.kernel(
+    space={"forks": [True, False], "joins": [True, False]},
+    default={"forks": True, "joins": True},
+    device="gpu",
+    inputs=vectors(2),
+    outputs=[1],
+    reference=lambda x: x * 2,
+)
+def aside(shape, config):
+    """Runs on a stream of its own, with or without the waits that this needs."""
+    side = torch.cuda.Stream()
+
+    def run(x, out):
+        if config["forks"]:
+            side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.mul(x, 2, out=out)
+        if config["joins"]:
+            torch.cuda.current_stream().wait_stream(side)
+
+    return run
 
 
 @triton.jit

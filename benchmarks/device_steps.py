@@ -22,7 +22,7 @@ import tilewright as tw
 from tilewright_core import stats
 from tilewright_core.trial import Lease, Status, TrialKind
 from tilewright_worker.devices import monitor, nvidia
-from tilewright_worker.sandbox.faults import Disturbed
+from tilewright_worker.sandbox.faults import Disturbed, Fault
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
@@ -190,14 +190,25 @@ def layer(bench):
 
 
 def capture(bench):
-    rows = tw.bench(
-        f"{KERNELS}:scaled", "n=1024", {"waits": True}, timing="graph", db=bench.folder / "none.db"
-    )
-    waiting, default = rows
+    from device_kernels import aside
+
+    shape, db = {"n": bench.size(2**20, 1024)}, bench.folder / "none.db"
+    rows = tw.bench(f"{KERNELS}:scaled", shape, {"waits": True}, timing="graph", db=db)
+    waiting, default, baseline = rows
     bench.detail(rows=[row.to_dict() for row in rows])
     refused = waiting.status is Status.INVALID and "CUDA graph" in waiting.message
     bench.holds("a kernel that cannot be captured says why", refused)
     bench.holds("the config after it is timed", default.status is Status.OK)
+    bench.holds("a cuBLAS baseline is timed in graphs", baseline.status is Status.OK)
+
+    passed = []
+    for forks, joins in itertools.product((True, False), repeat=2):
+        with suppress(Fault):
+            candidate(bench, aside, shape, {"forks": forks, "joins": joins}, "cold").check_streams()
+            passed.append((forks, joins))
+    bench.detail(passed=passed)
+    if not bench.modelled:  # The double computes each launch at once, so nothing can race there.
+        bench.holds("only a stream that waits and is waited for passes", passed == [(True, True)])
 
 
 def disturbed(bench):

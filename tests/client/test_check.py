@@ -80,6 +80,7 @@ def test_a_default_that_is_ruled_out_cannot_stand_in_for_the_reference():
         ([BROKEN, "--shape", "m=8"], "needs the shape key 'n'"),
         ([BROKEN, "--shape", "n=8", "--config", "size=99"], "breaks the constraint"),
         ([BROKEN, "--shape", "n=8", "--target", "cuda:90"], "runs on cpu, not on cuda"),
+        ([BROKEN, "--shape", "n=8", "--config", "size=1", "--config", "size=2"], "one --config"),
         ([BROKEN], "at least one shape"),
     ],
 )

@@ -5,6 +5,7 @@ import os
 from contextlib import nullcontext
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -230,6 +231,37 @@ def test_only_a_clear_loser_is_spared_the_check_after_timing(device, us, checked
             process.build_and_check(None, None, config)
         with pytest.raises(Fault, match="wrong") if checked else nullcontext():
             process.call("time_paired", 0, "", configs=configs, budget_s=10)
+
+
+@pytest.mark.parametrize("declared", [{}, {"inplace": [0]}])
+@pytest.mark.parametrize(("forks", "joins"), list(itertools.product([True, False], repeat=2)))
+def test_a_finalists_own_stream_must_be_in_the_current_ones_order(device, forks, joins, declared):
+    """The double computes at each launch, so this kernel acts out when it would really run."""
+    side, main = torch.cuda.Stream(), torch.cuda.current_stream()
+    given, settled, unfinished = [], [], []
+
+    def when_the_host_waits():
+        settled[:] = [x.copy() for x in given[-1:]]
+        while unfinished:
+            np.copyto(*unfinished.pop())
+
+    def run(x):
+        out = x if declared else torch.zeros_like(x)
+        given.append(gpu.memory(x))
+        if forks:
+            side.wait_stream(main)
+        gpu.spend(40, stream=side)
+        is_early = side.queue.free_us < main.queue.free_us
+        unfinished.append((gpu.memory(out), 2 * (settled if is_early else given)[-1]))
+        if joins:
+            main.wait_stream(side)
+            np.copyto(*unfinished.pop())
+        return out
+
+    device.slowed = when_the_host_waits
+    candidate = qualified("cold", run, **declared)
+    with nullcontext() if forks and joins else pytest.raises(Fault, match="current_stream"):
+        candidate.check_streams()
 
 
 def test_a_stream_that_is_joined_is_captured(device):

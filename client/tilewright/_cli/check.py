@@ -9,6 +9,7 @@ from rich.console import Console
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json
 from tilewright._io.figures import config_text
+from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.values import format_values
 
@@ -25,7 +26,7 @@ def check(
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
     config: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             "--config", metavar="CONFIG", help="In place of the default: rows=32,order=F, or JSON."
         ),
@@ -46,9 +47,11 @@ def check(
     """Try a kernel's inputs, reference and default step by step, with full tracebacks."""
     from tilewright._workflows.check import check_each
 
+    if config and config[1:]:
+        raise InputError("check tries one --config. `tilewright bench` takes several.")
     results = []
     listed = options.all_shapes(shape, shapes) or None
-    for result in check_each(kernel, listed, config, target, timeout):
+    for result in check_each(kernel, listed, config[0] if config else None, target, timeout):
         results.append(result)
         if not as_json:
             print_steps(result)

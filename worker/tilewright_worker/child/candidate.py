@@ -14,6 +14,7 @@ import psutil
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
 from tilewright_core.trial import Status
+from tilewright_worker.child import streams
 from tilewright_worker.child.blame import on_the_config
 from tilewright_worker.child.checking.workload import TIMED, Workload
 from tilewright_worker.child.placement import MovableWorkload
@@ -21,6 +22,8 @@ from tilewright_worker.child.replays import CapturedCalls
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.sandbox.faults import Fault
 from tilewright_worker.timers import Timer
+from tilewright_worker.timers.events_cold_l2 import ColdEventTimer
+from tilewright_worker.timers.events_warm import WarmEventTimer
 from tilewright_worker.timers.graphs import GraphTimer
 
 SAMPLE_S = 0.0005
@@ -126,6 +129,13 @@ class Candidate:
         with on_the_config(Status.CRASH):
             if captured := self._graph():
                 captured.check(self._judged)
+
+    def check_streams(self) -> None:
+        """A graph's check does this too, since it holds only what is in its stream's order."""
+        if self._judged and isinstance(self._timer, ColdEventTimer | WarmEventTimer):
+            assert isinstance(self._workload, MovableWorkload)
+            with on_the_config(Status.CRASH):
+                streams.check_order(self._calls[TIMED], self._workload)
 
     def qualify(self) -> float:
         """Checks both cases and sizes the batch. Returns what one sample will take."""

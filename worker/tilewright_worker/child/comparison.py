@@ -155,6 +155,8 @@ class Comparison:
             candidate.check(0)
             candidate.check(1)
             candidate.check_replay()
+            if isinstance(candidate, Candidate):  # A captured launch is on the current stream.
+                candidate.check_streams()
 
     def compare(self, configs: list[Config], leaks: bool) -> None:
         """Fails a config for side effects that its rivals do not have."""

@@ -3,10 +3,11 @@
 import mmap
 import random
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tilewright_worker.child.checking import arrays
+from tilewright_worker.child.checking import arrays, cases
 from tilewright_worker.child.checking.arguments import Arguments
 from tilewright_worker.child.checking.workload import TIMED, Workload
 
@@ -32,6 +33,11 @@ class MovableWorkload(Workload):
         while len(self._spares) < count:
             self._spares.append(Arguments(self._cases[TIMED].inputs, self._kernel.outputs))
         return self._spares[:count]
+
+    @property
+    def written(self) -> list[Any]:
+        """The timed arguments that hold results."""
+        return cases.written_by(self._kernel, self._arguments[TIMED].given)
 
     def spoil(self) -> None:
         """Leaves the timed arguments with other values. Integers may be indices, so stay valid."""

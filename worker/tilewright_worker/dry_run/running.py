@@ -178,7 +178,7 @@ class Execution:
         self._recorder.remark = f"{calls:,} call{'s' * (calls > 1)}" + (
             f", between cudaProfilerStart and Stop, each in an NVTX range {profiling.RANGE!r}."
             if marked
-            else ", which end the process."
+            else ", at the end of the process."
         )
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tilewright_core.capture.launch import Function, Integers, Launch, Origin, Tensor, leaves
+from tilewright_core.capture.launch import Function, Integers, JitOrigin, Launch, Tensor, leaves
 from tilewright_core.values import Value
 
 
 @dataclass(frozen=True)
-class Choices:
+class KeySpace:
     """A key's space, in stored values. Every launch of the key has an effect for each config."""
 
     parameters: dict[str, tuple[Value, ...]]
@@ -28,11 +28,11 @@ class Choices:
 class Key:
     """What one winner serves: the launches that look the same when it is looked up."""
 
-    lookup: str
-    """The text that `run` finds a winner by."""
+    lookup: dict[str, Value]
+    """What `run` finds a winner by."""
     shape: dict[str, Value]
     """As it is stored. Its entry `launches` is a digest of the launches' ids."""
-    choices: Choices
+    choices: KeySpace
     launches: tuple[Launch, ...]
     """The most frequent first. Those with unknown integers are left out if others have none."""
     calls: int = 0
@@ -40,6 +40,12 @@ class Key:
     @property
     def runnable(self) -> bool:
         return not any(launch.unknown for launch in self.launches)
+
+    @property
+    def mean_bytes(self) -> float:
+        """Of a launch's buffers."""
+        sizes = [sum(b.size for b in one.buffers) * max(one.calls, 1) for one in self.launches]
+        return sum(sizes) / sum(max(one.calls, 1) for one in self.launches)
 
     def contents(self) -> set[str]:
         """The names of the kept integers."""
@@ -49,7 +55,7 @@ class Key:
             if isinstance(leaf, Tensor) and isinstance(leaf.values, Integers)
         } - {""}
 
-    def functions(self) -> list[Origin]:
+    def functions(self) -> list[JitOrigin]:
         found = {f.origin.identity: f.origin for f in self._leaves() if isinstance(f, Function)}
         return list(found.values())
 
@@ -62,7 +68,7 @@ class Key:
 class TritonKernel:
     name: str
     """The function's own, with its module or more where two would share it."""
-    origin: Origin
+    origin: JitOrigin
     autotuned: bool
     keys: tuple[Key, ...]
     """The most frequent first. Empty if none of its launches can be replayed."""
@@ -101,7 +107,9 @@ class Capture:
     folder: Path
     kernels: tuple[TritonKernel | DeclaredKernel, ...]
     """The most launched first."""
-    targets: tuple[str, ...] = ()
-    """The GPUs that the program saw, such as `cuda:90`."""
+    target: str = ""
+    """The GPU that the program saw, real or not, such as `cuda:90`. Of several, the last."""
+    compiler: str = ""
+    """Such as `triton 3.7.1`."""
     notes: tuple[str, ...] = ()
     """What could not be seen."""

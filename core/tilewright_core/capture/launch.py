@@ -44,7 +44,7 @@ class Integers:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class Allocation:
     """Memory that one tensor lies in, or several that share a storage."""
 
     size: int
@@ -84,7 +84,7 @@ class Scalar:
 class Function:
     """A jitted function that is passed as a constexpr."""
 
-    origin: "Origin"
+    origin: "JitOrigin"
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ Argument = Scalar | Tensor | Descriptor | Group | Function
 
 
 @dataclass(frozen=True)
-class Origin:
+class JitOrigin:
     """Where a jitted function comes from."""
 
     module: str
@@ -155,13 +155,15 @@ class Launch:
     id: str
     original: Call
     """What the jitted function itself was given, under the config that the program ran."""
-    buffers: tuple[Buffer, ...] = ()
+    buffers: tuple[Allocation, ...] = ()
     names: tuple[str, ...] = ()
     """The kernel's arguments in order. `original` lacks those left at their default."""
     reads: tuple[str, ...] = ()
     """The parameters that `effects` depend on."""
     effects: tuple[Effect, ...] = ()
     calls: int = 0
+    digests: tuple[str, ...] = ()
+    """Under an autotuner, what `run` tells this launch by from others of its key."""
     unknown: tuple[str, ...] = ()
     """Integer tensors that the kernel reads and whose values could not be known or kept. Such a
     launch can be compiled, and must not be run."""

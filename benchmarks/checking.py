@@ -49,6 +49,11 @@ def cost(dtype: torch.dtype, model: Any) -> None:
     def inputs(shape: Any, rng: Any) -> Any:
         return tuple(torch.randn(SIDE, SIDE, device="cuda", dtype=dtype) for _ in range(2))
 
+    def rounded_otherwise(a: Any, b: Any) -> Any:
+        out = a + b
+        out[0] *= 1 + torch.finfo(dtype).eps
+        return out
+
     def prepare() -> Any:
         work = workload(inputs, lambda a, b: (a.float() + b.float()).to(dtype), gpu_backend)
         for case in (0, 1):
@@ -57,11 +62,12 @@ def cost(dtype: torch.dtype, model: Any) -> None:
 
     prepare_ms, work = spent_ms(prepare)
     before = model and model.to_host_bytes
-    check_ms, _ = spent_ms(lambda: [work.check(work.bind(torch.add, i), i) for i in (0, 1, 0, 1)])
+    same_ms, _ = spent_ms(lambda: work.check(work.bind(torch.add, 1), 1))
+    other_ms, _ = spent_ms(lambda: work.check(work.bind(rounded_otherwise, 1), 1))
     print(
         f"{SIDE}x{SIDE} {dtype}: {prepare_ms:.0f} ms to prepare with the first two checks, "
-        f"{check_ms:.1f} ms for a trial's four checks"
-        + (f" (modelled), which fetch {model.to_host_bytes - before} bytes" if model else "")
+        f"{same_ms:.1f} ms to check a result with the same bits, {other_ms:.1f} ms for another"
+        + (f" (modelled); the two fetch {model.to_host_bytes - before} bytes" if model else "")
     )
 
 

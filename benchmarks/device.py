@@ -27,7 +27,7 @@ ROOT = HERE.parent
 PACKAGES = [str(path.parent.parent) for path in ROOT.glob("*/tilewright*/__init__.py")]
 GPUS = ("cuda", "hip")
 STEPS = {
-    "modes": (GPUS, 25, "device_steps.py modes"),
+    "modes": (GPUS, 40, "device_steps.py modes"),
     "matmul": (GPUS, 150, "triton_peers.py"),
     "resolution": (GPUS, 30, "device_steps.py resolution"),
     "commands": (GPUS, 55, "device_steps.py commands"),

@@ -9,7 +9,7 @@ import tilewright as tw
 from support import gpu as double
 from support.checked_kernels import BF16, E4M3, F16, F32, gpu_backend, refusal, tf32, verdicts
 from support.checked_kernels import workload as on_host
-from tilewright_worker.child.checking import arrays, pieces, scales
+from tilewright_worker.child.checking import arrays, compare, pieces, scales
 
 
 @pytest.fixture(params=["double", pytest.param("real", marks=pytest.mark.device)])
@@ -218,7 +218,9 @@ def test_the_default_stands_in_on_the_device(any_gpu):
     ("dtype", "tolerance"),
     [(F32, None), (BF16, None), (E4M3, None), (F16, 1e-2), (torch.int32, None), (torch.int8, 1)],
 )
-def test_checking_a_right_config_fetches_only_scalars(device, dtype, tolerance):
+def test_checking_a_right_config_fetches_only_scalars(device, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr(compare, "_MOST_KEPT_BYTES", 0)  # Or the repeat would pass at a glance.
+
     def scaled(x, by=20.0):
         return (x.float() * by).to(dtype)
 
@@ -229,6 +231,21 @@ def test_checking_a_right_config_fetches_only_scalars(device, dtype, tolerance):
     work.check(work.bind(lambda x: scaled(x, by), 0), 0)
     assert device.to_host_bytes - before < 100
     assert before < 300 * 400  # Nor did preparing fetch a result.
+
+
+def test_only_the_very_bits_that_passed_are_spared_the_judging(device):
+    space = torch.empty(300, device="cuda", dtype=BF16)
+
+    def judged(factor):
+        before = device.launches
+        message = refusal(work, lambda x: torch.mul(x, factor, out=space))
+        return message, device.launches - before
+
+    work = workload(normal(300, dtype=BF16), lambda x: x * 2)
+    assert judged(3)[0] and judged(3)[0] and not judged(2)[0]
+    (message, again), (rounded, other) = judged(2), judged(2.005)
+    assert not message and not rounded and again < other / 2
+    assert "factor of 1.5" in judged(3)[0]
 
 
 def test_three_copies_of_the_inputs_are_held_and_temporaries_are_small(device, monkeypatch):

@@ -14,6 +14,8 @@ from tilewright_worker.child.checking.rounding import COARSEST_EPSILON, Excess, 
 
 Array = NDArray[Any]
 
+_MOST_KEPT_BYTES = 2**28
+
 
 @dataclass(frozen=True)
 class ResultRule:
@@ -51,13 +53,24 @@ class Expected:
         self.want, self.rule = want, rule
         self._others = [arrays.to_numpy(other) for other in others if pieces.count(other)]
         self._yardsticks: dict[Precision, Yardstick] = {}
+        self._passed: Any = None
 
     def mismatch(self, result: Any) -> str | None:
         """How a config's result is wrong, or None."""
         got, kind = pieces.comparable(result), arrays.float_type(result)
-        if pieces.library(got) is pieces.library(self.want):
+        if pieces.library(got) is not pieces.library(self.want):
+            return self._on_host.compare(arrays.to_numpy(got), kind)
+        if not (kind and arrays.is_tensor(got)) or got.nbytes > _MOST_KEPT_BYTES:
             return self.compare(got, kind)
-        return self._on_host.compare(arrays.to_numpy(got), kind)
+        # Judging takes many passes on a GPU. The reference config's result comes back in every
+        # trial, and other configs often give the same bits, which one pass shows.
+        kept = self._passed
+        alike = kept is not None and (kept.dtype, kept.shape) == (got.dtype, got.shape)
+        if alike and arrays.same(got, kept):
+            return None
+        if not (words := self.compare(got, kind)) and kept is None:
+            self._passed = arrays.copy_of(got)
+        return words
 
     @cached_property
     def _on_host(self) -> "Expected":

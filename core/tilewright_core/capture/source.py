@@ -20,7 +20,7 @@ from typing import Any
 
 from tilewright_core.bundle import Bundle, SourceFile
 from tilewright_core.capture.kernels import TritonKernel
-from tilewright_core.capture.launch import Origin
+from tilewright_core.capture.launch import JitOrigin
 from tilewright_core.errors import InputError
 from tilewright_core.values import Value
 
@@ -43,7 +43,7 @@ class JitSource:
     """Why the text does not run, if it does not."""
 
     @classmethod
-    def of(cls, origin: Origin) -> "JitSource":
+    def of(cls, origin: JitOrigin) -> "JitSource":
         given: dict[str, Any] = origin.source
         if {name: type(value) for name, value in given.items()} != cls.__annotations__:
             raise InputError(f"The capture's source of {origin.qualname:.100} is damaged.")

@@ -1,6 +1,5 @@
 """A captured kernel's space, compiling, building and launches, as a `Kernel` has them."""
 
-import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +51,7 @@ class Replayer:
             default=lambda shape, _: self._key(shape).choices.default,
             inputs=lambda shape, _: _outlines(self._key(shape).launches[0]),
             compile=self._compiling.compile,
-            bytes=lambda shape: _mean_bytes(self._key(shape).launches),
+            bytes=lambda shape: self._key(shape).mean_bytes,
             device="gpu",
             name=name,
         )(self._build)
@@ -122,11 +121,6 @@ def _warm_up(kernel: Pinned, *launches: Launch) -> None:
     for launch in launches:
         bound = BoundLaunch(launch, binding.without_memory(launch), kernel.config)
         kernel[bound.grid](**bound.keywords)
-
-
-def _mean_bytes(launches: Sequence[Launch]) -> float:
-    sizes = [sum(buffer.size for buffer in launch.buffers) for launch in launches]
-    return statistics.fmean(sizes, [max(launch.calls, 1) for launch in launches])
 
 
 def _outlines(launch: Launch) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ __all__ = [
     "UnreachableError",
     "bench",
     "best",
+    "capture",
     "check",
     "compile_c",
     "compile_configs",
@@ -41,6 +42,7 @@ _HOMES = {
     "UnreachableError": "tilewright_core.errors",
     "bench": "tilewright._workflows.bench",
     "best": "tilewright._workflows.best",
+    "capture": "tilewright._workflows.capture",
     "check": "tilewright._workflows.check",
     "compile_c": "tilewright_worker.frontends.c",
     "compile_configs": "tilewright._workflows.compile",
@@ -58,6 +60,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from tilewright._workflows.bench import bench
     from tilewright._workflows.best import best
+    from tilewright._workflows.capture import capture
     from tilewright._workflows.check import check
     from tilewright._workflows.compile import compile_configs
     from tilewright._workflows.export import export

@@ -11,6 +11,7 @@ import typer
 from tilewright._cli import (
     bench,
     best,
+    capture,
     check,
     compile,
     completion,
@@ -45,6 +46,9 @@ _USE = "Use them"
 _OFFLINE = "With no device at hand"
 _CLUSTER = "Jobs, the store and a shared cluster"
 app.command(rich_help_panel=_TUNE)(tune.tune)
+app.command(rich_help_panel=_TUNE, context_settings={"allow_interspersed_args": False})(
+    capture.capture
+)
 app.command(rich_help_panel=_TUNE)(bench.bench)
 app.command(rich_help_panel=_TUNE)(recheck.recheck)
 app.command("import", rich_help_panel=_TUNE)(import_files.import_files)

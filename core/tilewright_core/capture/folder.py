@@ -17,9 +17,11 @@ from tilewright_core.files import make_private_folder, read_past, replacing
 FORMAT, VERSION = "tilewright-capture", 1
 MARKER, INTEGERS = "capture.json", "integers"
 MAX_TENSOR_BYTES = 16 << 20
-MAX_INTEGER_BYTES = 48 << 20
+MAX_INTEGER_BYTES = 40 << 20
 """Compressed, for all of a capture's integers."""
 MAX_LOG_BYTES = 64 << 20
+PAGE_BYTES = 1 << 16
+"""Counts grow by so much, which is a multiple of every system's page size."""
 
 
 def is_capture(path: str | os.PathLike[str]) -> bool:

@@ -78,6 +78,21 @@ class TritonKernel:
     """How many different launches were kept."""
     notes: tuple[str, ...] = ()
     """Why some launches cannot be replayed."""
+    unknown_calls: int = 0
+    """Its launches with index values that are not known."""
+
+    def kept_integers(self) -> list[str]:
+        """The arguments whose contents the capture has."""
+        launches = (launch for key in self.keys for launch in key.launches)
+        return sorted(
+            {
+                name
+                for launch in launches
+                for name, argument in launch.original.arguments.items()
+                for leaf in leaves([argument])
+                if isinstance(leaf, Tensor) and getattr(leaf.values, "contents", "")
+            }
+        )
 
     @property
     def shapes(self) -> list[tuple[dict[str, Value], int]]:

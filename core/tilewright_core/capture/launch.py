@@ -172,6 +172,15 @@ class Launch:
     def _effects(self) -> dict[str, Effect]:
         return {canonical(effect.when): effect for effect in self.effects}
 
+    def blind_spots(self) -> tuple[int, int]:
+        """How many integer tensors are unknown, and how many float tensors were guessed."""
+        found = [
+            leaf.values
+            for leaf in leaves(self.original.arguments.values())
+            if isinstance(leaf, Tensor)
+        ]
+        return len(self.unknown), sum(isinstance(one, Floats) and not one.seen for one in found)
+
     def under(self, config: Config) -> Call:
         """The call that the program would make with this config of stored values."""
         effect = self._effects.get(canonical([config.get(name) for name in self.reads]))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Literal
 
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
@@ -15,7 +16,7 @@ _shown: list[tuple[str, str]] = []
 
 
 def impersonate(
-    target: Target, memory: bool = False, properties: GpuProperties | None = None
+    target: Target, memory: bool | Literal["host"] = False, properties: GpuProperties | None = None
 ) -> ExitStack:
     """From now on, this thread and those that start later see one GPU: the target.
 
@@ -28,7 +29,8 @@ def impersonate(
 
     Args:
         memory: Whether every tensor has real values. If not, large ones hold no memory, and reading
-            an integer that depends on one raises `UnknownValues`.
+            an integer that depends on one raises `UnknownValues`. With "host", that holds only for
+            tensors on the GPU, and `operators.mark_stale` is followed through every operator.
         properties: Those of a real device. By default, of the target's best-known model.
     """
     if target.kind not in ("cuda", "hip"):

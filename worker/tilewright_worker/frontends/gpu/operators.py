@@ -16,6 +16,7 @@ _PRODUCTS = {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.convolution}
 _PRODUCT_ELEMENTS = 2**18
 """A product's cost grows faster than its operands, and hosts are slow at 16-bit ones."""
 _UNFILLED = {_aten.empty, _aten.empty_like, _aten.empty_strided, _aten.new_empty}
+_OVERWRITING = {_aten.zero_, _aten.fill_, _aten.copy_, _aten.random_, _aten.normal_, _aten.uniform_}
 _GROWING = {
     *(_aten.repeat, _aten.index, _aten.index_select, _aten.embedding, _aten.constant_pad_nd),
     *(_aten.new_empty, _aten.new_empty_strided, _aten.new_zeros, _aten.new_ones, _aten.new_full),
@@ -45,6 +46,41 @@ def is_known(tensor: torch.Tensor) -> bool:
     with torch._C.DisableTorchFunction():
         storage = tensor.untyped_storage()
         return "unknown" not in vars(storage) and not hollow.contains(storage.data_ptr())
+
+
+def mark_stale(tensor: Any) -> None:
+    """A skipped launch would have written it. It can still be read, so the program goes on."""
+    for one in tensors_in(tensor):
+        notes(one)["stale"] = True
+
+
+def is_stale(tensor: torch.Tensor) -> bool:
+    return "stale" in notes(tensor)
+
+
+def pass_on_staleness(
+    operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> None:
+    name = operator.overloadpacket.__name__
+    if operator.is_view or name.endswith("_like") or name.startswith("new_"):
+        return
+    given = tensors_in((args, kwargs))
+    if operator.overloadpacket in _OVERWRITING and given and given[0] is args[0]:
+        if args[0].nbytes == args[0].untyped_storage().nbytes():
+            stale = any(map(is_stale, given[1:]))
+            notes(args[0]).pop("stale", None)
+            return mark_stale(args[0]) if stale else None
+    if any(map(is_stale, given)):
+        mark_stale([result, _written(operator, args, kwargs)])
+
+
+def _written(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    return [
+        tensor
+        for i, argument in enumerate(operator._schema.arguments)
+        if argument.alias_info and argument.alias_info.is_write
+        for tensor in tensors_in(args[i] if i < len(args) else kwargs.get(argument.name))
+    ]
 
 
 def hollow_storage(size: int) -> torch.UntypedStorage:
@@ -137,10 +173,8 @@ def _without_values(
     outline: Any,
     originals: dict[int, tuple[torch.Tensor, torch.Tensor]],
 ) -> Any:
-    for i, argument in enumerate(operator._schema.arguments):
-        if argument.alias_info and argument.alias_info.is_write:
-            for written in tensors_in(args[i] if i < len(args) else kwargs.get(argument.name)):
-                notes(written)["unknown"] = True
+    for written in _written(operator, args, kwargs):
+        notes(written)["unknown"] = True
 
     def filled(like: torch.Tensor) -> torch.Tensor:
         _, tensor = originals.get(id(like), (None, None))

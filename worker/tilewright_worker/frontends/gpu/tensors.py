@@ -127,7 +127,7 @@ class _Operators(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, memory: bool) -> None:
+    def __init__(self, memory: bool | str) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._memory = memory
 
@@ -149,13 +149,17 @@ class _Operators(TorchDispatchMode):
         if _on_gpu(given) and _is_written_in_python(operator):
             with _modes(_Functions(), self), _making(None):
                 return operator.redispatch(_C.DispatchKeySet(_C.DispatchKey.CUDA), *args, **kwargs)
+        if (on_gpu := _destination.on_gpu) is None:
+            on_gpu = not given or _on_gpu(given)
+        is_hosts = self._memory == "host" and not on_gpu and all(map(operators.is_known, given))
         with _C.DisableTorchFunction():
-            if self._memory:
+            if self._memory is True or is_hosts:
                 result = operator(*args, **kwargs)
             else:
                 result = operators.run(operator, args, kwargs)
-        on_gpu = _destination.on_gpu
-        if (not given or _on_gpu(given)) if on_gpu is None else on_gpu:
+            if self._memory == "host":
+                operators.pass_on_staleness(operator, args, kwargs, result)
+        if on_gpu:
             _mark(result, given)
         return result
 
@@ -179,7 +183,7 @@ def _modes(functions: _Functions | None, operators: _Operators | None = None) ->
     return undo
 
 
-def install(undo: ExitStack, memory: bool) -> None:
+def install(undo: ExitStack, memory: bool | str) -> None:
     functions, every_operator = _Functions(), _Operators(memory)
     undo.enter_context(_modes(functions, every_operator))
     start = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]

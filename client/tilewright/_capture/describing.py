@@ -1,0 +1,93 @@
+"""Makes the records of a kernel's launch that has not been seen before."""
+
+from dataclasses import replace
+from typing import Any
+
+from tilewright._capture import spaces
+from tilewright._capture.access import access_of
+from tilewright._capture.arguments import Arguments, NotReplayable, Sight, scalar, unobserved
+from tilewright._capture.effects import Launcher, Setting
+from tilewright._capture.isolation import may_change_things
+from tilewright._runtime import keys
+from tilewright_core.capture import records
+from tilewright_core.capture.launch import Call, Launch
+from tilewright_core.values import digest
+
+
+class Describer:
+    """For one autotuner, or one jitted function that is launched plainly."""
+
+    def __init__(self, kernel: Any, id: str) -> None:
+        self._kernel, self._jit, self._id = kernel, keys.jit_of(kernel), id
+        self._access = access_of(self._jit)
+        self._offers: dict[Any, tuple[spaces.Offer, records.SpaceRecord]] = {}
+
+    def lookup(self, grid: Any, args: Any, kwargs: dict[str, Any]) -> keys.Key:
+        if self._kernel is self._jit:
+            return keys.launch_key(self._jit, grid, args, kwargs)
+        return keys.autotune_key(self._kernel, args, kwargs)
+
+    def describe(
+        self, grid: Any, args: Any, kwargs: dict[str, Any], sight: Sight
+    ) -> tuple[records.LaunchRecord, records.SpaceRecord, spaces.Offer]:
+        kernel, names = self._kernel, self._jit.arg_names
+        named = dict(zip(names, args, strict=False))
+        given = named | kwargs
+        launcher = Launcher(kernel, grid, given)
+        if kernel is self._jit:
+            launcher.run(Setting({}), set())
+            offer, space = self._plain(given, launcher, grid)
+            kept = set(range(len(offer.rows)))
+        else:
+            offer, space = self._autotuned(launcher, grid)
+            kept = spaces.unpruned(kernel, offer, named, kwargs)
+        try:
+            constant, effect = launcher.run(offer.settings[min(kept, default=0)], set())
+        except (TypeError, AttributeError) as error:
+            raise NotReplayable(f"its hook or heuristics cannot be followed: {error}") from None
+        reads, effects = launcher.table(offer.settings)
+        given |= constant
+        with unobserved():
+            found = Arguments({n: given[n] for n in names if n in given}, self._access, sight)
+        options = {n: scalar(n, v) for n, v in given.items() if n not in names and v is not None}
+        launch = Launch(
+            "",
+            Call(effect.grid, found.described, options),
+            tuple(found.buffers),
+            tuple(names),
+            reads,
+            effects,
+            unknown=tuple(dict.fromkeys(found.unknown)),
+        )
+        whole = digest(keys.launch_key(kernel, grid, args, kwargs))
+        id = digest([self._id, whole, space.id, records.layout_of(launch)])
+        launch = replace(launch, id=id, digests=(whole,) * (kernel is not self._jit))
+        pruned = tuple(sorted(set(range(len(offer.rows))) - kept))
+        lookup = self.lookup(grid, args, kwargs)
+        return records.LaunchRecord(self._id, lookup, space.id, launch, pruned), space, offer
+
+    def _plain(
+        self, given: dict[str, Any], launcher: Launcher, grid: Any
+    ) -> tuple[spaces.Offer, records.SpaceRecord]:
+        constants = keys.constexprs_of(self._jit) | {"num_warps", "num_stages"}
+        own = [(n, v) for n, v in given.items() if n in constants and type(v) is int]
+        alike = (*own, getattr(grid, "__code__", None), *sorted(launcher.grid_reads))
+        if alike not in self._offers:
+            offer = spaces.for_plain(self._jit, self._access, given, launcher, grid)
+            self._offers[alike] = offer, _record(offer)
+        return self._offers[alike]
+
+    def _autotuned(self, launcher: Launcher, grid: Any) -> tuple[spaces.Offer, records.SpaceRecord]:
+        configs, shared = list(self._kernel.configs), may_change_things(grid)
+        if (alike := (shared, *map(str, configs))) not in self._offers:
+            offer = spaces.for_autotuner(
+                configs, self._jit, self._access, launcher.defaults, shared
+            )
+            self._offers[alike] = offer, _record(offer)
+        return self._offers[alike]
+
+
+def _record(offer: spaces.Offer) -> records.SpaceRecord:
+    names, rows = tuple(offer.rows[0]), tuple(tuple(row.values()) for row in offer.rows)
+    id = digest([names, rows, offer.listed, offer.held])
+    return records.SpaceRecord(id, names, rows, offer.listed, offer.held)

@@ -1,0 +1,137 @@
+"""What each Python process of a captured program runs as it starts."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tilewright._runtime import hooks
+
+if TYPE_CHECKING:
+    from tilewright._capture.recorder import Recorder
+
+FOLDER, TARGET = "_TILEWRIGHT_CAPTURE", "_TILEWRIGHT_TARGET"
+_COMPILED = "The program uses torch.compile. The kernels that it generates cannot be seen."
+_GRAPHS = "The program uses CUDA graphs. A launch in one counts once, and its replays do not."
+_DIRECT = "The program launches compiled Triton kernels directly. Those launches cannot be seen."
+
+
+def start() -> None:
+    folder, target = os.environ[FOLDER], os.environ.get(TARGET, "")
+    skips = bool(target) and not _interprets()
+
+    @functools.cache
+    def recorder() -> "Recorder":
+        """Made when first needed, since most of a program's processes launch nothing."""
+        from tilewright._capture.journal import Journal
+        from tilewright._capture.recorder import Recorder
+
+        return Recorder(Journal(folder), target, _has_stood_in_values if skips else _has_values)
+
+    def tell(method: str, *args: Any) -> None:
+        try:
+            getattr(recorder(), method)(*args)
+        except Exception as error:
+            hooks.say(f"the capture is incomplete: {type(error).__name__}: {error}")
+
+    def noting(owner: Any, name: str, text: str) -> None:
+        _before(owner, name, lambda *args, **kwargs: tell("note", text))
+
+    def watch_triton() -> None:
+        recorder()  # Before there are threads that launch.
+        if skips:
+            _before(sys.modules["triton"].runtime.JITFunction, "run", _mark_skipped)
+        hooks.watch_launches(functools.partial(tell, "launched"))
+        _watch_autotuners(sys.modules["triton"].runtime.Autotuner, tell)
+        noting(sys.modules["triton"].compiler.CompiledKernel, "__getitem__", _DIRECT)
+
+    def watch_torch() -> None:
+        torch = sys.modules["torch"]
+        noting(getattr(torch, "_TorchCompileInductorWrapper", None), "__init__", _COMPILED)
+        noting(getattr(torch, "_TorchCompileWrapper", None), "__init__", _COMPILED)
+        noting(torch.cuda.CUDAGraph, "capture_begin", _GRAPHS)
+
+    if target:
+        from tilewright_core.target import Target
+        from tilewright_worker.frontends.gpu import impersonate
+
+        _kept_open.append(impersonate(Target.parse(target), memory="host" if skips else True))
+    hooks.after_import("torch", watch_torch)
+    hooks.after_import("triton", watch_triton)
+    hooks.after_import("torch._inductor.runtime.triton_heuristics", lambda: tell("note", _COMPILED))
+    hooks.on_tuned.append(functools.partial(tell, "declared"))
+
+
+_kept_open: list[object] = []
+
+
+def _interprets() -> bool:
+    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "yes", "on", "y")
+
+
+def _before(owner: Any, name: str, first: Callable[..., None]) -> None:
+    if original := getattr(owner, name, None):
+
+        @functools.wraps(original)
+        def both(*args: Any, **kwargs: Any) -> Any:
+            first(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, both)
+
+
+def _watch_autotuners(kind: Any, tell: Callable[..., None]) -> None:
+    def read(tuner: Any) -> Any:
+        if "best_config" not in vars(tuner):
+            raise AttributeError(f"{type(tuner).__name__!r} object has no attribute 'best_config'")
+        reader = str(sys._getframe(1).f_globals.get("__name__"))
+        if not reader.startswith(("triton.", "tilewright.")):
+            tell("choice_was_read", tuner)
+        return vars(tuner)["best_config"]
+
+    def write(tuner: Any, config: Any) -> None:
+        vars(tuner)["best_config"] = config
+        tell("chose", tuner, config)
+
+    kind.best_config = property(read, write, lambda tuner: vars(tuner).pop("best_config"))
+    bench = kind._bench
+
+    @functools.wraps(bench)
+    def unwatched(*args: Any, **kwargs: Any) -> Any:
+        """For a subclass with a `run` of its own, whose last launch then passes for a plain one."""
+        before, hooks.launching.hidden = hooks.launching.hidden, True
+        try:
+            return bench(*args, **kwargs)
+        finally:
+            hooks.launching.hidden = before
+
+    kind._bench = unwatched
+
+
+def _has_values(tensor: Any) -> bool:
+    return bool(tensor.untyped_storage().device.type != "meta")
+
+
+def _has_stood_in_values(tensor: Any) -> bool:
+    from tilewright_worker.frontends.gpu import operators
+
+    return _has_values(tensor) and operators.is_known(tensor) and not operators.is_stale(tensor)
+
+
+def _mark_skipped(jit: Any, /, *args: Any, **kwargs: Any) -> None:
+    """What the launch would have written is now wrong, and so is all that is made of it."""
+    from tilewright._capture.access import access_of
+    from tilewright._capture.arguments import tensors_of
+
+    if kwargs.get("warmup") or "torch" not in sys.modules:
+        return
+    from tilewright_worker.frontends.gpu import operators
+
+    given = dict(zip(jit.arg_names, args, strict=False)) | kwargs
+    try:
+        written = access_of(jit).writes
+    except Exception:
+        written = set(given)
+    for tensor in tensors_of(tuple(given.get(name) for name in written)):
+        operators.mark_stale(tensor)

@@ -1,6 +1,5 @@
 """Describes a launch's arguments, their memory and their values."""
 
-import dataclasses
 import math
 import sys
 from collections import defaultdict
@@ -46,9 +45,7 @@ class Sight:
 
 
 def origin_of(jit: Any) -> JitOrigin:
-    described: Any = source.describe(jit)
-    fields = described if isinstance(described, dict) else dataclasses.asdict(described)
-    return JitOrigin(jit.fn.__module__, jit.fn.__qualname__, source_of(jit), fields)
+    return JitOrigin(jit.fn.__module__, jit.fn.__qualname__, source_of(jit), source.describe(jit))
 
 
 def scalar(name: str, value: Any) -> Scalar:

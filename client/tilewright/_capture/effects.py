@@ -15,6 +15,11 @@ from tilewright._runtime.keys import jit_of
 from tilewright_core.capture.launch import Effect
 from tilewright_core.spelling import stored
 
+_LAYOUT = {
+    *("shape", "dtype", "device", "ndim", "size", "stride", "numel", "dim", "data_ptr"),
+    *("element_size", "is_contiguous"),
+}
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -36,7 +41,8 @@ class _Traced(dict[str, Any]):
         return super().__getitem__(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        self._reads.add(name)
+        return super().get(name, default)
 
     def __iter__(self) -> Any:
         self._reads.update(super().keys())
@@ -55,13 +61,11 @@ class _Traced(dict[str, Any]):
 class _HookTensor:
     """Stands for a tensor before a hook, which may look at its layout and clear it."""
 
-    _LAYOUT = {"shape", "dtype", "device", "ndim", "size", "stride", "numel", "dim", "data_ptr"}
-
     def __init__(self, tensor: Any, name: str, zeroed: list[str]) -> None:
         self._tensor, self._name, self._zeroed = tensor, name, zeroed
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._LAYOUT | {"element_size", "is_contiguous"}:
+        if name not in _LAYOUT:
             raise NotReplayable(f"its config's pre_hook uses Tensor.{name}")
         return getattr(self._tensor, name)
 

@@ -121,9 +121,9 @@ def position(offer: Offer, config: Any) -> int | None:
     """Of a `triton.Config` among the offer's."""
     values = config.all_kwargs()
     for number, setting in enumerate(offer.settings):
-        if all(values.get(name, value) == value for name, value in setting.values.items()):
-            if values.keys() - {"num_ctas"} <= setting.values.keys():
-                return number
+        same = all(values.get(name, value) == value for name, value in setting.values.items())
+        if same and values.keys() - {"num_ctas"} <= setting.values.keys():
+            return number
     return None
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tilewright._capture.recorder import Recorder
 
 FOLDER, TARGET = "_TILEWRIGHT_CAPTURE", "_TILEWRIGHT_TARGET"
-_COMPILED = "The program uses torch.compile. The kernels that it generates cannot be seen."
+_COMPILED = "The program or a library uses torch.compile. Kernels that it generates cannot be seen."
 _GRAPHS = "The program uses CUDA graphs. A launch in one counts once, and its replays do not."
 _DIRECT = "The program launches compiled Triton kernels directly. Those launches cannot be seen."
 

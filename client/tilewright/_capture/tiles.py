@@ -46,9 +46,9 @@ def is_masked(access: Access) -> bool:
         words = {keyword.arg for keyword in call.keywords}
         guarded = words & {"mask", "boundary_check"} or len(call.args) > 1 + (name != "load")
         # A descriptor, which takes a list of offsets, checks bounds itself.
-        if not guarded and call.args and not isinstance(call.args[0], ast.List | ast.Tuple):
-            if _mentions(call.args[0], tiles):
-                return False
+        has_pointer = call.args and not isinstance(call.args[0], ast.List | ast.Tuple)
+        if not guarded and has_pointer and _mentions(call.args[0], tiles):
+            return False
     return True
 
 

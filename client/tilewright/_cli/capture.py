@@ -46,10 +46,10 @@ def summarise(found: "Capture") -> None:
     kernels, kept = summary["kernels"], summary["integers"]
     if kernels:
         rows = [
-            (literal(one["name"]), one["kind"], *(f"{one[n]:,}" for n in ("launches", "shapes")))
+            (literal(one["name"]), *(f"{one[n]:,}" for n in ("launches", "shapes")))
             for one in kernels
         ]
-        errors.print(table(["kernel", "kind", ">launches", ">shapes"], rows))
+        errors.print(table(["kernel", ">launches", ">shapes"], rows))
     for one in kernels:
         for note in one["notes"]:
             say(f"{one['name']}: some launches cannot be replayed: {note}.", "yellow")

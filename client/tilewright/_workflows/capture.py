@@ -45,7 +45,7 @@ def record(
     calls: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
 ) -> tuple[int, Capture]:
-    """The program's status, and all that the folder now holds. `calls` start before the recorder."""
+    """The program's status, and all that the folder now holds. `calls` start first."""
     if not command:
         raise InputError("Name the program to run after `--`, as in: -- python serve.py")
     if target:

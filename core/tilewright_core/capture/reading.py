@@ -154,10 +154,10 @@ class _Merged:
             self._notes[kernel.id].append(
                 f"the index values of {', '.join(unknown)} are unknown or too many to keep"
             )
-        if problem := kernel.origin.source.get("problem"):
-            if not kernel.origin.source.get("installed"):
-                self._notes[kernel.id].append(str(problem))
-                keys = []
+        source = kernel.origin.source
+        if source.get("problem") and not source.get("installed"):
+            self._notes[kernel.id].append(str(source["problem"]))
+            keys = []
         calls, notes = self._calls[kernel.id], self._said(kernel.id)
         blind = sum(self._calls[launch.id] for launch in launches if launch.unknown)
         return TritonKernel(

@@ -65,12 +65,11 @@ def pass_on_staleness(
     if operator.is_view or name.endswith("_like") or name.startswith("new_"):
         return
     given = tensors_in((args, kwargs))
-    if operator.overloadpacket in _OVERWRITING and given and given[0] is args[0]:
-        if args[0].nbytes == args[0].untyped_storage().nbytes():
-            stale = any(map(is_stale, given[1:]))
-            notes(args[0]).pop("stale", None)
-            return mark_stale(args[0]) if stale else None
-    if any(map(is_stale, given)):
+    overwrites = operator.overloadpacket in _OVERWRITING and tensors_in(args[0])
+    whole = overwrites and args[0].nbytes == args[0].untyped_storage().nbytes()
+    if whole and not any(map(is_stale, given[1:])):
+        notes(args[0]).pop("stale", None)
+    elif any(map(is_stale, given)):
         mark_stale([result, _written(operator, args, kwargs)])
 
 
@@ -100,7 +99,7 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise hollow.UnknownValues("Reading a tensor's value, as .item(), int() or `if` does,")
     cheap = known and not any(_is_large(tensor, operator) for tensor in given)
     if cheap and given and not _may_grow(operator, given):
-        return _for_real(operator, args, kwargs)
+        return for_real(operator, args, kwargs)
     try:
         outline, originals = _on_meta(operator, args, kwargs)
     except (NotImplementedError, RuntimeError):
@@ -111,7 +110,7 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise
     made = [leaf for leaf in tree_leaves(outline) if isinstance(leaf, torch.Tensor)]
     if cheap and not any(_is_large(tensor, operator) for tensor in made):
-        return _for_real(operator, args, kwargs)
+        return for_real(operator, args, kwargs)
     return _without_values(operator, args, kwargs, outline, originals)
 
 
@@ -138,13 +137,14 @@ def _may_grow(operator: Any, given: list[torch.Tensor]) -> bool:
     return hollow.is_large(max(broadcast, sum(tensor.numel() for tensor in given)))
 
 
-def _for_real(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def for_real(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         result = operator(*args, **kwargs)
     except NotImplementedError:  # Only GPUs have it, as much of float8's arithmetic.
         return _without_values(operator, args, kwargs, *_on_meta(operator, args, kwargs))
-    if operator.overloadpacket in _UNFILLED:
-        result.untyped_storage().fill_(0)  # What a skipped launch leaves must not vary by chance.
+    # What a skipped launch leaves must not vary by chance. Large blocks come as fresh zeros.
+    if operator.overloadpacket in _UNFILLED and tensors_in(result) and result.nbytes <= 2**26:
+        result.untyped_storage().fill_(0)
     return result
 
 

@@ -153,8 +153,10 @@ class _Operators(TorchDispatchMode):
             on_gpu = not given or _on_gpu(given)
         is_hosts = self._memory == "host" and not on_gpu and all(map(operators.is_known, given))
         with _C.DisableTorchFunction():
-            if self._memory is True or is_hosts:
+            if self._memory is True:
                 result = operator(*args, **kwargs)
+            elif is_hosts:
+                result = operators.for_real(operator, args, kwargs)
             else:
                 result = operators.run(operator, args, kwargs)
             if self._memory == "host":

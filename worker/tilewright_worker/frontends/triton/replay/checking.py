@@ -161,10 +161,11 @@ class LaunchCheck:
     def _surveyed(self, filling: Filling) -> _Survey:
         before = self._inputs(filling, np.random.default_rng(0))
         after = self._original(before)
-        changed, overflows = [], 0.0
+        changed, overflows, written = [], 0.0, {place.buffer for place in filling.updated}
         for i, place in enumerate(self._places, 1):
             # A tensor that it only reads changes too, if it overlaps one that is written.
-            if place in filling.updated and not arrays.same(before[i], after[i]):
+            overlaps = place.buffer in written and place not in filling.updated
+            if not overlaps and not arrays.same(before[i], after[i]):
                 share = _overflows(before[i], after[i])
                 changed += [i] * (not pieces.is_void(after[i]) or share > 0)
                 overflows = max(overflows, share)

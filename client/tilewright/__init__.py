@@ -31,6 +31,7 @@ __all__ = [
     "report",
     "results",
     "tune",
+    "tuned",
 ]
 
 _HOMES = {
@@ -55,6 +56,7 @@ _HOMES = {
     "report": "tilewright._workflows.report",
     "results": "tilewright._workflows.results",
     "tune": "tilewright._workflows.tune",
+    "tuned": "tilewright._workflows.tuned",
 }
 
 if TYPE_CHECKING:
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
     from tilewright._workflows.report import report
     from tilewright._workflows.results import results
     from tilewright._workflows.tune import tune
+    from tilewright._workflows.tuned import tuned
     from tilewright_core.answer import Answer
     from tilewright_core.errors import InputError, InvalidConfig, TilewrightError, UnreachableError
     from tilewright_core.kernel import kernel

@@ -24,6 +24,7 @@ from tilewright._cli import (
     recheck,
     replay,
     report,
+    run_with_winners,
     serve,
     tune,
     workers,
@@ -55,6 +56,9 @@ app.command("import", rich_help_panel=_TUNE)(import_files.import_files)
 app.command(rich_help_panel=_USE)(best.best)
 app.command(rich_help_panel=_USE)(report.report)
 app.command(rich_help_panel=_USE)(export.export)
+app.command("run", rich_help_panel=_USE, context_settings={"allow_interspersed_args": False})(
+    run_with_winners.run_with_winners
+)
 app.command(rich_help_panel=_USE)(heuristic.heuristic)
 app.command(rich_help_panel=_OFFLINE)(check.check)
 app.command("compile", rich_help_panel=_OFFLINE)(compile.compile_kernel)

@@ -23,6 +23,7 @@ _BUILT_IN = (
     ("vllm", "w", "moe.writer:VLLM_FORMAT"),
     ("sglang", "w", "moe.writer:SGLANG_FORMAT"),
     ("triton", "w", "triton.writer:FORMAT"),
+    ("winners", "w", "winners:FORMAT"),
     ("jax", "w", "jax_layouts:FORMAT"),
 )
 """Each `Format`'s name, whether it reads or writes, and its place. An import asks them in order.

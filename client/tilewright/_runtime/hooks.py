@@ -81,12 +81,18 @@ class _Launching(threading.local):
 
 
 launching = _Launching()
-has_winner: list[Callable[[Any, tuple[Any, ...], dict[str, Any]], bool]] = []
-"""Where winners are applied, what says whether an autotuner has one for these arguments."""
+watchers: list[Watcher] = []
+on_tuned: list[Callable[[str, str, dict[str, Any]], None]] = []
+"""Each gets a kernel's name, its `file.py:function` and the shape, at every call of `tw.tuned`
+that has no winner."""
 
 
-on_tuned: list[Callable[[str, dict[str, Any]], None]] = []
-"""Each gets the kernel's entry and the shape at every call of `tw.tuned` that has no winner."""
+def unwatched(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    before, launching.hidden = launching.hidden, True
+    try:
+        return run(*args, **kwargs)
+    finally:
+        launching.hidden = before
 
 
 def watch_launches(watcher: Watcher) -> None:
@@ -98,7 +104,7 @@ def watch_launches(watcher: Watcher) -> None:
     said, and the launch goes on.
     """
 
-    def wrap(kind: Any, is_tuner: bool = False) -> None:
+    def wrap(kind: Any) -> None:
         run = kind.run
 
         @functools.wraps(run)
@@ -109,8 +115,7 @@ def watch_launches(watcher: Watcher) -> None:
             try:
                 try:
                     own = {k: v for k, v in kwargs.items() if k not in ("grid", "warmup")}
-                    if not (is_tuner and any(has(self, args, own) for has in has_winner)):
-                        watcher(self, kwargs.get("grid"), args, own)
+                    watcher(self, kwargs.get("grid"), args, own)
                 except Exception as error:
                     say(f"a launch was not recorded: {type(error).__name__}: {error}")
                 return run(self, *args, **kwargs)
@@ -119,5 +124,6 @@ def watch_launches(watcher: Watcher) -> None:
 
         kind.run = watched
 
+    watchers.append(watcher)
     on_jit_classes(wrap)
-    after_import("triton", lambda: wrap(sys.modules["triton.runtime"].Autotuner, is_tuner=True))
+    after_import("triton", lambda: wrap(sys.modules["triton.runtime"].Autotuner))

@@ -63,8 +63,16 @@ def launch_key(kernel: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str,
     key = {n: spelt(value, n in constexprs or n not in names) for n, value in given.items()}
     if not callable(grid):
         return key | {GRID: spelt(tuple(map(int, grid)))}
-    texts = getattr(getattr(grid, "__code__", None), "co_consts", ())
+    texts = texts_of(grid)
     return key | {GRID: spelt(f"f({', '.join(name for name in names if name in texts)})")}
+
+
+def texts_of(grid: Any) -> tuple[Any, ...]:
+    """The literals in a grid's function, among them the names of the arguments that it reads."""
+    try:
+        return grid.__code__.co_consts  # type: ignore[no-any-return]
+    except AttributeError:
+        return ()
 
 
 def spelt(value: Any, is_constant: bool = True) -> bool | int | float | str:
@@ -89,8 +97,8 @@ def _text(value: Any, is_constant: bool, seen: list[Any]) -> str:
     if _is_jit(value) and not _is_tritons(value.fn):
         return f"{value.fn.__name__}@{digest(_with_dependencies(value, seen))}"
     if hasattr(value, "block_shape") and hasattr(value, "base"):  # A tensor descriptor.
-        parts = (value.base, value.shape, value.strides, value.block_shape)
-        return f"descriptor{_text(parts, True, seen)}"
+        # Its block is left out, since a config's hook sets that.
+        return f"descriptor{_text((value.base, value.shape, value.strides), True, seen)}"
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         return _dtype_name(value.dtype)
     if isinstance(value, type) and not _is_tritons(value):  # An aggregate has jit methods.

@@ -18,6 +18,7 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright._workflows.writing import write
 from tilewright_core.answer import unreferenced
+from tilewright_core.capture.folder import is_capture
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.mode_choice import check_one_mode
@@ -53,7 +54,7 @@ def export(
     The command's notes, such as that a shape was left out, are warnings here.
 
     Args:
-        kernel: As for `best`.
+        kernel: As for `best`; or a capture's folder, for the format `"winners"`.
         shapes: Only these.
         format: Such as `"csv"`, `"t4"` or `"triton"`, or one that a package adds.
         out: The file to write; a folder if the format fixes its files' names.
@@ -105,6 +106,15 @@ def run_export(
     chosen = loading.for_export(format_name)
     assert chosen.write
     _refuse_unused(chosen, fill=fill, gpu=gpu, partial=partial)
+    if isinstance(kernel, str | os.PathLike) and is_capture(kernel):
+        if chosen.name != "winners" or shapes:
+            raise InputError(
+                "A capture is exported whole, with --format winners. For other formats or for "
+                "some shapes, name one of its kernels."
+            )
+        from tilewright._workflows.export_capture import export_capture
+
+        return ExportOutcome(*export_capture(Path(kernel), out, device, timing, db, server))
     query = KernelSource.of(kernel).query(shapes_from(shapes), device, timing)
     wanted = tuple(shapes_from(fill, _MAX_FILL))
     with closing(connect(db, server)) as store:

@@ -1,7 +1,6 @@
 """Runs a user's program so that every Python process in it calls us first."""
 
 import ctypes
-import importlib.util
 import os
 import signal
 import subprocess
@@ -9,12 +8,10 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
+from tilewright._runtime.start_up import start_up_variables
 from tilewright_core.errors import InputError
 
-_SITE = Path(__file__).parents[1] / "_runtime" / "site"
-_PACKAGES = ("", "_core", "_worker", "_proto", "_db", "_model", "_server")
 _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
@@ -53,7 +50,7 @@ def run_program(
         try:
             program = subprocess.Popen(
                 command,
-                env=environment(calls) | dict(variables),
+                env=os.environ | start_up_variables(calls) | dict(variables),
                 stdout=2 if output_to_stderr else None,
                 close_fds=False,
                 preexec_fn=_ending_with_us(),
@@ -67,18 +64,6 @@ def run_program(
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def environment(calls: Sequence[str]) -> dict[str, str]:
-    """This process's environment, with what makes a Python call `calls`, after any outer ones."""
-    specs = (importlib.util.find_spec(f"tilewright{suffix}") for suffix in _PACKAGES)
-    folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
-    outer = os.environ.get("_TILEWRIGHT_CALLS", "").split()
-    return dict(os.environ) | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")])),
-        "_TILEWRIGHT_FOLDERS": os.pathsep.join(dict.fromkeys(folders)),
-        "_TILEWRIGHT_CALLS": " ".join(dict.fromkeys([*outer, *calls])),
-    }
 
 
 def end_as(status: int) -> int:

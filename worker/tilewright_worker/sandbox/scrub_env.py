@@ -6,7 +6,8 @@ import sys
 from collections.abc import Mapping
 
 _OURS = re.compile(
-    r"TILEWRIGHT_(DB|\w*(TOKEN|PASSWORD)\w*)"
+    # With winners applied, a worker would time them in place of the configs that it asked for.
+    r"TILEWRIGHT_(DB|WINNERS|\w*(TOKEN|PASSWORD)\w*)"
     r"|(PG|POSTGRES)\w*(PASS|SECRET|SSLKEY|SERVICEFILE)\w*"
 )
 _RAYS = re.compile(r"RAY_\w*(TOKEN|PASSWORD|SECRET|TLS_SERVER_KEY)\w*|REDIS_PASSWORD")

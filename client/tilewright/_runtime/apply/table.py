@@ -1,0 +1,66 @@
+"""A process's winners, and why a launch has none."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tilewright._runtime.apply.tally import Tally
+from tilewright._runtime.apply.winners import Winner
+from tilewright_core.values import Value, canonical, digest
+
+
+@dataclass(frozen=True)
+class Sought:
+    """What a winner must have been confirmed on."""
+
+    kernel: str
+    kind: str
+    source: str
+    device: str
+    compiler: str
+    key: Mapping[str, Value]
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        return self.kind, self.source, self.device, self.compiler, canonical(self.key)
+
+
+class WinnerTable:
+    def __init__(self, winners: Iterable[Winner], tally: Tally) -> None:
+        self.tally = tally
+        self._placed: dict[tuple[str, ...], list[Winner]] = defaultdict(list)
+        self._named: dict[tuple[str, str], list[Winner]] = defaultdict(list)
+        self._reasons: dict[tuple[str, ...], str] = {}
+        for winner in winners:
+            self._placed[winner.place].insert(0, winner)
+            self._named[winner.kernel, winner.kind].append(winner)
+
+    def named(self, kernel: str, kind: str) -> list[Winner]:
+        return self._named.get((kernel, kind), [])
+
+    def find(self, sought: Sought) -> list[Winner]:
+        """The newest first. Only an autotune key has several, each for other launches."""
+        return self._placed.get(sought.place, [])
+
+    def note(self, outcome: str, sought: Sought, why: str = "", apart: bool = False) -> None:
+        """With `apart`, it is of some of a key's launches, and counts beside the others."""
+        self.tally.note(outcome, sought.kernel, digest([sought.place, apart]), why)
+
+    def why_not(self, sought: Sought) -> str:
+        if (place := (sought.kernel, *sought.place[:-1])) not in self._reasons:
+            self._reasons[place] = self._reason(sought)
+        return self._reasons[place]
+
+    def _reason(self, sought: Sought) -> str:
+        if not (left := self.named(sought.kernel, sought.kind)):
+            return "not tuned"
+        for part in ("source", "device", "compiler"):
+            ours = getattr(sought, part)
+            if not (left := [winner for winner in left if getattr(winner, part) == ours]):
+                return f"tuned for another {part}" + f" than {ours}" * (part != "source")
+        return "tuned for other shapes"
+
+
+def failure(error: Exception) -> str:
+    """Why a winner was given up, in a few words."""
+    return f"its winner failed with {type(error).__name__}"

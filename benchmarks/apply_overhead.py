@@ -22,6 +22,7 @@ from triton.runtime import KernelInterface, driver
 
 from tilewright._runtime import keys, machine
 from tilewright._runtime.apply import process, winners
+from tilewright_core.values import digest
 
 GPU = "A stub"
 GRID = (4,)
@@ -90,7 +91,7 @@ def winner_for(kernel, kind, args, kwargs, config):
     identity = keys.source_of(kernel), GPU, machine.triton_compiler()
     name = keys.jit_of(kernel).__name__
     return winners.Winner(
-        name, kind, *identity, key if config else {}, config or {"BLOCK": 64}, [launch]
+        name, kind, *identity, key if config else {}, config or {"BLOCK": 64}, [digest(launch)]
     )
 
 

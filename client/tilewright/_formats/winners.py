@@ -10,7 +10,6 @@ from tilewright._runtime.apply import winners
 from tilewright._runtime.apply.winners import DECLARED, Winner
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
-from tilewright_core.values import canonical
 
 
 def is_confirmed(answer: Answer) -> bool:
@@ -37,13 +36,12 @@ def added_to(out: Path | None, new: Sequence[Winner], changes: list[str]) -> str
     old = _existing(Path(os.path.expanduser(out))) if out else []
     covered: dict[tuple[str, ...], set[str]] = {winner.place: set() for winner in new}
     for winner in new:
-        covered[winner.place].update(map(canonical, winner.launches))
+        covered[winner.place].update(winner.launches)
     # Under one autotune key, an older winner stays for the launches that only it was checked on.
     kept = [
         winner
         for winner in old
-        if winner.place not in covered
-        or not covered[winner.place].issuperset(map(canonical, winner.launches))
+        if winner.place not in covered or not covered[winner.place].issuperset(winner.launches)
     ]
     if old:
         replaced = len(old) - len(kept)

@@ -1,6 +1,5 @@
 """Writes the winners of a capture's kernels, as `tilewright run` looks them up."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -16,6 +15,7 @@ from tilewright._workflows.writing import write
 from tilewright_core.answer import Answer, Query, unreferenced
 from tilewright_core.capture import reading, source
 from tilewright_core.capture.kernels import DeclaredKernel, Key, TritonKernel
+from tilewright_core.capture.launch import Scalar
 from tilewright_core.errors import InputError
 from tilewright_core.mode_choice import check_one_mode
 from tilewright_core.store import Store
@@ -79,16 +79,19 @@ def _of_triton(
         key = keys[canonical(answer.shape)]
         # Only Triton makes the binary, so a new torch or driver keeps a winner.
         compiler = re.search(r"\btriton [^\s,]+", answer.toolchain)
-        launches = [getattr(launch, "lookup", "{}") for launch in key.launches if kernel.autotuned]
+        launches = key.launches if kernel.autotuned else ()
+        calls = [launch.original for launch in launches]
+        given = [one for call in calls for one in (call.arguments | call.options).values()]
         yield Winner(
             kernel.origin.qualname.rpartition(".")[2],
             AUTOTUNED if kernel.autotuned else PLAIN,
             kernel.origin.identity,
             answer.device,
             compiler[0] if compiler else answer.toolchain,
-            json.loads(key.lookup),
+            key.lookup,
             answer.config or {},
-            [json.loads(launch) for launch in dict.fromkeys(launches)],
+            sorted({digest for launch in launches for digest in launch.digests}),
+            sorted({a.value for a in given if isinstance(a, Scalar) and type(a.value) is int}),
             _fastest_listed(key, answer, store, query),
             winners_format.speedup_of(answer),
         )

@@ -20,7 +20,7 @@ from tilewright._runtime.apply.table import Sought, WinnerTable, failure
 from tilewright._runtime.apply.tally import FAILED, HIT, MISS
 from tilewright._runtime.apply.winners import AUTOTUNED
 from tilewright_core.spelling import real_config
-from tilewright_core.values import Value, canonical
+from tilewright_core.values import Value, digest
 
 _CHOOSER = "_tilewright_chooser"
 _OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
@@ -76,7 +76,7 @@ class _Chooser:
         self.tuner, self._table = tuner, table
         self.seeker = found = seeker.Seeker(tuner, AUTOTUNED, table)
         self._plans = Memo(found.names, tuner.keys, found.device, only=tuner.keys)
-        integers = seeker.integers_of(one for winner in found.winners for one in winner.launches)
+        integers = {number for winner in found.winners for number in winner.integers}
         self._launches = Memo(found.names, found.constexprs, found.device, integers=integers)
         self._planned: dict[tuple[str, ...], _Plan] = {}
         self._lock = threading.Lock()
@@ -145,7 +145,7 @@ class _Chooser:
                 plan.general = default
         if plan.general is not configs[0][0] or not plan.is_winner:
             for winner, (config, _) in reversed(list(zip(winners, configs, strict=True))):
-                plan.checked |= dict.fromkeys(map(canonical, winner.launches), config)
+                plan.checked |= dict.fromkeys(winner.launches, config)
             plan.checked = plan.checked or {"": None}
         return plan
 
@@ -163,7 +163,7 @@ class _Chooser:
     def _checked(self, plan: _Plan, grid: Any, args: Args, kwargs: Kwargs) -> tuple[Any]:
         try:
             own = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
-            config = plan.checked.get(canonical(keys.launch_key(self.tuner, grid, args, own)))
+            config = plan.checked.get(digest(keys.launch_key(self.tuner, grid, args, own)))
             self._launches.put(grid, args, kwargs, (config,))
         except Exception as error:
             seeker.note_trouble(self._table, self.tuner, error)

@@ -61,7 +61,7 @@ def _reader(count: int, keywords: Sequence[str], roles: Sequence[Any], device: _
             grid = (None, keys.texts_of(grid)) if callable(grid) else tuple(grid)
         if spelt:
             grid = grid, _spelt(values, spelt)
-        return simple_of(values), tuple(map(_DTYPE, tensors_of(values))), grid, device and device()
+        return simple_of(values), grid, device and device(), *map(_DTYPE, tensors_of(values))
 
     return read
 

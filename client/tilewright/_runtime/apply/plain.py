@@ -27,13 +27,13 @@ class _PlainLauncher:
     def __init__(self, jit: Any, table: WinnerTable) -> None:
         self._table, self._seeker = table, seeker.Seeker(jit, PLAIN, table)
         found = self._seeker
-        integers = seeker.integers_of(winner.key for winner in found.winners)
+        integers = {v for winner in found.winners for v in winner.key.values() if type(v) is int}
         self._memo = Memo(found.names, found.constexprs, found.device, integers=integers)
-        self._is_layered = hasattr(jit, "_library_run")
+        self._beneath = getattr(jit, "_library_class", None)
 
     def with_grid(self, jit: Any, grid: Any) -> Callable[..., Any]:
         def launch(*args: Any, **kwargs: Any) -> Any:
-            run = jit._library_run if self._is_layered else jit.run
+            run = jit.run if self._beneath is None else self._beneath.run.__get__(jit)
             change = self._memo.get(grid, args, kwargs, _NO_CHANGE)
             by_position, by_keyword, own, sought = change or self._decide(jit, grid, args, kwargs)
             kwargs["grid"] = grid
@@ -103,16 +103,12 @@ class PlainKernels:
         def with_grid_and_winners(jit: Any, grid: Any) -> Any:
             own = jit.__dict__
             launcher = own.get(_LAUNCHER) or launcher_of(jit)
-            if not launcher or ("run" in own and hasattr(jit, "_library_run")):
+            if not launcher or ("run" in own and hasattr(jit, "_library_class")):
                 return with_grid(jit, grid)
             return launcher.with_grid(jit, grid)
 
         class RunWithWinners(kind):  # type: ignore[misc]
             """For the wrappers that call `run` themselves."""
-
-            @property
-            def _library_run(self) -> Any:
-                return kind.run.__get__(self)
 
             def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
                 if warmup or not (launcher := launcher_of(self)):

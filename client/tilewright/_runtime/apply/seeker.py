@@ -2,7 +2,7 @@
 
 import functools
 import gc
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tilewright._runtime import keys, machine
@@ -36,10 +36,6 @@ def note_trouble(table: WinnerTable, kernel: Any, error: Exception) -> None:
     """For a launch that could not even be looked up, which then runs as it is."""
     name = getattr(getattr(kernel, "base_fn", kernel), "__name__", "a kernel")
     table.tally.note(MISS, name, "", f"looking it up failed with {type(error).__name__}")
-
-
-def integers_of(launches: Iterable[Mapping[str, Value]]) -> frozenset[int]:
-    return frozenset(v for launch in launches for v in launch.values() if type(v) is int)
 
 
 def on_each_instance(kind: Any, change: Callable[[Any], None], existing: bool) -> None:

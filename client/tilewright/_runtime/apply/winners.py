@@ -13,6 +13,7 @@ from tilewright_core.values import Value, canonical, check_value
 FORMAT, VERSION = "tilewright-winners", 1
 AUTOTUNED, PLAIN, DECLARED = KINDS = ("autotuned", "plain", "declared")
 MAX_BYTES = 64 << 20
+_LISTS = {"launches": str, "integers": int}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,10 @@ class Winner:
     key: dict[str, Value]
     """What a launch is looked up by, or a declared kernel's shape."""
     config: dict[str, Value]
-    launches: list[dict[str, Value]] = field(default_factory=list)
-    """Under an autotuner, those that the config was checked on."""
+    launches: list[str] = field(default_factory=list)
+    """Under an autotuner, the digests of those that the config was checked on."""
+    integers: list[int] = field(default_factory=list)
+    """All of those launches' integer arguments, which rule most others out with no digest."""
     default: dict[str, Value] = field(default_factory=dict)
     """Under an autotuner, the fastest of the library's own configs."""
     speedup: float | None = None
@@ -80,8 +83,8 @@ def _winner(entry: Any, where: str) -> Winner:
         if value is None:
             if one.default is MISSING is one.default_factory and name not in given:
                 raise InputError(f"{where} has no {name}.")
-        elif name == "launches" and isinstance(value, list):
-            given[name] = [_values(launch, f"{where}: a launch") for launch in value]
+        elif name in _LISTS and type(value) is list and {*map(type, value)} <= {_LISTS[name]}:
+            given[name] = value
         elif name in ("key", "config", "default"):
             given[name] = _values(value, f"{where}: its {name}")
         elif type(value) in ((int, float) if name == "speedup" else (one.type,)):

@@ -222,13 +222,15 @@ def install(kind: Any, table: WinnerTable, existing: bool) -> None:
                     chooser = _Chooser(self, table)
                 if not (chooser and chooser.seeker.winners):
                     note_miss(self, args, kwargs)
-                    self.__class__ = getattr(self, "_library_class", type(self))
+                    seeker.remove_layer(self)
                     return library_run(*args, **kwargs)
                 self.__dict__[_CHOOSER] = chooser
             return chooser.run(library_run, args, kwargs)
 
     def add_layer(tuner: Any) -> None:
-        with suppress(Exception):  # A list of one config is never pruned, so it is counted there.
+        with suppress(Exception):
+            seeker.remove_layer(keys.jit_of(tuner))  # What an autotuner launches is not plain.
+            # A list of one config is never pruned, so its miss is counted in the layer.
             if table.named(tuner.base_fn.__name__, AUTOTUNED) or len(tuner.configs) < 2:
                 tuner.__class__ = seeker.with_layer(tuner.__class__, ChooseWinners)
 

@@ -70,10 +70,10 @@ def _change_triton(existing: bool) -> None:
 
     winners, runtime = table(), sys.modules["triton.runtime"]
     assert winners
-    autotuned.install(runtime.Autotuner, winners, existing)
     kernels = plain.PlainKernels(winners)
     kernels.install_on_heuristics(runtime.Heuristics)
     hooks.on_jit_classes(lambda kind: kernels.install_on_jit(kind, existing))
+    autotuned.install(runtime.Autotuner, winners, existing)
 
 
 def _after_fork() -> None:

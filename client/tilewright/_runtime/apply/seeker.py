@@ -61,3 +61,7 @@ def with_layer(kind: Any, layer: Any) -> Any:
     """
     bases = (layer,) if issubclass(layer, kind) else (kind, layer)
     return type(kind)(kind.__name__, bases, {"__module__": kind.__module__, "_library_class": kind})
+
+
+def remove_layer(kernel: Any) -> None:
+    kernel.__class__ = getattr(kernel, "_library_class", kernel.__class__)

@@ -90,7 +90,7 @@ def winner_for(kernel, kind, args, kwargs, config):
     key = launch if kind == "plain" else keys.autotune_key(kernel, args, kwargs)
     identity = keys.source_of(kernel), GPU, machine.triton_compiler()
     name = keys.jit_of(kernel).__name__
-    return winners.Winner(
+    return winners.WinnerEntry(
         name, kind, *identity, key if config else {}, config or {"BLOCK": 64}, [digest(launch)]
     )
 

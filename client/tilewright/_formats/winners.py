@@ -7,7 +7,7 @@ from pathlib import Path
 from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, NothingToExport, writing_to
 from tilewright._runtime.apply import winners
-from tilewright._runtime.apply.winners import DECLARED, Winner
+from tilewright._runtime.apply.winners import DECLARED, WinnerEntry
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 
@@ -21,15 +21,15 @@ def speedup_of(answer: Answer) -> float | None:
     return answer.speedup and round(answer.speedup, 3)
 
 
-def of_declared(answer: Answer) -> Winner:
+def of_declared(answer: Answer) -> WinnerEntry:
     identity = (answer.kernel_version, answer.device, answer.toolchain)
     config = answer.config or {}
-    return Winner(
+    return WinnerEntry(
         answer.kernel, DECLARED, *identity, answer.shape, config, speedup=speedup_of(answer)
     )
 
 
-def added_to(out: Path | None, new: Sequence[Winner], changes: list[str]) -> str:
+def added_to(out: Path | None, new: Sequence[WinnerEntry], changes: list[str]) -> str:
     """The file's text, with those of its winners that the new ones do not replace."""
     if not new:
         raise NothingToExport("No shape has a confirmed winner.")
@@ -55,7 +55,7 @@ def added_to(out: Path | None, new: Sequence[Winner], changes: list[str]) -> str
     return text
 
 
-def _existing(path: Path) -> list[Winner]:
+def _existing(path: Path) -> list[WinnerEntry]:
     with writing_to(path):
         if not (path.is_file() and path.stat().st_size):
             return []

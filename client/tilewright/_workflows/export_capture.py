@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tilewright._formats import winners as winners_format
-from tilewright._runtime.apply.winners import AUTOTUNED, PLAIN, Winner
+from tilewright._runtime.apply.winners import AUTOTUNED, PLAIN, WinnerEntry
 from tilewright._workflows import overwriting
 from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
@@ -31,7 +31,7 @@ def export_capture(
     """
     capture = reading.read(folder)
     overwriting.check(out.expanduser())
-    found: list[Winner] = []
+    found: list[WinnerEntry] = []
     notes: list[str] = []
     wanted, served, complete = 0, 0, True
     with closing(connect(db, server)) as store:
@@ -73,7 +73,7 @@ def _source_of(kernel: TritonKernel | DeclaredKernel) -> KernelSource:
 
 def _of_triton(
     kernel: TritonKernel, answers: Sequence[Answer], store: Store, query: Query
-) -> Iterator[Winner]:
+) -> Iterator[WinnerEntry]:
     keys = {canonical(key.shape): key for key in kernel.keys}
     for answer in answers:
         key = keys[canonical(answer.shape)]
@@ -82,7 +82,7 @@ def _of_triton(
         launches = key.launches if kernel.autotuned else ()
         calls = [launch.original for launch in launches]
         given = [one for call in calls for one in (call.arguments | call.options).values()]
-        yield Winner(
+        yield WinnerEntry(
             kernel.origin.qualname.rpartition(".")[2],
             AUTOTUNED if kernel.autotuned else PLAIN,
             kernel.origin.identity,

@@ -58,7 +58,7 @@ def test_workers_of_every_kind_get_winners_and_one_line_counts_them(cli):
         cpu_slots()[0].target,
     )
     identity = "value", "declared", version, target.device, target.toolchain
-    found = [winners.Winner(*identity, {"n": n}, {"v": 2}) for n in (1, 2, 4)]
+    found = [winners.WinnerEntry(*identity, {"n": n}, {"v": 2}) for n in (1, 2, 4)]
     (cli.folder / "w.json").write_text(winners.text_of(found))
     (scratch := cli.folder / "tmp").mkdir()
     cli.env["TMPDIR"] = str(scratch)

@@ -20,7 +20,7 @@ from tilewright._runtime import hooks, keys, machine
 from tilewright._runtime.apply import autotuned, memo, plain
 from tilewright._runtime.apply.table import WinnerTable
 from tilewright._runtime.apply.tally import Tally
-from tilewright._runtime.apply.winners import Winner
+from tilewright._runtime.apply.winners import WinnerEntry
 from tilewright_core.values import digest
 
 X = torch.zeros(4)
@@ -103,7 +103,7 @@ def gpus(monkeypatch):
 
 def won(kind, key, config, **more):
     identity = keys.source_of(scaling()), "A", machine.triton_compiler()
-    return Winner("scale", kind, *identity, key, config, **more)
+    return WinnerEntry("scale", kind, *identity, key, config, **more)
 
 
 def won_plain(config, grid=by_block):

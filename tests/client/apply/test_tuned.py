@@ -11,7 +11,7 @@ from tilewright._runtime import hooks
 from tilewright._runtime.apply import process
 from tilewright._runtime.apply.table import WinnerTable
 from tilewright._runtime.apply.tally import Tally
-from tilewright._runtime.apply.winners import Winner
+from tilewright._runtime.apply.winners import WinnerEntry
 from tilewright._workflows import tuned, tuned_origin
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_worker.devices.discovery import cpu_slots
@@ -45,7 +45,7 @@ def echo(shape, config, binary):
     return lambda: (shape["dtype"], config["block"], config["order"], binary)
 
 
-WINNER = Winner(
+WINNER = WinnerEntry(
     "echo",
     "declared",
     KernelSource.of(echo).query((), "").version,

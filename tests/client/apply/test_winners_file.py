@@ -10,7 +10,7 @@ from tilewright._formats.winners import added_to
 from tilewright._runtime.apply import winners
 from tilewright_core.errors import InputError
 
-ONE = winners.Winner(
+ONE = winners.WinnerEntry(
     "k",
     "autotuned",
     "f00",

@@ -69,7 +69,7 @@ def config_for(tuner: Any, stored: Mapping[str, Value]) -> tuple[Any, bool]:
     return config, any(not differences(listed, sizes) for listed in tuner.configs)
 
 
-class _Chooser:
+class _TunerWinners:
     """One autotuner's winners."""
 
     def __init__(self, tuner: Any, table: WinnerTable) -> None:
@@ -219,7 +219,7 @@ def install(kind: Any, table: WinnerTable, existing: bool) -> None:
             if chooser is None or chooser.tuner is not self:  # The library may have copied it.
                 chooser = None
                 with suppress(Exception):
-                    chooser = _Chooser(self, table)
+                    chooser = _TunerWinners(self, table)
                 if not (chooser and chooser.seeker.winners):
                     note_miss(self, args, kwargs)
                     seeker.remove_layer(self)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from tilewright._runtime.apply.tally import Tally
-from tilewright._runtime.apply.winners import Winner
+from tilewright._runtime.apply.winners import WinnerEntry
 from tilewright_core.values import Value, canonical, digest
 
 
@@ -26,19 +26,19 @@ class Sought:
 
 
 class WinnerTable:
-    def __init__(self, winners: Iterable[Winner], tally: Tally) -> None:
+    def __init__(self, winners: Iterable[WinnerEntry], tally: Tally) -> None:
         self.tally = tally
-        self._placed: dict[tuple[str, ...], list[Winner]] = defaultdict(list)
-        self._named: dict[tuple[str, str], list[Winner]] = defaultdict(list)
+        self._placed: dict[tuple[str, ...], list[WinnerEntry]] = defaultdict(list)
+        self._named: dict[tuple[str, str], list[WinnerEntry]] = defaultdict(list)
         self._reasons: dict[tuple[str, ...], str] = {}
         for winner in winners:
             self._placed[winner.place].insert(0, winner)
             self._named[winner.kernel, winner.kind].append(winner)
 
-    def named(self, kernel: str, kind: str) -> list[Winner]:
+    def named(self, kernel: str, kind: str) -> list[WinnerEntry]:
         return self._named.get((kernel, kind), [])
 
-    def find(self, sought: Sought) -> list[Winner]:
+    def find(self, sought: Sought) -> list[WinnerEntry]:
         """The newest first. Only an autotune key has several, each for other launches."""
         return self._placed.get(sought.place, [])
 

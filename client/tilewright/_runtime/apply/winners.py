@@ -17,7 +17,7 @@ _LISTS = {"launches": str, "integers": int}
 
 
 @dataclass(frozen=True, eq=False)
-class Winner:
+class WinnerEntry:
     kernel: str
     """A Triton function's own name, or a declared kernel's."""
     kind: str
@@ -41,13 +41,13 @@ class Winner:
         return self.kind, self.source, self.device, self.compiler, canonical(self.key)
 
 
-def text_of(winners: Iterable[Winner]) -> str:
+def text_of(winners: Iterable[WinnerEntry]) -> str:
     entries = ({name: value for name, value in vars(one).items() if value} for one in winners)
     lines = ",\n".join(json.dumps(entry) for entry in entries)
     return f'{{"format": "{FORMAT}", "version": {VERSION}, "winners": [\n{lines}\n]}}\n'
 
 
-def read(path: Path) -> list[Winner]:
+def read(path: Path) -> list[WinnerEntry]:
     """In the file's order, which has the newer of two for one key last."""
     if path.is_dir():
         raise InputError(
@@ -74,11 +74,11 @@ def read(path: Path) -> list[Winner]:
     return [_winner(entry, f"{path}, winner {n}") for n, entry in enumerate(entries, 1)]
 
 
-def _winner(entry: Any, where: str) -> Winner:
+def _winner(entry: Any, where: str) -> WinnerEntry:
     if not isinstance(entry, dict):
         raise InputError(f"{where} is not an object.")
     given: dict[str, Any] = {"key": {}}  # A kernel may have no key, and a shape no entries.
-    for one in fields(Winner):
+    for one in fields(WinnerEntry):
         name, value = one.name, entry.get(one.name)
         if value is None:
             if one.default is MISSING is one.default_factory and name not in given:
@@ -93,7 +93,7 @@ def _winner(entry: Any, where: str) -> Winner:
             raise InputError(f"{where} cannot have {value!a:.60} for its {name}.")
     if given["kind"] not in KINDS or not given["config"]:
         raise InputError(f"{where} needs a config, and one of {', '.join(KINDS)} for its kind.")
-    return Winner(**given)
+    return WinnerEntry(**given)
 
 
 def _values(given: Any, where: str) -> dict[str, Value]:

@@ -178,7 +178,7 @@ class _Flow:
 
     def _resolved(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name):
-            found = self._scope.get(node.id)
+            found: Any = self._scope.get(node.id)
             return found.value if type(found).__name__ == "constexpr" else found
         if isinstance(node, ast.Attribute) and isinstance(
             owner := self._resolved(node.value), ModuleType

@@ -28,9 +28,6 @@ from tilewright_core.capture.launch import (
 from tilewright_core.errors import InputError
 from tilewright_core.spelling import stored
 
-_INDEX_LIKE = 1 << 28
-"""Integers past this, by the thousand, are packed weights or random bits."""
-
 
 class NotReplayable(Exception):
     """Its text completes "It cannot be replayed: "."""
@@ -179,10 +176,7 @@ class Arguments:
         low, high = int(some.min()), int(some.max())
         if tensor.itemsize == 8 and high >> 32 and tiles.reads_addresses(self._access):
             raise NotReplayable(f"{name} seems to hold addresses")
-        # Bits spread over the whole type, while a sentinel among indices is one value.
-        wide = abs(some.astype(float)) > min(_INDEX_LIKE, 2 ** (8 * tensor.itemsize - 3))
-        packed = tensor.numel() > 4096 and wide.mean() > 0.5 and len(set(some[wide][:64])) > 8
-        if bulky or (packed and tensor.itemsize > 1):
+        if bulky or _is_packed(some.ravel()):
             return Integers(low, high)
         start, data = self._contents(tensor)
         if data is None or not (contents := self._sight.keep(data)):
@@ -203,6 +197,16 @@ class Arguments:
         host = torch.zeros((end - start) // tensor.itemsize, dtype=tensor.dtype, device="cpu")
         host.as_strided(tensor.shape, tensor.stride()).copy_(tensor)
         return start - self._places[identity][1], host.numpy().tobytes()
+
+
+def _is_packed(some: Any) -> bool:
+    """Whether the bits spread over the whole type, as those of packed weights or of floats do.
+
+    A sentinel among indices is as large, and is one value.
+    """
+    wide = some[abs(some.astype(float)) > 2 ** (8 * some.itemsize - 3)]
+    varied = 2 * wide.size > some.size and len(set(wide[:64])) > 8
+    return bool(some.itemsize > 1 and varied and (some.size > 4096 or wide.min() < 0))
 
 
 def _span(tensor: Any) -> tuple[int, int]:

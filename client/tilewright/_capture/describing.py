@@ -7,7 +7,6 @@ from tilewright._capture import spaces
 from tilewright._capture.access import access_of
 from tilewright._capture.arguments import Arguments, NotReplayable, Sight, scalar, unobserved
 from tilewright._capture.effects import Launcher, Setting
-from tilewright._capture.isolation import may_change_things
 from tilewright._runtime import keys
 from tilewright_core.capture import records
 from tilewright_core.capture.launch import Call, Launch
@@ -34,12 +33,14 @@ class Describer:
         named = dict(zip(names, args, strict=False))
         given = named | kwargs
         launcher = Launcher(kernel, grid, given)
+        if len(self._offers) > 64:
+            self._offers = {}
         if kernel is self._jit:
             launcher.run(Setting({}), set())
             offer, space = self._plain(given, launcher, grid)
             kept = set(range(len(offer.rows)))
         else:
-            offer, space = self._autotuned(launcher, grid)
+            offer, space = self._autotuned(given, launcher)
             kept = spaces.unpruned(kernel, offer, named, kwargs)
         try:
             constant, effect = launcher.run(offer.settings[min(kept, default=0)], set())
@@ -72,19 +73,24 @@ class Describer:
         constants = keys.constexprs_of(self._jit) | {"num_warps", "num_stages"}
         own = [(n, v) for n, v in given.items() if n in constants and type(v) is int]
         alike = (*own, getattr(grid, "__code__", None), *sorted(launcher.grid_reads))
-        if alike not in self._offers:
+        if not (found := self._offers.get(alike)):
             offer = spaces.for_plain(self._jit, self._access, given, launcher, grid)
-            self._offers[alike] = offer, _record(offer)
-        return self._offers[alike]
+            found = self._offers[alike] = offer, _record(offer)
+        return found
 
-    def _autotuned(self, launcher: Launcher, grid: Any) -> tuple[spaces.Offer, records.SpaceRecord]:
-        configs, shared = list(self._kernel.configs), may_change_things(grid)
-        if (alike := (shared, *map(str, configs))) not in self._offers:
-            offer = spaces.for_autotuner(
-                configs, self._jit, self._access, launcher.defaults, shared
-            )
-            self._offers[alike] = offer, _record(offer)
-        return self._offers[alike]
+    def _autotuned(
+        self, given: dict[str, Any], launcher: Launcher
+    ) -> tuple[spaces.Offer, records.SpaceRecord]:
+        tuner = self._kernel
+        # A library may have put a config of its own into the cache, under Triton's key.
+        given = {name: value for name, value in given.items() if name in tuner.arg_names}
+        dtypes = [str(value.dtype) for value in given.values() if hasattr(value, "dtype")]
+        cached = tuner.cache.get((*(given[name] for name in tuner.keys if name in given), *dtypes))
+        configs = [*tuner.configs, *[cached] * (cached is not None and cached not in tuner.configs)]
+        if not (found := self._offers.get(alike := tuple(map(str, configs)))):
+            offer = spaces.for_autotuner(configs, self._jit, self._access, launcher.defaults)
+            found = self._offers[alike] = offer, _record(offer)
+        return found
 
 
 def _record(offer: spaces.Offer) -> records.SpaceRecord:

@@ -6,13 +6,13 @@ They are closures, which only the running program has.
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright._capture.arguments import NotReplayable, is_descriptor, is_tensor, scalar
 from tilewright._capture.isolation import isolated
 from tilewright._runtime.keys import jit_of
-from tilewright_core.capture.launch import Effect
+from tilewright_core.capture.launch import Effect, Scalar
 from tilewright_core.spelling import stored
 
 _LAYOUT = {
@@ -76,7 +76,7 @@ class _HookTensor:
         return self
 
     def fill_(self, value: Any) -> "_HookTensor":
-        return self.zero_() if value == 0 else self.__getattr__("fill_")  # type: ignore[no-any-return]
+        return self.zero_() if value == 0 else self.__getattr__("fill_")
 
 
 class Launcher:
@@ -99,10 +99,11 @@ class Launcher:
 
     def run(self, setting: Setting, reads: set[str]) -> tuple[dict[str, Any], Effect]:
         """What the heuristics set whatever the config, and the effect, with no `when` yet."""
-        known, zeroed, shapes = self._given | setting.values, list[str](), {}
+        known, zeroed = self._given | setting.values, list[str]()
+        shapes: dict[str, tuple[int, ...]] = {}
         if setting.hook:
             known, shapes = self._hooked(setting.hook, known, reads, zeroed)
-        constant, varying = {}, {}
+        constant, varying = dict[str, Any](), dict[str, Scalar]()
         for number, (name, rule) in enumerate(self._rules):
             if number not in self._constant:
                 own: set[str] = set()
@@ -164,4 +165,4 @@ class Launcher:
             effect = self.run(setting, reads)[1]
         except Exception:  # The program would fail too, so the config is ruled out.
             return None
-        return Effect(**vars(effect) | {"when": tuple(map(stored, when))})
+        return replace(effect, when=tuple(map(stored, when)))

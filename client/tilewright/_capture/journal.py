@@ -23,7 +23,7 @@ class Journal:
         self._name = f"{time.time_ns():x}-{os.getpid()}-{os.urandom(3).hex()}"
         self._slots: dict[int, tuple[memoryview, int]] = {}
         self._page = memoryview(b"")
-        self._uncharged = 0
+        self._uncharged, self._part = 0, ""
 
     def count(self, id: int, calls: int = 1) -> None:
         with self.lock:
@@ -49,7 +49,11 @@ class Journal:
     def write(self, record: object) -> None:
         line = encode(record) + b"\n"
         with self.lock:
-            self._append(f"{self._name}.log", line)
+            try:
+                self._append(f"{self._name}{self._part}.log", line)
+            except BaseException:
+                self._part = f"_{time.time_ns():x}"  # Only a file's last line may be cut short.
+                raise
             kib, self._uncharged = divmod(self._uncharged + len(line), 1024)
             if kib:
                 self._append("log.used", bytes(kib))

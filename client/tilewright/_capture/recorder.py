@@ -10,6 +10,7 @@ from tilewright._capture import spaces
 from tilewright._capture.admission import Admission
 from tilewright._capture.arguments import NotReplayable, Sight, origin_of, tensors_of
 from tilewright._capture.describing import Describer
+from tilewright._capture.isolation import may_change_things
 from tilewright._capture.journal import Journal
 from tilewright._capture.signature import Signature, signature
 from tilewright._runtime import keys, machine
@@ -68,8 +69,7 @@ class Recorder:
             found = signature(grid, watched.names, args, kwargs, watched.variables)
             number, calls = watched.seen.get(found), 1
             if number is None or (found in watched.unseen_values and not _in_graph(args, kwargs)):
-                with self._journal.lock:
-                    number, calls = self._admit(watched, found, grid, args, kwargs)
+                number, calls = self._admit(watched, found, grid, args, kwargs)
         except Exception as error:
             self.note(
                 f"it could not be recorded ({type(error).__name__}: {error!s:.200})", watched.id
@@ -101,11 +101,11 @@ class Recorder:
             watched.seen, watched.admission = first.seen, first.admission
             if len(self._kernels) > 4096:
                 self._kernels.clear()
-            self._kernels[id(kernel)] = watched
             try:
                 watched.describer = Describer(kernel, name)
             except Exception as error:
                 self.note(f"its source cannot be followed ({error!s:.200})", name)
+            self._kernels[id(kernel)] = watched
             return watched
 
     def _gpu(self) -> str:
@@ -122,33 +122,39 @@ class Recorder:
         self, watched: _Watched, found: Signature, grid: Any, args: Any, kwargs: dict[str, Any]
     ) -> tuple[int, int]:
         """The number that counts the launch, or 0 for none, and the calls to add to it."""
-        calls = 1
-        if found in watched.unseen_values:
-            watched.unseen_values.remove(found)
-        elif found in watched.seen:  # Another thread was first.
-            return watched.seen[found], 1
-        elif not (calls := watched.admission.admit(hash(found[0]), hash(found))):
+        with self._journal.lock:
+            is_new = found not in watched.seen
+            calls = watched.admission.admit(hash(found[0]), hash(found)) if is_new else 1
+        if not calls:
             return 0, 0
-        watched.seen[found] = 0
-        if self._journal.is_full():
-            self.note("The capture is full: later kinds of launch were counted and not kept.")
-            return 0, 0
-        in_graph = _in_graph(args, kwargs)
-        sight = Sight(self._journal.keep, (lambda _: False) if in_graph else self._has_values)
-        assert watched.describer
+        number = watched.seen.get(found, 0)
+        # Not under the lock: reading values waits for a device, which may wait for another thread.
         try:
-            record, space, offer = watched.describer.describe(grid, args, kwargs, sight)
+            if self._journal.is_full():
+                self.note("The capture is full: later kinds of launch were counted and not kept.")
+            else:
+                number = self._describe(watched, found, grid, args, kwargs)
         except NotReplayable as reason:
             self.note(str(reason), watched.id)
-            return 0, 0
+        finally:
+            watched.seen[found] = number
+        return number, calls
+
+    def _describe(
+        self, watched: _Watched, found: Signature, grid: Any, args: Any, kwargs: dict[str, Any]
+    ) -> int:
+        assert watched.describer
+        in_graph = _in_graph(args, kwargs)
+        (watched.unseen_values.add if in_graph else watched.unseen_values.discard)(found)
+        sight = Sight(self._journal.keep, (lambda _: False) if in_graph else self._has_values)
+        record, space, offer = watched.describer.describe(grid, args, kwargs, sight)
         self._once(space.id, space)
         self._journal.write(record)
-        if in_graph:
-            watched.unseen_values.add(found)
+        if offer.listed and may_change_things(grid):
+            self.choice_was_read(watched.kernel)
         if offer.listed and not self._target:
             self._awaited.choice = watched, record.lookup, offer
-        watched.seen[found] = number = int(record.launch.id, 16)
-        return number, calls
+        return int(record.launch.id, 16)
 
     def chose(self, tuner: Any, config: Any) -> None:
         """The autotuner has settled on a config for the launch in progress."""

@@ -78,10 +78,7 @@ def _read_by_heuristics(jit: Any) -> set[str] | None:
     return names
 
 
-def for_autotuner(
-    configs: list[Any], jit: Any, access: Access, defaults: dict[str, Any], shared: bool
-) -> Offer:
-    """`shared` says that the program is known to use the kernel's own parameters elsewhere."""
+def for_autotuner(configs: list[Any], jit: Any, access: Access, defaults: dict[str, Any]) -> Offer:
     given = [config.all_kwargs() for config in configs]
     names = list(dict.fromkeys(name for one in given for name in one))
     if "ir_override" in names:
@@ -102,8 +99,6 @@ def for_autotuner(
     own, held = list(listed.values()), {}
     if tiles.knows_its_warps(access) or "gluon" in type(jit).__module__:
         held = {name: "the kernel depends on it" for name in names if "warp" in name.lower()}
-    if shared:
-        held |= {name: "the grid passes it on" for name in names if name in jit.arg_names}
     fixed = {*held, *["num_stages"] * (not tiles.has_loops(access))}
     more = widening.widened([one.values for one in own], fixed, tiles.is_masked(access))
     settings = own + [Setting(values, _nearest(own, values).hook) for values in more]

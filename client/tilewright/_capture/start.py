@@ -15,6 +15,10 @@ FOLDER, TARGET = "_TILEWRIGHT_CAPTURE", "_TILEWRIGHT_TARGET"
 _COMPILED = "The program or a library uses torch.compile. Kernels that it generates cannot be seen."
 _GRAPHS = "The program uses CUDA graphs. A launch in one counts once, and its replays do not."
 _DIRECT = "The program launches compiled Triton kernels directly. Those launches cannot be seen."
+_STALE = (
+    "The program read integers that a skipped launch would have written, so later sizes and "
+    "indices may be wrong. Capture it on a GPU, or with TRITON_INTERPRET=1."
+)
 
 
 def start() -> None:
@@ -38,11 +42,17 @@ def start() -> None:
     def noting(owner: Any, name: str, text: str) -> None:
         _before(owner, name, lambda *args, **kwargs: tell("note", text))
 
+    launched: list[Callable[..., None]] = [lambda *launch: tell("launched", *launch)]
+
+    def hide_from_dynamo() -> None:
+        """It would compile the recorder, where a compiled function launches a kernel eagerly."""
+        launched[0] = sys.modules["torch._dynamo"].disable(launched[0])
+
     def watch_triton() -> None:
         recorder()  # Before there are threads that launch.
         if skips:
             _before(sys.modules["triton"].runtime.JITFunction, "run", _mark_skipped)
-        hooks.watch_launches(functools.partial(tell, "launched"))
+        hooks.watch_launches(lambda *launch: launched[0](*launch))
         _watch_autotuners(sys.modules["triton"].runtime.Autotuner, tell)
         noting(sys.modules["triton"].compiler.CompiledKernel, "__getitem__", _DIRECT)
 
@@ -51,6 +61,10 @@ def start() -> None:
         noting(getattr(torch, "_TorchCompileInductorWrapper", None), "__init__", _COMPILED)
         noting(getattr(torch, "_TorchCompileWrapper", None), "__init__", _COMPILED)
         noting(torch.cuda.CUDAGraph, "capture_begin", _GRAPHS)
+        if skips:
+            from tilewright_worker.frontends.gpu import operators
+
+            operators.on_stale_read.append(lambda: tell("note", _STALE))
 
     if target:
         from tilewright_core.target import Target
@@ -58,6 +72,7 @@ def start() -> None:
 
         _kept_open.append(impersonate(Target.parse(target), memory="host" if skips else True))
     hooks.after_import("torch", watch_torch)
+    hooks.after_import("torch._dynamo", hide_from_dynamo)
     hooks.after_import("triton", watch_triton)
     hooks.after_import("torch._inductor.runtime.triton_heuristics", lambda: tell("note", _COMPILED))
     hooks.on_tuned.append(functools.partial(tell, "declared"))
@@ -135,3 +150,6 @@ def _mark_skipped(jit: Any, /, *args: Any, **kwargs: Any) -> None:
         written = set(given)
     for tensor in tensors_of(tuple(given.get(name) for name in written)):
         operators.mark_stale(tensor)
+    if callable(grid := kwargs.get("grid")):  # The program may rely on what it does.
+        defaults = {one.name: one.default for one in jit.params if one.has_default}
+        grid({name: value for name, value in (defaults | given).items() if name in jit.arg_names})

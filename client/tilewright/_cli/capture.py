@@ -46,8 +46,7 @@ def summarise(found: "Capture") -> None:
     kernels, kept = summary["kernels"], summary["integers"]
     if kernels:
         rows = [
-            (literal(one["name"]), *(f"{one[n]:,}" for n in ("launches", "shapes")))
-            for one in kernels
+            (literal(one["name"]), f"{one['launches']:,}", f"{one['shapes']:,}") for one in kernels
         ]
         errors.print(table(["kernel", ">launches", ">shapes"], rows))
     for one in kernels:

@@ -33,7 +33,7 @@ def capture(
     """
     if isinstance(command, str | os.PathLike):
         raise InputError('Give the command as a list of words, such as ["python", "serve.py"].')
-    status, found = record(list(map(os.fspath, command)), out, target or "")
+    status, found = record([os.fspath(word) for word in command], out, target or "")
     return as_json(found, status)
 
 

@@ -53,7 +53,7 @@ def _reader(kind: Any) -> _Reader:
         entry = _reader(args[1])
         return lambda data: {name: entry(value) for name, value in data.items()}
     options = args if origin in (types.UnionType, typing.Union) else (kind,)
-    classes = {one.__name__: one for one in options if dataclasses.is_dataclass(one)}
+    classes = {one.__name__: one for one in options if hasattr(one, "__dataclass_fields__")}
     plain = (*options, int) if float in options else options
 
     def read(data: Any) -> Any:

@@ -90,7 +90,9 @@ class TritonKernel:
                 for launch in launches
                 for name, argument in launch.original.arguments.items()
                 for leaf in leaves([argument])
-                if isinstance(leaf, Tensor) and getattr(leaf.values, "contents", "")
+                if isinstance(leaf, Tensor)
+                and isinstance(leaf.values, Integers)
+                and leaf.values.contents
             }
         )
 

@@ -39,7 +39,7 @@ def key_of(
     held, launches = dict(space.held), [record.launch for record in records]
     if shared:
         tile = [i for i, name in enumerate(space.names) if name in launches[0].names]
-        held |= {space.names[i]: "the program reads best_config" for i in tile}
+        held |= {space.names[i]: "the program uses the autotuner's choice" for i in tile}
         allowed = {tuple(space.rows[n][i] for i in tile) for n in picked or kept & set(own)}
         kept = {n for n in kept if tuple(space.rows[n][i] for i in tile) in allowed}
     parameters, constraints = _space(

@@ -1,7 +1,7 @@
 """One launch of a Triton kernel: its arguments, their memory, and what a config changes in it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tilewright_core.errors import InvalidConfig
@@ -188,10 +188,10 @@ class Launch:
             raise InvalidConfig("The capture has no grid for this config.")
         arguments, options = dict(self.original.arguments), dict(self.original.options)
         for name, value in ({k: Scalar(v) for k, v in config.items()} | effect.arguments).items():
-            (arguments if name in self.names else options)[name] = value  # type: ignore[index]
+            (arguments if name in self.names else options)[name] = value
         for name, block_shape in effect.block_shapes.items():
             if isinstance(old := arguments.get(name), Descriptor):
-                arguments[name] = Descriptor(**vars(old) | {"block_shape": block_shape})
+                arguments[name] = replace(old, block_shape=block_shape)
         return Call(effect.grid, arguments, options, effect.zeroed)
 
 

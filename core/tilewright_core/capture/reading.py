@@ -18,6 +18,9 @@ from tilewright_core.errors import InputError, InvalidConfig
 from tilewright_core.files import read_past
 from tilewright_core.values import Value, canonical
 
+_MAX_KEYS = 8192
+"""Of one kernel, the most frequent."""
+
 
 def read(path: str | os.PathLike[str]) -> Capture:
     """A program may still be writing it. Raises `InputError` if it is damaged or too new."""
@@ -149,6 +152,7 @@ class _Merged:
             else:
                 self._notes[kernel.id].append("no config suits all the launches of one key")
         keys.sort(key=lambda key: (-key.calls, str(key.shape["launches"])))
+        del keys[_MAX_KEYS:]
         launches = [record.launch for record in self._launches[kernel.id].values()]
         if unknown := sorted({name for launch in launches for name in launch.unknown}):
             self._notes[kernel.id].append(

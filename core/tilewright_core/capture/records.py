@@ -47,7 +47,7 @@ class ChoiceRecord:
 
 @dataclass(frozen=True)
 class SharedRecord:
-    """The program read this autotuner's `best_config`."""
+    """The program read this autotuner's `best_config`, or its grid's function keeps something."""
 
     kernel: str
 

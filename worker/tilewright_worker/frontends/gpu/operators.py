@@ -4,6 +4,7 @@ Whether a tensor is on the GPU, and whether its values are known, is noted on it
 its views share.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ _GROWING = {
     *(_aten.new_empty, _aten.new_empty_strided, _aten.new_zeros, _aten.new_ones, _aten.new_full),
 }
 """These, like a factory, may make much of little."""
+on_stale_read: list[Callable[[], None]] = []
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:
@@ -58,6 +60,14 @@ def is_stale(tensor: torch.Tensor) -> bool:
     return "stale" in notes(tensor)
 
 
+def note_reading(tensors: list[torch.Tensor]) -> None:
+    """Their values are about to become Python's, where they cannot be followed."""
+    with torch._C.DisableTorchFunction():
+        counts = [t for t in tensors if not t.is_floating_point() and t.dtype != torch.bool]
+    for listener in on_stale_read if any(map(is_stale, counts)) else ():
+        listener()
+
+
 def pass_on_staleness(
     operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> None:
@@ -65,6 +75,8 @@ def pass_on_staleness(
     if operator.is_view or name.endswith("_like") or name.startswith("new_"):
         return
     given = tensors_in((args, kwargs))
+    if operator is _aten._local_scalar_dense.default:
+        note_reading(given)
     overwrites = operator.overloadpacket in _OVERWRITING and tensors_in(args[0])
     whole = overwrites and args[0].nbytes == args[0].untyped_storage().nbytes()
     if whole and not any(map(is_stale, given[1:])):

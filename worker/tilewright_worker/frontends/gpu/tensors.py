@@ -85,6 +85,8 @@ class _Functions(TorchFunctionMode):
             return function(*args, **kwargs)
         if function in _READERS and not all(map(operators.is_known, tensors_in(args[0]))):
             raise hollow.UnknownValues(f"Tensor.{function.__name__}()")
+        if function in _READERS:
+            operators.note_reading(tensors_in(args[0]))
         if function is _Tensor.pin_memory:
             return args[0]
         if function in (_Tensor.cuda, _Tensor.cpu):

@@ -7,18 +7,22 @@ from dataclasses import dataclass, replace
 
 from tilewright_core.audit import Audit
 from tilewright_core.errors import InputError
+from tilewright_core.savings import Savings
 from tilewright_core.space import check_config
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Value, check_value
 
 EACH_DEVICE = "each"
 MAX_SHAPES = 10_000
+MAX_KERNELS = 1000
 MAX_SHAPE_KEYS = 64
 MAX_TRIALS = 10**9
 MAX_PRIORITY = 100
 MAX_TRY_CONFIGS = 100
 DEFAULT_TRIALS = 100
 DEFAULT_TIMEOUT_S = 60.0
+OUT_OF_BUDGET = "The budget ran out before"
+"""Begins the message of a capture's shape that has no answer, though nothing is wrong with it."""
 
 
 class JobState(enum.StrEnum):
@@ -45,9 +49,24 @@ class TaskState(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class JobKernel:
+    """One of the kernels of a capture's job."""
+
+    name: str
+    entry: str
+    bundle: str
+    """The bundle's address; empty for a built-in kernel."""
+    shapes: int
+    """How many of the request's shapes are its own. They follow those of the kernel before it."""
+    file: str = ""
+    device_kinds: tuple[str, ...] = ()
+    """Those that it runs on, if that is known without importing it."""
+
+
+@dataclass(frozen=True)
 class JobRequest:
     entry: str
-    """A built-in kernel's name, or the function's name in the bundle's first file."""
+    """A built-in kernel's name, the function's name in the bundle's first file, or a capture's."""
     shapes: tuple[dict[str, Value], ...]
     bundle: str = ""
     trials: int | None = None
@@ -79,6 +98,22 @@ class JobRequest:
     """A timing mode, as `--timing` or the store names it; empty for the kernel's own."""
     try_configs: tuple[dict[str, Value], ...] = ()
     """To time right after the default, whose values stand for the parameters that they omit."""
+    kernels: tuple[JobKernel, ...] = ()
+    """Those of a capture; empty in a job for one kernel."""
+
+    def for_kernel(self, index: int) -> "JobRequest":
+        """What it asks of one of its kernels."""
+        kernel, start = self.kernels[index], sum(one.shapes for one in self.kernels[:index])
+        own = slice(start, start + kernel.shapes)
+        return replace(
+            self,
+            entry=kernel.entry,
+            bundle=kernel.bundle,
+            file=kernel.file,
+            shapes=self.shapes[own],
+            weights=self.weights[own],
+            kernels=(),
+        )
 
     @property
     def is_campaign(self) -> bool:
@@ -114,7 +149,9 @@ class JobRequest:
         for name, count in (("trials", self.trials), ("total-trials", self.total_trials)):
             if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_TRIALS):
                 raise InputError(f"{name} must be an int from 1 to {MAX_TRIALS:,}, not {count}.")
-        if self.total_trials is not None and self.total_trials < len(self.shapes):
+        if self.kernels:
+            self._validate_kernels()
+        elif self.total_trials is not None and self.total_trials < len(self.shapes):
             raise InputError(
                 f"{len(self.shapes):,} shapes need as many trials, for their defaults."
             )
@@ -131,6 +168,22 @@ class JobRequest:
             raise InputError(
                 f"priority must be from -{MAX_PRIORITY} to {MAX_PRIORITY}, not {self.priority}."
             )
+
+    def _validate_kernels(self) -> None:
+        if len(self.kernels) > MAX_KERNELS:
+            raise InputError(f"A job takes at most {MAX_KERNELS:,} kernels; choose with --kernel.")
+        for kernel in self.kernels:
+            for text in (kernel.name, kernel.entry, kernel.file, *kernel.device_kinds):
+                check_value(text, "A kernel's name, file or kind of device")
+        counts = [kernel.shapes for kernel in self.kernels]
+        if min(counts) < 1 or sum(counts) != len(self.shapes):
+            raise InputError("Each kernel needs a shape, and each shape a kernel.")
+        if self.model:
+            raise InputError("A graph model steers one layout kernel, and not a capture.")
+        if self.device == EACH_DEVICE:
+            raise InputError("A capture is tuned for one device model at a time; name it.")
+        if self.try_configs and len(self.kernels) > 1:
+            raise InputError("--try is for one kernel; choose it with --kernel.")
 
 
 @dataclass(frozen=True)
@@ -156,6 +209,7 @@ class TaskStatus:
     verdict: str = ""
     """In a recheck: `good`, `regressed` or `broken`."""
     bytes: float | None = None
+    kernel: str = ""
 
 
 @dataclass(frozen=True)
@@ -204,3 +258,7 @@ class JobStatus:
     """How many of the configs tried were chosen with a trained model."""
     timing: str = ""
     """The timing mode that it asked for; empty for the kernel's own."""
+    kernels: int = 0
+    """How many a capture's job has; 0 for any other job."""
+    savings: Savings | None = None
+    """For a capture's job that has ended, where its shapes were asked for."""

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
+from tilewright_core.rivals import Rivals
 from tilewright_core.space import MAX_VALUES, Space
 from tilewright_core.spelling import real, stored
 from tilewright_core.target import DEVICE_KINDS, Target
@@ -20,15 +21,6 @@ _Parameters = Mapping[str, Iterable[Any]]
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
 """One number, or an entry for each result by its position or key."""
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
-
-
-@dataclass(frozen=True)
-class Rivals:
-    """An autotuner's list. All are timed first, and the fastest right one is the config to beat."""
-
-    configs: tuple[dict[str, Value], ...]
-    picked: bool = False
-    """Whether the kernel's default is the one that the autotuner was seen to pick."""
 
 
 @dataclass(frozen=True, eq=False)

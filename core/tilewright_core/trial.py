@@ -9,6 +9,7 @@ from tilewright_core import libraries
 from tilewright_core.errors import InputError, check_choice
 from tilewright_core.layouts import LayoutProgram
 from tilewright_core.libraries import Libraries
+from tilewright_core.rivals import Rivals
 from tilewright_core.space import Space
 from tilewright_core.target import Target
 from tilewright_core.values import Value, check_value, digest
@@ -92,7 +93,7 @@ class Lease:
     entry: str
     """A built-in kernel's name, or the function's name in the bundle's first file."""
     bundle: str
-    """The bundle's key; empty for a built-in kernel."""
+    """The bundle's address; empty for a built-in kernel."""
     shapes: tuple[dict[str, Value], ...]
     timeout_s: float
     heartbeat_s: float
@@ -151,10 +152,11 @@ class ShapeDescription:
     flops: float | None = None
     program: LayoutProgram | None = None
     bytes: float | None = None
+    rivals: Rivals | None = None
 
     @property
     def key(self) -> str:
-        return digest([self.space.key, self.default])
+        return digest([self.space.key, self.default, *(self.rivals.configs if self.rivals else ())])
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,11 @@ class Description:
         for shape in self.shapes:
             space = shape.space
             Space.of({p.name: p.values for p in space.parameters}, space.constraints, space.shape)
+            if shape.rivals and not (
+                shape.rivals.configs[:1] == (shape.default,)
+                and all(space.row(config) is not None for config in shape.rivals.configs[1:])
+            ):
+                raise InputError("An autotuner's list begins with the default, and fits the space.")
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,24 @@ class Bundle(_message.Message):
     private: _containers.RepeatedCompositeFieldContainer[SourceFile]
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., private: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
+class JobKernel(_message.Message):
+    __slots__ = ("name", "entry", "bundle", "shapes", "file", "device_kinds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ENTRY_FIELD_NUMBER: _ClassVar[int]
+    BUNDLE_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_KINDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    entry: str
+    bundle: str
+    shapes: int
+    file: str
+    device_kinds: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[int] = ..., file: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs", "kernels")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +84,7 @@ class JobRequest(_message.Message):
     FILE_FIELD_NUMBER: _ClassVar[int]
     TIMING_FIELD_NUMBER: _ClassVar[int]
     TRY_CONFIGS_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -88,7 +105,8 @@ class JobRequest(_message.Message):
     file: str
     timing: str
     try_configs: _containers.RepeatedCompositeFieldContainer[Values]
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ..., timing: _Optional[str] = ..., try_configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ...) -> None: ...
+    kernels: _containers.RepeatedCompositeFieldContainer[JobKernel]
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ..., timing: _Optional[str] = ..., try_configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., kernels: _Optional[_Iterable[_Union[JobKernel, _Mapping]]] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("request", "files", "model")
@@ -195,7 +213,7 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[JobStatus, _Mapping]]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict", "bytes")
+    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict", "bytes", "kernel")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TRIED_FIELD_NUMBER: _ClassVar[int]
@@ -209,6 +227,7 @@ class TaskStatus(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
     shape: Values
     state: str
     tried: int
@@ -222,7 +241,8 @@ class TaskStatus(_message.Message):
     message: str
     verdict: str
     bytes: float
-    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ..., bytes: _Optional[float] = ...) -> None: ...
+    kernel: str
+    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ..., bytes: _Optional[float] = ..., kernel: _Optional[str] = ...) -> None: ...
 
 class Failures(_message.Message):
     __slots__ = ("status", "count", "example")
@@ -235,7 +255,7 @@ class Failures(_message.Message):
     def __init__(self, status: _Optional[str] = ..., count: _Optional[int] = ..., example: _Optional[str] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered", "timing")
+    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered", "timing", "kernels", "savings")
     ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -259,6 +279,8 @@ class JobStatus(_message.Message):
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     STEERED_FIELD_NUMBER: _ClassVar[int]
     TIMING_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    SAVINGS_FIELD_NUMBER: _ClassVar[int]
     id: int
     kernel: str
     state: str
@@ -282,7 +304,27 @@ class JobStatus(_message.Message):
     priority: int
     steered: int
     timing: str
-    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ...) -> None: ...
+    kernels: int
+    savings: Savings
+    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ..., kernels: _Optional[int] = ..., savings: _Optional[_Union[Savings, _Mapping]] = ...) -> None: ...
+
+class Savings(_message.Message):
+    __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "shapes_estimated", "kernels_untimed")
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    CALLS_COVERED_FIELD_NUMBER: _ClassVar[int]
+    TIME_COVERED_FIELD_NUMBER: _ClassVar[int]
+    TIME_SAVED_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_UNTIMED_FIELD_NUMBER: _ClassVar[int]
+    shapes: int
+    shapes_confirmed: int
+    calls_covered: float
+    time_covered: float
+    time_saved: float
+    shapes_estimated: int
+    kernels_untimed: int
+    def __init__(self, shapes: _Optional[int] = ..., shapes_confirmed: _Optional[int] = ..., calls_covered: _Optional[float] = ..., time_covered: _Optional[float] = ..., time_saved: _Optional[float] = ..., shapes_estimated: _Optional[int] = ..., kernels_untimed: _Optional[int] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")
@@ -634,19 +676,29 @@ class LayoutProgram(_message.Message):
     placements: _containers.RepeatedCompositeFieldContainer[Placement]
     def __init__(self, hlo: _Optional[str] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ...) -> None: ...
 
+class Rivals(_message.Message):
+    __slots__ = ("configs", "picked")
+    CONFIGS_FIELD_NUMBER: _ClassVar[int]
+    PICKED_FIELD_NUMBER: _ClassVar[int]
+    configs: _containers.RepeatedCompositeFieldContainer[Values]
+    picked: bool
+    def __init__(self, configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., picked: bool = ...) -> None: ...
+
 class ShapeDescription(_message.Message):
-    __slots__ = ("space", "default", "flops", "program", "bytes")
+    __slots__ = ("space", "default", "flops", "program", "bytes", "rivals")
     SPACE_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FIELD_NUMBER: _ClassVar[int]
     FLOPS_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    RIVALS_FIELD_NUMBER: _ClassVar[int]
     space: Space
     default: Values
     flops: float
     program: LayoutProgram
     bytes: float
-    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ..., bytes: _Optional[float] = ...) -> None: ...
+    rivals: Rivals
+    def __init__(self, space: _Optional[_Union[Space, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., program: _Optional[_Union[LayoutProgram, _Mapping]] = ..., bytes: _Optional[float] = ..., rivals: _Optional[_Union[Rivals, _Mapping]] = ...) -> None: ...
 
 class Description(_message.Message):
     __slots__ = ("name", "version", "device_kinds", "timing", "shape_defaults", "shapes", "target", "fixed_space", "compiles", "checked_against", "installed")
@@ -711,10 +763,12 @@ class ReturnTrialResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class GetBundleRequest(_message.Message):
-    __slots__ = ("key",)
+    __slots__ = ("key", "probe")
     KEY_FIELD_NUMBER: _ClassVar[int]
+    PROBE_FIELD_NUMBER: _ClassVar[int]
     key: str
-    def __init__(self, key: _Optional[str] = ...) -> None: ...
+    probe: bool
+    def __init__(self, key: _Optional[str] = ..., probe: bool = ...) -> None: ...
 
 class MatchBinaryRequest(_message.Message):
     __slots__ = ("trial", "attempt", "binary")

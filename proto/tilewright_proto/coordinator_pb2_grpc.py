@@ -39,6 +39,11 @@ class CoordinatorStub(object):
                 request_serializer=tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.SerializeToString,
                 response_deserializer=tilewright__proto_dot_coordinator__pb2.Submitted.FromString,
                 _registered_method=True)
+        self.SubmitCapture = channel.stream_unary(
+                '/tilewright.v1.Coordinator/SubmitCapture',
+                request_serializer=tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.SerializeToString,
+                response_deserializer=tilewright__proto_dot_coordinator__pb2.Submitted.FromString,
+                _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/tilewright.v1.Coordinator/GetJob',
                 request_serializer=tilewright__proto_dot_coordinator__pb2.GetJobRequest.SerializeToString,
@@ -131,6 +136,13 @@ class CoordinatorServicer(object):
 
     def SubmitJob(self, request, context):
         """Submitting a request that is already under way returns that job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SubmitCapture(self, request_iterator, context):
+        """A job for a capture: its request, and then the files of each kernel in a message of their own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -256,6 +268,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.FromString,
                     response_serializer=tilewright__proto_dot_coordinator__pb2.Submitted.SerializeToString,
             ),
+            'SubmitCapture': grpc.stream_unary_rpc_method_handler(
+                    servicer.SubmitCapture,
+                    request_deserializer=tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.FromString,
+                    response_serializer=tilewright__proto_dot_coordinator__pb2.Submitted.SerializeToString,
+            ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
                     request_deserializer=tilewright__proto_dot_coordinator__pb2.GetJobRequest.FromString,
@@ -367,6 +384,33 @@ class Coordinator(object):
             request,
             target,
             '/tilewright.v1.Coordinator/SubmitJob',
+            tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.SerializeToString,
+            tilewright__proto_dot_coordinator__pb2.Submitted.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitCapture(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/tilewright.v1.Coordinator/SubmitCapture',
             tilewright__proto_dot_coordinator__pb2.SubmitJobRequest.SerializeToString,
             tilewright__proto_dot_coordinator__pb2.Submitted.FromString,
             options,

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import grpc
@@ -33,6 +34,7 @@ MESSAGE_LIMITS = [
 ]
 WORKERS_PAGE = 1000
 _CALL_TIMEOUT_S = 30.0
+_PROBE_TIMEOUT_S = 2.0
 _OPTIONS = [
     *MESSAGE_LIMITS,
     ("grpc.initial_reconnect_backoff_ms", 200),
@@ -102,6 +104,12 @@ class Remote:
         content = model and model.content
         message = pack(pb.SubmitJobRequest, request=request, files=bundle, model=content)
         return unpack(Submitted, self._call("SubmitJob", message))
+
+    def submit_capture(self, request: JobRequest, bundles: Iterable[Bundle]) -> Submitted:
+        # A message at a time, since all the kernels' launches together may not fit one.
+        rest = (pack(pb.SubmitJobRequest, files=bundle) for bundle in bundles)
+        messages = chain([pack(pb.SubmitJobRequest, request=request)], rest)
+        return unpack(Submitted, self._call("SubmitCapture", messages, timeout_s=None))
 
     def job(self, job: int, tasks: int = 0, audit: bool = False) -> JobStatus:
         message = pb.GetJobRequest(job=job, tasks=tasks, audit=audit)
@@ -197,6 +205,13 @@ class Remote:
 
     def bundle(self, key: str) -> Bundle:
         return unpack(Bundle, self._call("GetBundle", pb.GetBundleRequest(key=key)))
+
+    def has_bundle(self, key: str) -> bool:
+        try:
+            self._call("GetBundle", pb.GetBundleRequest(key=key, probe=True), _PROBE_TIMEOUT_S)
+        except InputError:
+            return False
+        return True
 
     def _own_token(self, address: str) -> str:
         return self._token_folder and own_token.find(self._token_folder, address)

@@ -5,12 +5,12 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
 from tilewright_core.blob import Blob
-from tilewright_core.bundle import Bundle
+from tilewright_core.bundle import Bundle, has_private
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.job import JobRequest, Submitted
@@ -28,6 +28,7 @@ from tilewright_server.scheduling.activity import Activity
 from tilewright_server.scheduling.batching import Batcher
 from tilewright_server.scheduling.dispatch import Dispatcher
 from tilewright_server.scheduling.maintenance import Maintenance
+from tilewright_server.scheduling.private_files import PrivateFiles
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
 
 log = logging.getLogger(__name__)
@@ -68,6 +69,7 @@ class Coordinator:
         self.activity = Activity()
         self.estimates = Estimates(database)
         self._dispatcher = Dispatcher(database, self._owner, lease_s, self._registry)
+        self._private = PrivateFiles()
         self._planner = Planner(
             database,
             self._owner,
@@ -76,6 +78,7 @@ class Coordinator:
             self._dispatcher.trial_s,
             self._dispatcher.offer,
             executor,
+            self._private,
         )
         self._file = Batcher(self._file_all)
         self._renew = Batcher(self._renew_all)
@@ -88,6 +91,7 @@ class Coordinator:
             self._dispatcher,
             self.activity,
             self._to_plan.set,
+            self._private,
         )
         self.maintenance.step()
         self._threads = [
@@ -133,6 +137,8 @@ class Coordinator:
             request, bundle=bundle.key if bundle else "", model=model.key if model else ""
         )
         request.validate()
+        if request.kernels or (bundle and bundle.private):
+            raise InputError("A capture's job is sent with SubmitCapture.")
         strategies.check(request.strategy, has_prior=bool(request.model))
         if model:
             priors.check_model(model)
@@ -147,6 +153,29 @@ class Coordinator:
             if request.bundle and self._installed_only:
                 raise InputError(_INSTALLED_ONLY)
             submitted = jobs.submit(connection, request, self._owner, self._shared)
+        return self._begun(request, submitted)
+
+    def submit_capture(self, request: JobRequest, files: Iterable[Bundle]) -> Submitted:
+        """The kernels' sources are stored, and their launches are not."""
+        request.validate()
+        strategies.check(request.strategy, has_prior=False)
+        if not request.kernels or request.bundle:
+            raise InputError("A capture's job lists its kernels, each with its own bundle.")
+        wanted = {kernel.bundle for kernel in request.kernels} - {""}
+        if wanted and self._installed_only:
+            raise InputError(_INSTALLED_ONLY)
+        received = self._private.receive(files, wanted)
+        with self.database.write() as connection:
+            self.maintenance.keep_jobs(connection)
+            for bundle in received.values():
+                bundles.save(connection, bundle)
+            if request.recheck:
+                request = rechecks.with_timeout(connection, request, request.entry)
+            submitted = jobs.submit(connection, request, self._owner, self._shared)
+            self._private.hold(submitted.job, received)  # Before the planner can see the job.
+        return self._begun(request, submitted)
+
+    def _begun(self, request: JobRequest, submitted: Submitted) -> Submitted:
         if submitted.created:
             log.info(
                 "job %d: %s, %d shapes",
@@ -172,6 +201,8 @@ class Coordinator:
     def bundle(self, key: str) -> Bundle:
         if self._installed_only:  # A job from before the rule was made.
             raise InputError(_INSTALLED_ONLY)
+        if has_private(key):
+            return self._private.bundle(key)
         with self.database.read() as connection:
             return bundles.load(connection, key)
 

@@ -96,6 +96,8 @@ kernels = sa.Table(
     _needed("fixed_space", sa.Boolean),
     # Hashes of the paths that it has been tuned from, which tell it from others of its name.
     sa.Column("files", Json),
+    # Its launches are in a capture and not here, so its bundle alone cannot run it.
+    _needed("captured", sa.Boolean, False),
     sa.Index("kernels_identity", "name", "version", unique=True),
 )
 
@@ -123,6 +125,8 @@ problems = sa.Table(
     sa.Column("bytes", sa.Double),
     # It means nothing for imported results.
     _needed("checked_against", sa.Text, "reference"),
+    # An autotuner's list. `default_config` is then the fastest of it, as far as that is known.
+    sa.Column("rivals", Json),
     sa.Index(
         "problems_identity", "kernel_id", "shape_key", "device", "toolchain", "timing", unique=True
     ),
@@ -164,6 +168,8 @@ jobs = sa.Table(
     sa.Column("installed", Json),
     # As the request has it. Every lease carries it, and a request is too long to read so often.
     _needed("timing", sa.Text, ""),
+    # For a capture, a `KernelState` for each kernel. `target` is then one of theirs, for show.
+    sa.Column("kernels", Json),
     sa.Index("jobs_by_state", "state"),
     sa.Index("jobs_by_key", "key"),
 )
@@ -197,6 +203,8 @@ tasks = sa.Table(
     sa.Column("described", Json),
     # The failures among the results that it reused.
     sa.Column("stored_failures", Json),
+    # Its place among the job's `kernels`, if that has any.
+    sa.Column("kernel_index", sa.Integer),
     sa.Index("tasks_by_job", "job_id", "state"),
     sa.Index("tasks_by_problem", "problem_id"),
 )
@@ -221,6 +229,9 @@ trials = sa.Table(
     sa.Column("round", sa.Integer),
     sa.Column("origin", sa.Text),
     sa.Column("predicted_ns", sa.Double),
+    # Both only in a job that has `kernels`.
+    sa.Column("kernel_index", sa.Integer),
+    sa.Column("compiles", sa.Boolean),
     sa.Index("trials_by_state", "state", "target_key"),
     sa.Index("trials_by_job", "job_id", "state"),
 )

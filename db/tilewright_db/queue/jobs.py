@@ -1,6 +1,6 @@
 """Creates, owns and ends jobs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +23,21 @@ SILENT_S = now() - jobs.c.owner_seen_at
 
 
 @dataclass(frozen=True)
+class KernelState:
+    """One kernel of a capture's job. It finds its device as a job for one kernel does."""
+
+    name: str
+    entry: str
+    bundle: str
+    device_kinds: tuple[str, ...] = ()
+    declined: dict[str, str] = field(default_factory=dict)
+    target: Target | None = None
+    compiles: bool = False
+    error: str = ""
+    """Why it has no tasks, and never will."""
+
+
+@dataclass(frozen=True)
 class Job:
     """The parts of an open job that change as it runs."""
 
@@ -37,13 +52,28 @@ class Job:
     target: Target | None
     elapsed_s: float
     priority: int = 0
+    kernels: tuple[KernelState, ...] | None = None
+
+    def for_kernel(self, index: int | None) -> "Job":
+        """The job as it would stand with only that kernel."""
+        if index is None or not self.kernels:
+            return self
+        own = self.kernels[index]
+        return replace(
+            self,
+            device_kinds=own.device_kinds,
+            declined=own.declined,
+            target=own.target,
+            compiles=own.compiles,
+        )
 
 
 def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: bool) -> Submitted:
     """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
     # An interrupted job is found by its key, so new fields do not change that of an old request.
-    left_out = {"priority", "file"} | {n for n in ("model", "timing", "try_configs") if not data[n]}
+    newer = ("model", "timing", "try_configs", "kernels")
+    left_out = {"priority", "file"} | {name for name in newer if not data[name]}
     key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(
         sa.select(*jobs.c["id", "state", "owner", "shared", "priority"])
@@ -60,6 +90,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     if last and unshared and not ownership.is_alive(last.owner, last.silent_s, shared=False):
         _interrupt(connection, last.id)  # The same command, run again, takes its place.
         carried_s = max(0.0, last.elapsed_s - last.silent_s)
+    states = [KernelState(k.name, k.entry, k.bundle, k.device_kinds) for k in request.kernels]
     created = connection.execute(
         sa.insert(jobs)
         .values(
@@ -82,6 +113,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
             device_kinds=[],
             submitted_at=now(),
             carried_s=carried_s,
+            kernels=to_data(states) or None,
         )
         .returning(jobs.c.id)
     )
@@ -99,7 +131,7 @@ _OWNED = (
 )
 _LOAD = sa.select(
     *jobs.c["id", "state", "message", "device_kinds", "compiles", "siblings", "declined", "target"],
-    jobs.c.priority,
+    *jobs.c["priority", "kernels"],
     ELAPSED_S.label("elapsed_s"),
 ).where(jobs.c.id == sa.bindparam("job"))
 
@@ -118,21 +150,56 @@ def update(connection: sa.Connection, job: int, **values: Any) -> bool:
     return bool(connection.execute(statement).rowcount)
 
 
+def update_kernel(connection: sa.Connection, job: int, index: int | None, **values: Any) -> bool:
+    """Changes one of a capture's kernels or, with no index, the job whose only kernel it is."""
+    if index is None:
+        return update(connection, job, **values)
+    states = connection.execute(sa.select(jobs.c.kernels).filter_by(id=job)).scalar_one()
+    states[index] |= values
+    return update(connection, job, kernels=states)
+
+
+def fail_kernel(connection: sa.Connection, job: int, index: int | None, reason: str) -> None:
+    """One of a capture's kernels fails alone."""
+    if index is None:
+        finish(connection, job, JobState.FAILED, reason)
+    else:
+        update_kernel(connection, job, index, error=reason)
+
+
 def start(
-    connection: sa.Connection, job: int, description: Description, imported: Libraries
+    connection: sa.Connection,
+    job: int,
+    description: Description,
+    imported: Libraries,
+    index: int | None = None,
 ) -> bool:
+    target = to_data(description.target)
+    own = {
+        "target": target,
+        "device_kinds": description.device_kinds,
+        "compiles": description.compiles,
+    }
+    before = connection.execute(
+        sa.select(*jobs.c["target", "libraries", "installed"]).filter_by(id=job)
+    ).one()
+    if index is None:
+        changes = own | {"kernel": description.name}
+    else:
+        update_kernel(connection, job, index, name=description.name, **own)
+        changes = {} if before.target and description.target.kind == "cpu" else {"target": target}
+    # A library that one kernel's worker lacks may be on another's.
+    found = {name: content for name, content in (before.libraries or {}).items() if content}
+    there = {name: content for name, content in (before.installed or {}).items() if content}
     return update(
         connection,
         job,
         state=JobState.RUNNING,
-        kernel=description.name,
-        target=to_data(description.target),
-        device_kinds=description.device_kinds,
-        compiles=description.compiles,
-        libraries=imported,
-        installed=description.installed,
-        started_at=now(),
+        libraries=(before.libraries or {}) | imported | found,
+        installed=(before.installed or {}) | description.installed | there,
+        started_at=sa.func.coalesce(jobs.c.started_at, now()),
         message="",
+        **changes,
     )
 
 
@@ -150,9 +217,11 @@ def present(connection: sa.Connection, job: int) -> Libraries:
     return as_of_now(*connection.execute(both).one())
 
 
-def decline(connection: sa.Connection, job: int, target_key: str, reason: str) -> None:
-    declined = connection.execute(sa.select(jobs.c.declined).filter_by(id=job)).scalar_one()
-    update(connection, job, declined={**declined, target_key: reason})
+def decline(
+    connection: sa.Connection, job: int, index: int | None, target_key: str, reason: str
+) -> None:
+    declined = load(connection, job).for_kernel(index).declined
+    update_kernel(connection, job, index, declined={**declined, target_key: reason})
 
 
 def longest_timeout_s(connection: sa.Connection, kernel: str) -> float:

@@ -10,8 +10,8 @@ from tilewright_core.audit import Audit, Forecast, summarise
 from tilewright_core.codec import from_data
 from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus, tally
 from tilewright_core.trial import Phase, Status
-from tilewright_db.engine.tables import jobs, measurements, problems, tasks, trials
-from tilewright_db.queue import conflicts, ownership
+from tilewright_db.engine.tables import jobs, kernels, measurements, problems, tasks, trials
+from tilewright_db.queue import captures, conflicts, ownership
 from tilewright_db.queue.jobs import ELAPSED_S, SILENT_S, no_such_job
 from tilewright_db.queue.trials import DONE
 
@@ -53,11 +53,12 @@ _STEERED = (
     )
 )
 _TASKS = (
-    sa.select(tasks, *problems.c["shape", "flops", "bytes"])
-    .join(problems)
+    sa.select(tasks, *problems.c["shape", "flops", "bytes"], kernels.c.name.label("kernel"))
+    .select_from(tasks.join(problems).join(kernels))
     .where(tasks.c.job_id == sa.bindparam("job"))
     .order_by(
         sa.case((tasks.c.state == TaskState.WAITING, 2), (_finished, 1), else_=0),
+        sa.and_(tasks.c.kernel_index.is_not(None), tasks.c.tried == 0),
         sa.case((_finished, -tasks.c.id), else_=tasks.c.id),
     )
 )
@@ -68,6 +69,8 @@ def status(connection: sa.Connection, job: int, task_limit: int, audit: bool) ->
     if row is None:
         raise no_such_job(job)
     found = _status(connection, row, task_limit)
+    if row.kernels and task_limit > 0 and not found.state.is_open:
+        found = replace(found, savings=captures.savings_of(connection, job))
     return replace(found, audit=_audit(connection, job)) if audit else found
 
 
@@ -137,6 +140,7 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         model_s=job.model_s,
         priority=job.priority,
         timing=job.timing,
+        kernels=len(job.kernels or ()),
         steered=connection.execute(_STEERED, given).scalar_one() if job.model else 0,
         siblings=tuple(job.siblings or ()),
         failures=_failures(connection, job.id),

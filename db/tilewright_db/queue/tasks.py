@@ -1,24 +1,27 @@
 """Tasks: the shapes of a job, each tied to the problem that it is solving."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.bundle import has_private, source_key
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.libraries import Libraries, as_of_now
 from tilewright_core.recheck import TunedWinner
+from tilewright_core.rivals import Rivals
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
-from tilewright_core.values import Shape, Value, digest
+from tilewright_core.values import Config, Shape, Value, digest
 from tilewright_db.engine.database import insert
 from tilewright_db.engine.tables import jobs, kernels, problems, tasks
 from tilewright_db.queue import bundles
 from tilewright_db.queue.jobs import IS_OPEN
 
 _ACTIVE = [TaskState.SEARCHING, TaskState.CONFIRMING]
-_DESCRIBED = ("space", "default_config", "flops", "bytes")
+_DESCRIBED = ("space", "default_config", "flops", "bytes", "rivals")
 _TASKS = sa.select(tasks, tasks.c.baseline.label("as_tuned"))
 
 
@@ -43,6 +46,7 @@ class Task:
     as_tuned: TunedWinner | None
     """In a recheck, the winner that is on trial."""
     verdict: str
+    kernel_index: int | None = None
 
 
 def create(
@@ -50,6 +54,7 @@ def create(
     job: int,
     request: JobRequest,
     description: Description,
+    index: int | None = None,
 ) -> None:
     """Adds one task for each distinct shape, and the kernel and problems that they refer to."""
     named = {"name": description.name, "version": description.version}
@@ -58,7 +63,8 @@ def create(
         named
         | {
             "entry": request.entry,
-            "bundle": request.bundle,
+            "bundle": source_key(request.bundle),
+            "captured": has_private(request.bundle),
             "shape_defaults": description.shape_defaults,
             "fixed_space": description.fixed_space,
         },
@@ -78,6 +84,11 @@ def create(
     _keep_spaces_in_use(connection, where, shapes)
     new = insert(connection, problems)
     changes: dict[str, Any] = {name: new.excluded[name] for name in _DESCRIBED}
+    # The config to beat stays the fastest of a list that has not changed.
+    same_list = new.excluded.rivals == problems.c.rivals
+    changes["default_config"] = sa.case(
+        (same_list, problems.c.default_config), else_=new.excluded.default_config
+    )
     if description.checked_against == "default":
         # Never the other way: a reference that turns up later has not seen the stored results.
         changes["checked_against"] = "default"
@@ -97,6 +108,7 @@ def create(
                 "default_config": shape.default,
                 "flops": shape.flops,
                 "bytes": shape.bytes,
+                "rivals": to_data(shape.rivals),
                 "checked_against": description.checked_against,
             }
             for key, shape in shapes.items()
@@ -111,6 +123,7 @@ def create(
             connection.execute(sa.update(problems).filter_by(id=ids[key]).values(details=details))
     common = {
         "job_id": job,
+        "kernel_index": index,
         "state": TaskState.WAITING,
         "planned": None if request.recheck else request.trial_limit,
     }
@@ -152,9 +165,15 @@ def described(connection: sa.Connection, task: Task) -> ShapeDescription:
 
 
 def _of_problem(row: Any) -> ShapeDescription:
-    return ShapeDescription(
-        from_data(Space, row.space), row.default_config, row.flops, bytes=row.bytes
-    )
+    rivals = from_data(Rivals, row.rivals) if row.rivals else None
+    default = rivals.configs[0] if rivals else row.default_config
+    space = from_data(Space, row.space)
+    return ShapeDescription(space, default, row.flops, bytes=row.bytes, rivals=rivals)
+
+
+def set_default(connection: sa.Connection, problem: int, config: Config) -> None:
+    """Notes which of an autotuner's list is the fastest."""
+    connection.execute(sa.update(problems).filter_by(id=problem).values(default_config=config))
 
 
 def program_key(connection: sa.Connection, problem: int) -> str:
@@ -173,6 +192,15 @@ def unfinished(connection: sa.Connection, job: int) -> list[Task]:
     return [from_data(Task, row) for row in rows]
 
 
+def load(connection: sa.Connection, task: int) -> Task:
+    return from_data(Task, connection.execute(_TASKS.where(tasks.c.id == task)).mappings().one())
+
+
+def under_way(connection: sa.Connection, job: int) -> list[Task]:
+    active = _TASKS.where(tasks.c.job_id == job, tasks.c.state.in_(_ACTIVE)).order_by(tasks.c.id)
+    return [from_data(Task, row) for row in connection.execute(active).mappings()]
+
+
 @dataclass(frozen=True)
 class Context:
     """What a report is filed against."""
@@ -185,10 +213,11 @@ class Context:
     """Those that the job's trials have imported."""
     present: Libraries
     """As `jobs.present` gives them."""
+    rivals: Rivals | None = None
 
 
 _CONTEXT = (
-    _TASKS.add_columns(problems.c.default_config, problems.c.timing)
+    _TASKS.add_columns(*problems.c["default_config", "timing", "rivals"])
     .add_columns(*jobs.c["timeout_s", "libraries", "installed"])
     .select_from(tasks.join(problems).join(jobs))
     .where(tasks.c.id == sa.bindparam("task"))
@@ -199,10 +228,12 @@ _CONTEXT = (
 def context(connection: sa.Connection, task: int) -> Context:
     row = connection.execute(_CONTEXT, {"task": task}).mappings().one()
     default = row["described"]["default"] if row["described"] else row["default_config"]
+    listed = row["described"].get("rivals") if row["described"] else row["rivals"]
+    rivals = from_data(Rivals, listed) if listed else None
     libraries = row["libraries"] or {}
     present = as_of_now(row["installed"], libraries)
     return Context(
-        from_data(Task, row), default, row["timing"], row["timeout_s"], libraries, present
+        from_data(Task, row), default, row["timing"], row["timeout_s"], libraries, present, rivals
     )
 
 
@@ -217,12 +248,13 @@ def end_unanswered(connection: sa.Connection, task: int, message: str) -> None:
     update(connection, task, state=TaskState.DONE, message=message, best_config=None, best_ns=None)
 
 
-def expected_gains(connection: sa.Connection, job: int) -> dict[int, tuple[Shape, float | None]]:
-    """For each task that is searching, its shape and what the model expects of its next round."""
+def expected_gains(connection: sa.Connection, task: Task) -> dict[int, tuple[Shape, float | None]]:
+    """For each of its kernel's searching tasks, the shape and what the next round should gain."""
     rows = connection.execute(
         sa.select(tasks.c.id, problems.c.shape, tasks.c.gain)
         .join(problems)
-        .where(tasks.c.job_id == job, tasks.c.state == TaskState.SEARCHING)
+        .where(tasks.c.job_id == task.job_id, tasks.c.state == TaskState.SEARCHING)
+        .where(tasks.c.kernel_index == task.kernel_index)
     )
     return {row.id: (row.shape, row.gain) for row in rows}
 
@@ -233,7 +265,7 @@ def first_error(connection: sa.Connection, job: int) -> str | None:
     return message
 
 
-def room(connection: sa.Connection, job: int, each: int) -> int:
+def room(connection: sa.Connection, job: int, each: int, indexes: Sequence[int] = ()) -> int:
     """How many trials could be out at once, with at most `each` for one shape."""
     left = sa.func.coalesce(tasks.c.planned - tasks.c.tried, each)
     wanted = sa.case(
@@ -243,4 +275,6 @@ def room(connection: sa.Connection, job: int, each: int) -> int:
     )
     unfinished = tasks.c.state.in_([TaskState.WAITING, *_ACTIVE])
     total = sa.select(sa.func.sum(wanted)).where(tasks.c.job_id == job, unfinished)
+    if indexes:
+        total = total.where(tasks.c.kernel_index.in_(indexes))
     return int(connection.scalar(total) or 0)

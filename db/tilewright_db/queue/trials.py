@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tilewright_core.codec import from_data
+from tilewright_core.job import JobRequest
 from tilewright_core.libraries import as_of_now
 from tilewright_core.trial import Lease, Receipt, TrialKind
 from tilewright_core.values import Value
@@ -30,6 +31,9 @@ class Trial:
     round: int | None = None
     origin: str | None = None
     predicted_ns: float | None = None
+    kernel_index: int | None = None
+    compiles: bool | None = None
+    """Both only in a capture's job."""
     id: int = 0
     state: str = QUEUED
 
@@ -50,11 +54,15 @@ def unfinished(connection: sa.Connection, job: int) -> list[Trial]:
     return [from_data(Trial, row) for row in rows]
 
 
-def drop(connection: sa.Connection, job: int, *, task: int | None = None) -> None:
-    """Withdraws a job's or a task's trials. Workers that hold one hear of it at their heartbeat."""
+def drop(
+    connection: sa.Connection, job: int, *, task: int | None = None, kernel_index: int | None = None
+) -> None:
+    """Withdraws a job's, task's or kernel's trials. Their workers hear of it at a heartbeat."""
     statement = sa.update(trials).where(trials.c.job_id == job, _IS_OPEN)
     if task is not None:
         statement = statement.where(trials.c.task_id == task)
+    if kernel_index is not None:
+        statement = statement.where(trials.c.kernel_index == kernel_index)
     connection.execute(statement.values(state=DROPPED))
 
 
@@ -72,12 +80,14 @@ class Queued(NamedTuple):
     kind: str
     target_key: str
     round: int | None
+    kernel_index: int | None
     compiles: bool
     priority: int
 
 
+_COMPILES = sa.func.coalesce(trials.c.compiles, jobs.c.compiles).label("compiles")
 _QUEUED = (
-    sa.select(*trials.c[Queued._fields[:-2]], *jobs.c[Queued._fields[-2:]])
+    sa.select(*trials.c[Queued._fields[:-2]], _COMPILES, jobs.c.priority)
     .join(jobs)
     .where(trials.c.state == QUEUED, jobs.c.owner == sa.bindparam("owner"))
 )
@@ -108,8 +118,9 @@ _CLAIM = (
 )
 _LEASE = (
     sa.select(
-        *trials.c["id", "attempt", "kind", "configs", "reference", "job_id"],
-        *jobs.c["entry", "bundle", "timeout_s", "compiles", "libraries", "installed", "timing"],
+        *trials.c["id", "attempt", "kind", "configs", "reference", "job_id", "kernel_index"],
+        *jobs.c["entry", "bundle", "timeout_s", "kernels", "libraries", "installed", "timing"],
+        _COMPILES,
         problems.c.shape,
         kernels.c.version,
     )
@@ -138,17 +149,19 @@ def claim(
 def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     shapes: Any = [row.shape]
     wants_program, libraries = False, as_of_now(row.installed, row.libraries)
+    kernel = row._mapping if row.kernel_index is None else row.kernels[row.kernel_index]
     if row.kind == TrialKind.DESCRIBE:
         request = connection.scalars(sa.select(jobs.c.request).filter_by(id=row.job_id)).one()
         shapes, wants_program = request["shapes"], bool(request.get("model"))
-        earlier = sa.select(jobs.c.libraries).filter_by(entry=row.entry).distinct()
-        libraries = {name: "" for used in connection.scalars(earlier) for name in used or ()}
+        if row.kernel_index is not None:
+            shapes = from_data(JobRequest, request).for_kernel(row.kernel_index).shapes
+        libraries = dict.fromkeys(_imported_before(connection, kernel["entry"]), "")
     return Lease(
         trial=row.id,
         attempt=row.attempt,
         kind=TrialKind(row.kind),
-        entry=row.entry,
-        bundle=row.bundle,
+        entry=kernel["entry"],
+        bundle=kernel["bundle"],
         shapes=tuple(shapes),
         timeout_s=row.timeout_s,
         heartbeat_s=lease_s / 8,
@@ -163,6 +176,20 @@ def _lease(connection: sa.Connection, row: Any, lease_s: float) -> Lease:
     )
 
 
+def _imported_before(connection: sa.Connection, entry: str) -> list[str]:
+    """The libraries of the jobs that have run a kernel, alone or as one of a capture's."""
+    has_it = (
+        sa.select(tasks.c.id)
+        .select_from(tasks.join(problems).join(kernels))
+        .where(tasks.c.job_id == jobs.c.id, kernels.c.entry == entry)
+        .exists()
+    )
+    earlier = sa.select(jobs.c.libraries).where(
+        sa.or_(jobs.c.entry == entry, sa.and_(jobs.c.kernels.is_not(None), has_it))
+    )
+    return [name for used in connection.scalars(earlier.distinct()) for name in used or ()]
+
+
 _HELD = sa.update(trials).where(
     trials.c.id == sa.bindparam("trial"),
     trials.c.attempt == sa.bindparam("try"),
@@ -173,7 +200,8 @@ _SETTLE = (
     .where(_LISTED, trials.c.attempt == sa.bindparam("try"), trials.c.state == LEASED)
     .values(state=DONE)
     .returning(
-        *trials.c["id", "job_id", "task_id", "kind", "target_key", "configs", "reference_ns"]
+        *trials.c["id", "job_id", "task_id", "kind", "target_key", "configs", "reference_ns"],
+        trials.c.kernel_index,
     )
 )
 

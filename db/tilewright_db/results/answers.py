@@ -10,7 +10,7 @@ from tilewright_core.answer import Answer, Found, Query, timestamp, unreferenced
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import suggestion
 from tilewright_core.imported import TIMING
-from tilewright_core.job import TaskState
+from tilewright_core.job import OUT_OF_BUDGET, TaskState
 from tilewright_core.libraries import Libraries
 from tilewright_core.mode_choice import is_wanted, mode_word, mode_words
 from tilewright_core.recheck import TunedWinner
@@ -275,23 +275,31 @@ def as_stored(shape: Shape, version: Any, example: Shape) -> dict[str, Value]:
 
 
 def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
-    siblings = connection.scalar(sa.select(jobs.c.siblings).filter_by(id=job))
+    about = connection.execute(sa.select(*jobs.c["siblings", "kernels"]).filter_by(id=job)).first()
+    siblings, captured = about or (None, None)
     rows = connection.execute(
         _SELECT.add_columns(tasks.c.message, tasks.c.tried)
         .select_from(tasks.join(problems).join(kernels).outerjoin(answers, _IS_THE_TASKS))
         .where(tasks.c.job_id.in_([job, *(siblings or ())]))
         .order_by(tasks.c.job_id, tasks.c.id)
     ).all()
+    failed = [
+        f"{kernel['name']}: {kernel['error']}" for kernel in captured or () if kernel["error"]
+    ]
     shapes: dict[str, list[str]] = {}
     for row in rows:
-        shapes.setdefault(row.message, []).append(format_values(row.shape))
-    notes = [
+        name = f"{row.kernel} " * bool(captured) + format_values(row.shape)
+        shapes.setdefault(row.message, []).append(name)
+    if captured:  # A budget is not expected to reach all of a program's shapes.
+        rows = [row for row in rows if row.config or not row.message.startswith(OUT_OF_BUDGET)]
+    notes = failed + [
         f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {message}"
         for message, names in shapes.items()
         if message
     ]
     notes += unreferenced(as_answer(row) for row in rows if row.checked_against == "default")
-    return rows, Found((), tuple(notes), all(row.config for row in rows))
+    answered = all(row.config for row in rows) and bool(rows or not captured)
+    return rows, Found((), tuple(notes), answered and not failed)
 
 
 def _no_kernel(connection: sa.Connection, query: Query) -> str:

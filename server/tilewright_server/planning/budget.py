@@ -13,14 +13,14 @@ SMALL_GAIN = 0.003
 """A round that is expected to cut the best time by less than this is a quiet one."""
 _PATIENCE = 48
 """The model underrates what it has not seen, so a shape ends only after this many quiet trials."""
-_FIRST_GAIN = 0.2
+FIRST_GAIN = 0.2
 """What a shape's first round is taken to be worth, before the model has an opinion."""
-_HOPE = 0.6
+HOPE = 0.6
 """For the same reason, a shape with n trials is granted a gain of this over n on top."""
-_CONFIRMATION_TRIALS = 6
+CONFIRMATION_TRIALS = 6
 """Confirming a shape takes about as long as this many of its trials."""
-_MAX_RESERVE = 0.4
-_MIN_ROUND = 4
+MAX_RESERVE = 0.4
+MIN_ROUND = 4
 _NEIGHBOURS = 12
 
 
@@ -30,7 +30,7 @@ def expected_improvement(task: Task, request: JobRequest) -> float:
         return math.inf  # Every shape gets its default timed, and so has an answer.
     if request.try_configs and not task.rounds and task.tried - task.reused <= 1:
         return sys.float_info.max  # The configs that it was given come next.
-    gain = _FIRST_GAIN if task.gain is None else task.gain + _HOPE / task.tried
+    gain = FIRST_GAIN if task.gain is None else task.gain + HOPE / task.tried
     if request.weights:
         # Weights count calls, so what matters is the time saved and not the share.
         gain *= task.weight * (task.best_ns or 1.0)
@@ -63,16 +63,16 @@ def round_size(usual: int, request: JobRequest, unfinished: Sequence[Task], work
         each = request.total_trials / len(request.shapes)
     if request.time_s is not None and (trial_s := _trial_s(unfinished)):
         each = min(each, request.time_s * workers / trial_s / len(request.shapes))
-    return max(_MIN_ROUND, int(min(usual, each / 4)))
+    return max(MIN_ROUND, int(min(usual, each / 4)))
 
 
 def is_out_of_time(
     budget_s: float, elapsed_s: float, unfinished: Sequence[Task], workers: int
 ) -> bool:
     """Whether what is left of the budget is needed for confirming the shapes."""
-    finalists = sum(min(task.tried + 1, _CONFIRMATION_TRIALS) for task in unfinished)
+    finalists = sum(min(task.tried + 1, CONFIRMATION_TRIALS) for task in unfinished)
     reserve_s = _trial_s(unfinished) * finalists / min(workers, len(unfinished))
-    return elapsed_s + min(reserve_s, _MAX_RESERVE * budget_s) >= budget_s
+    return elapsed_s + min(reserve_s, MAX_RESERVE * budget_s) >= budget_s
 
 
 def _trial_s(tasks: Sequence[Task]) -> float:

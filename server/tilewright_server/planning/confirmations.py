@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from tilewright_core import incumbent, recheck, stats
 from tilewright_core.errors import InputError
 from tilewright_core.job import TaskState
+from tilewright_core.rivals import Rivals
 from tilewright_core.trial import Measurement, Phase, ShapeDescription, Status
 from tilewright_core.values import Value, canonical, digest, format_values, storable
 from tilewright_db.queue import jobs, tasks
@@ -20,6 +21,8 @@ from tilewright_server.planning.shape_notes import baseline_failed, default_fail
 
 FINALISTS = 5
 """Search times are a few percent off, so the true best is seldom outside the first five."""
+_RIVAL_FINALISTS = 2
+"""The search may have misjudged which of an autotuner's list is the fastest."""
 
 _Outcomes = Mapping[str, Measurement | KnownResult]
 
@@ -33,6 +36,16 @@ def earlier_winners(found: Winners, described: ShapeDescription) -> list[dict[st
     return [config for config in fitted if config]
 
 
+def to_beat(
+    described: ShapeDescription, known: Mapping[str, KnownResult]
+) -> list[dict[str, Value]]:
+    """The default; or the fastest of an autotuner's list, and the one that it was seen to pick."""
+    if not (rivals := described.rivals):
+        return [described.default]
+    fastest = rivals.ranked({key: result.time_ns for key, result in known.items()})
+    return [*fastest[:_RIVAL_FINALISTS], *[described.default] * (rivals.picked or not fastest)]
+
+
 def finalists(
     found: Winners,
     described: ShapeDescription,
@@ -40,7 +53,7 @@ def finalists(
     ranked: Sequence[KnownResult],
 ) -> list[dict[str, Value]]:
     """The default, the earlier winners and the fastest configs, but none that is known to fail."""
-    wanted = [described.default, *earlier_winners(found, described)]
+    wanted = [*to_beat(described, known), *earlier_winners(found, described)]
     wanted += [result.config for result in ranked[:FINALISTS]]
     listed = {canonical(config): config for config in wanted if described.space.allows(config)}
     return [c for key, c in listed.items() if key not in known or known[key].status is Status.OK]
@@ -54,6 +67,8 @@ def file_confirmation(
     baseline = next((one for one in reported if one.phase is Phase.BASELINE), None)
     task, timed = context.task, [one for one in taken if one.status is Status.OK]
     described, found = tasks.described(connection, task), winners.of(connection, task.problem_id)
+    if context.rivals:
+        context = replace(context, default=_fastest_rival(context.rivals, timed) or context.default)
     rechecked = None if task.verdict else task.as_tuned
     outcomes: _Outcomes = {canonical(one.config): one for one in taken}
     doubt = ""
@@ -88,10 +103,15 @@ def file_confirmation(
     if not timed:
         return
 
+    if context.rivals:
+        tasks.set_default(connection, task.problem_id, context.default)
     place = {canonical(one.config): i for i, one in enumerate(timed)}
     samples, default = [one.samples_ns for one in timed], place.get(canonical(context.default))
     held = found.incumbent and _key(found.incumbent, described)
-    if rechecked and upheld:
+    if context.rivals and held in context.rivals.by_key and (upheld or not rechecked):
+        # One of the list wins nothing over another: the autotuner would have chosen as well.
+        verdict = stats.decide(samples, default)
+    elif rechecked and upheld:
         verdict = stats.describe(samples, place[canonical(rechecked.config)], default)
     elif held in place and not rechecked:
         verdict = incumbent.defended(samples, default, place[held])
@@ -115,6 +135,13 @@ def file_confirmation(
         tasks.update(
             connection, task.id, best_config=winner, best_ns=best_ns, default_ns=default_ns
         )
+
+
+def _fastest_rival(rivals: Rivals, timed: Sequence[Measurement]) -> dict[str, Value] | None:
+    """By all of the samples, whose luck then makes a gain over it smaller and never larger."""
+    listed = [one for one in timed if canonical(one.config) in rivals.by_key]
+    samples = [one.samples_ns for one in listed]
+    return listed[stats.challenger(samples, None)].config if listed else None
 
 
 def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskState:
@@ -161,7 +188,7 @@ def _doubt(
     outcomes: _Outcomes,
 ) -> str:
     """Why an earlier winner's failure says nothing about it; empty if none has failed so."""
-    default = outcomes.get(canonical(described.default))
+    default = outcomes.get(canonical(context.default))
     default_works = bool(default and default.status is Status.OK)
     nothing_works = all(one.status is not Status.OK for one in outcomes.values() if _ran_now(one))
     for winner in found.defending:

@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import sqlalchemy as sa
 
@@ -22,10 +22,13 @@ from tilewright_db.queue.trials import Trial
 from tilewright_db.results.history import History
 from tilewright_model import strategies
 from tilewright_server.planning import budget
+from tilewright_server.planning.capture_job import CaptureJob
+from tilewright_server.planning.outcomes import explain, finish, mark_blocked
 from tilewright_server.planning.priors import Priors
 from tilewright_server.planning.round_size import ROUND_SIZE, RoundSizer
-from tilewright_server.planning.search import Search
+from tilewright_server.planning.search import Limits, Search
 from tilewright_server.scheduling.activity import Activity
+from tilewright_server.scheduling.private_files import LOST, PrivateFiles
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
 
 log = logging.getLogger("tilewright_server.planner")
@@ -44,6 +47,7 @@ class Planner:
         trial_s: Callable[[int], float | None],
         offer: Callable[[], None],
         executor: Executor | None,
+        private: PrivateFiles,
     ) -> None:
         """`trial_s` says how long a job's trials take, and `offer` is told of each new round."""
         self._activity, self._trial_s, self._offer = activity, trial_s, offer
@@ -55,6 +59,8 @@ class Planner:
         """How many leases can be given before some job's queue may run low."""
         self._spare: dict[int, int] = {}
         self._refused_at: dict[int, float] = {}
+        self._private = private
+        self._captures: dict[int, CaptureJob] = {}
 
     def _load_request(self, job: int) -> JobRequest:
         with self._database.read() as connection:
@@ -66,6 +72,7 @@ class Planner:
             owned = jobs.owned(connection, self._owner)
         self._spare = dict.fromkeys(owned, 0)
         self._think_s = {job: self._think_s.get(job, 0.0) for job in owned}
+        self._captures = {job: one for job, one in self._captures.items() if job in owned}
         moved = False
         for job in owned:
             if self._guarded(job):
@@ -77,13 +84,36 @@ class Planner:
     def demand(self) -> list[Demand]:
         with self._database.read() as connection:
             owned = [jobs.load(connection, job) for job in jobs.owned(connection, self._owner)]
-            room = [tasks.room(connection, job.id, ROUND_SIZE) for job in owned]
-        return [
-            Demand(job.id, (job.target.kind,), job.target.device, max(1, workers))
-            if job.target
-            else Demand(job.id, job.device_kinds, self._request(job.id).device, 1)
-            for job, workers in zip(owned, room, strict=True)
-        ]
+            return [one for job in owned for one in self._demand_of(connection, job)]
+
+    def _demand_of(self, connection: sa.Connection, job: Job) -> Iterator[Demand]:
+        """One for each device that its kernels are on, or that they could use."""
+        groups: dict[tuple[Target | None, tuple[str, ...]], list[int]] = {}
+        for index, kernel in enumerate(job.kernels or ()):
+            if not kernel.error:
+                kinds = () if kernel.target else kernel.device_kinds
+                groups.setdefault((kernel.target, kinds), []).append(index)
+        wanted = groups if job.kernels else {(job.target, job.device_kinds): []}
+        for (target, kinds), indexes in wanted.items():
+            if not target:
+                yield Demand(job.id, kinds, self._request(job.id).device, 1)
+            elif (room := tasks.room(connection, job.id, ROUND_SIZE, indexes)) or not indexes:
+                yield Demand(job.id, (target.kind,), target.device, max(1, room))
+
+    def _advance_capture(self, job: Job, open_trials: list[Trial]) -> bool:
+        if not self._private.has_all(job.id, [kernel.bundle for kernel in job.kernels or ()]):
+            return finish(self._database, job.id, JobState.INTERRUPTED, LOST)
+        if job.id not in self._captures:
+            request = self._request(job.id)
+            search, sizer = partial(self._search, request), partial(self._sizer, job.id)
+            self._captures[job.id] = CaptureJob(
+                self._database, self._registry, request, search, sizer
+            )
+        return self._captures[job.id].step(job, open_trials)
+
+    def _sizer(self, job: int, workers: int) -> RoundSizer:
+        learns = strategies.learns(self._request(job).strategy)
+        return RoundSizer(workers, self._trial_s(job), self._think_s.get(job, 0.0), learns)
 
     def _guarded(self, number: int) -> bool:
         refused_at = self._refused_at.pop(number, None)
@@ -92,6 +122,8 @@ class Planner:
                 open_trials = trials.unfinished(connection, number)
                 # Read after the trials: a report changes both in one transaction.
                 job = jobs.load(connection, number)
+            if job.kernels:
+                return self._advance_capture(job, open_trials)
             if job.target is None:
                 return self._find_target(job, open_trials)
             return self._advance(job, job.target, open_trials)
@@ -107,7 +139,9 @@ class Planner:
                     self._refused_at[number] = refused_at
                     return False
             log.exception("job %d could not be planned", number, extra={"job": number})
-            return self._finish(number, JobState.FAILED, f"The job could not be planned: {error!r}")
+            return finish(
+                self._database, number, JobState.FAILED, f"The job could not be planned: {error!r}"
+            )
 
     def _find_target(self, job: Job, open_trials: list[Trial]) -> bool:
         """Has a worker read the kernel. The first that can ties the job to its device."""
@@ -121,9 +155,9 @@ class Planner:
                 reason += (
                     " If it needs a kind of worker that is not running, name it with --device."
                 )
-            return self._finish(job.id, JobState.FAILED, reason)
+            return finish(self._database, job.id, JobState.FAILED, reason)
         if not suitable:
-            self._explain(job, self._registry.why_unserved(job, device))
+            explain(self._database, job, self._registry.why_unserved(job, device))
             return False
         with self._database.write() as connection:
             if jobs.load(connection, job.id).target is None and jobs.update(
@@ -138,12 +172,15 @@ class Planner:
         if request.device == EACH_DEVICE and job.siblings is None:
             return self._spread(job, target, request)
         if self._registry.fixed and not workers:
-            return self._finish(job.id, JobState.FAILED, self._registry.why_unserved(job, ""))
-        self._explain(job, "" if workers else self._registry.why_unserved(job, request.device))
+            return finish(
+                self._database, job.id, JobState.FAILED, self._registry.why_unserved(job, "")
+            )
+        explain(
+            self._database, job, "" if workers else self._registry.why_unserved(job, request.device)
+        )
         workers = max(workers, 1)
         queued = [trial for trial in open_trials if trial.state == trials.QUEUED]
-        learns = strategies.learns(request.strategy)
-        sizer = RoundSizer(workers, self._trial_s(job.id), self._think_s.get(job.id, 0.0), learns)
+        sizer = self._sizer(job.id, workers)
         self._spare[job.id] = len(queued) - sizer.low_water + 1
         if len(queued) >= sizer.low_water and request.time_s is None:
             return False
@@ -153,7 +190,9 @@ class Planner:
             waiting = any(task.state is TaskState.WAITING for task in unfinished)
             blocked = conflicts.blocking(connection, job.id) if waiting else {}
         if not unfinished:
-            return self._finish(job.id, JobState.FAILED if error else JobState.DONE, error or "")
+            return finish(
+                self._database, job.id, JobState.FAILED if error else JobState.DONE, error or ""
+            )
 
         usual = sizer.round_size(len(unfinished), request.trial_limit)
         size: int | None = usual
@@ -167,7 +206,7 @@ class Planner:
             if len(queued) >= sizer.low_water:
                 return False
 
-        if self._mark_blocked(unfinished, blocked, out_of_time=size is None):
+        if mark_blocked(self._database, unfinished, blocked, out_of_time=size is None):
             return True
         if len(blocked) == len(unfinished):
             del self._spare[job.id]  # Its queue is empty, but no lease changes that.
@@ -198,23 +237,9 @@ class Planner:
                 count = max(count, 1)  # Its default, for which a trial was set aside.
             if task.id in busy and task.rounds and self._is_all_out(task, open_trials):
                 continue
-            if self._search(request, target, task, count):
+            if self._search(request, target, task, count, Limits()):
                 return True
         return False
-
-    def _mark_blocked(
-        self, unfinished: list[Task], blocked: dict[int, int], out_of_time: bool
-    ) -> bool:
-        """Says whom each blocked shape waits for, or ends the wait. Returns whether any changed."""
-        state = TaskState.DONE if out_of_time else TaskState.WAITING
-        start = "Time ran out waiting for" if out_of_time else "Waiting for"
-        wanted = {task: f"{start} {conflicts.naming(job)}" for task, job in blocked.items()}
-        changed = [t.id for t in unfinished if wanted.get(t.id, t.message) != t.message]
-        if changed:
-            with self._database.write() as connection:
-                for task in changed:
-                    tasks.update(connection, task, state=state, message=wanted[task])
-        return bool(changed)
 
     @staticmethod
     def _is_all_out(task: Task, open_trials: list[Trial]) -> bool:
@@ -222,7 +247,9 @@ class Planner:
         out = sum(trial.task_id == task.id for trial in open_trials)
         return task.planned is not None and task.tried + out >= task.planned
 
-    def _search(self, request: JobRequest, target: Target, task: Task, count: int) -> bool:
+    def _search(
+        self, request: JobRequest, target: Target, task: Task, count: int, limits: Limits
+    ) -> bool:
         started = time.perf_counter()
         search = Search(
             self._database,
@@ -233,6 +260,7 @@ class Planner:
             self._history,
             self._priors,
             self._executor,
+            limits,
         )
         moved = search.step(count)
         if search.model_s:
@@ -275,20 +303,3 @@ class Planner:
                 spent = in_flight + tasks.total_tried(connection, job.id)
             size = max(0, min(size, request.total_trials - spent))
         return size
-
-    def _explain(self, job: Job, message: str) -> None:
-        if message != job.message:
-            with self._database.write() as connection:
-                jobs.update(connection, job.id, message=message)
-
-    def _finish(self, job: int, state: JobState, message: str) -> bool:
-        with self._database.write() as connection:
-            jobs.finish(connection, job, state, message)
-        log.info(
-            "job %d: %s%s",
-            job,
-            state,
-            f": {message}" if message else "",
-            extra={"job": job, "state": state},
-        )
-        return True

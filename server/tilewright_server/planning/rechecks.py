@@ -31,12 +31,13 @@ def resolve(
     served = {target.device for target in live}
     newest = max(stored, key=lambda answer: (answer.device in served, answer.measured_at or ""))
     [source] = families.every_version(connection, Query(version=newest.kernel_version))[-1:]
-    timeout_s = request.timeout_s
-    if timeout_s == DEFAULT_TIMEOUT_S:  # A winner that needed longer is not broken for that.
-        timeout_s = max(timeout_s, jobs.longest_timeout_s(connection, source.name))
+    if source.captured:
+        raise InputError(
+            f"{source.name} was tuned from a capture, whose launches the store does not hold. "
+            f"Give the capture: tilewright recheck CAPTURE --kernel {source.name}"
+        )
     return replace(
-        request,
-        timeout_s=timeout_s,
+        with_timeout(connection, request, source.name),
         entry=request.entry if bundle else source.entry,
         bundle=request.bundle or source.bundle,
         shapes=tuple(
@@ -47,3 +48,11 @@ def resolve(
         device=newest.device,
         timing=newest.timing,
     )
+
+
+def with_timeout(connection: sa.Connection, request: JobRequest, name: str) -> JobRequest:
+    """A winner that needed longer than the usual limit is not broken for that."""
+    if request.timeout_s != DEFAULT_TIMEOUT_S:
+        return request
+    longest_s = jobs.longest_timeout_s(connection, name)
+    return replace(request, timeout_s=max(request.timeout_s, longest_s))

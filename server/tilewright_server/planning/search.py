@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -33,12 +33,34 @@ from tilewright_model import priors, strategies
 from tilewright_model.problem import Pick, PriorSpec, Problem, Proposal
 from tilewright_server.planning import seeds
 from tilewright_server.planning.budget import SMALL_GAIN
-from tilewright_server.planning.confirmations import earlier_winners, finalists, start_afresh
+from tilewright_server.planning.confirmations import (
+    earlier_winners,
+    finalists,
+    start_afresh,
+    to_beat,
+)
 from tilewright_server.planning.executor import propose
 from tilewright_server.planning.priors import Priors
-from tilewright_server.planning.shape_notes import NOT_REACHED, baseline_failed, joined, shape_note
+from tilewright_server.planning.shape_notes import (
+    LIST_LOST,
+    LIST_UNFINISHED,
+    NOT_CONFIRMED,
+    NOT_REACHED,
+    PASSED_OVER,
+    baseline_failed,
+    joined,
+    shape_note,
+)
 
 log = logging.getLogger("tilewright_server.search")
+
+
+class Limits(NamedTuple):
+    """What the budget of a capture's job allows of one step."""
+
+    rivals: int | None = None
+    """How many of an autotuner's list may be queued; None for all."""
+    confirms: bool = True
 
 
 @dataclass
@@ -53,6 +75,7 @@ class Search:
     past: History
     priors: Priors
     executor: Executor | None
+    limits: Limits = Limits()
     model_s: float = 0.0
     """What its step spent on choosing a round."""
 
@@ -62,6 +85,9 @@ class Search:
             self.described = tasks.described(connection, task)
             self.space, self.default = self.described.space, self.described.default
             self.present = jobs.present(connection, task.job_id)
+            if task.kernel_index is not None:
+                job = jobs.load(connection, task.job_id)
+                self._compiles = job.for_kernel(task.kernel_index).compiles
             # Pending comes first: a trial that ends between the reads is then in both, not neither.
             pending = [
                 t for t in trials.unfinished(connection, task.job_id) if t.task_id == task.id
@@ -90,11 +116,26 @@ class Search:
             return {canonical(self.default): self.default}
         return {key: config for key, config in self._seeds.items() if key not in self.known}
 
+    @cached_property
+    def _untimed_rivals(self) -> list[dict[str, Value]]:
+        listed = self.described.rivals.by_key if self.described.rivals else {}
+        return [config for key, config in listed.items() if key not in self.known]
+
+    @property
+    def _has_config_to_beat(self) -> bool:
+        """Whether it is known what the program would run."""
+        if not (rivals := self.described.rivals) or rivals.picked:
+            return True
+        results = (self.known.get(key) for key in rivals.by_key)
+        return all(result and result.status is not Status.LOST for result in results)
+
     def step(self, round_size: int) -> bool:
         """Says whether anything changed. A `round_size` of 0 ends the search."""
         try:
             if self.task.state is TaskState.WAITING:
                 return self._begin(round_size)
+            if self._untimed_rivals and self.limits.rivals != 0:
+                return self._queue_rivals()
             if self.request.recheck and not self.task.verdict:
                 return self._recheck()
             # Configs that were asked for by name give way to the clock, but to no count of trials.
@@ -110,7 +151,7 @@ class Search:
     def _begin(self, round_size: int) -> bool:
         task = self.task
         if not round_size and not self.known:
-            self._save(state=TaskState.DONE, message=NOT_REACHED)
+            self._save(state=TaskState.DONE, message=self._as_said(NOT_REACHED))
             return True
         if prior := self._prior():
             # A program that the model cannot read fails the shape before any trial.
@@ -121,10 +162,12 @@ class Search:
             planned = None
         elif pool.complete:
             planned = min(planned or len(pool.rows), len(pool.rows))
-        if planned and self._seeds:
+        rivals = self.described.rivals.by_key if self.described.rivals else {}
+        if planned and (self._seeds or rivals):
             default_key = [canonical(self.default)] * self.space.allows(self.default)
-            planned = max(planned, len({*self.known, *default_key, *self._seeds}))
-        best, default = next(iter(self._ranked), None), self._default_result
+            planned = max(planned, len({*self.known, *default_key, *self._seeds, *rivals}))
+        best = next(iter(self._ranked), None)
+        default = self.known.get(canonical(to_beat(self.described, self.known)[0]))
         failed = (result for result in self.known.values() if result.status is not Status.OK)
         failures = tally(Failures(result.status, 1, result.message) for result in failed)
         with self.database.write() as connection:
@@ -153,7 +196,8 @@ class Search:
         with self.database.read() as connection:
             tuned = history.tuned_winner(connection, self.task.problem_id)
             earlier = earlier_winners(winners.of(connection, self.task.problem_id), self.described)
-        wanted = [self.default, tuned.config, *tuned.runners_up, *earlier] if tuned else []
+        first = to_beat(self.described, self.known)
+        wanted = [*first, tuned.config, *tuned.runners_up, *earlier] if tuned else []
         configs = {canonical(config): config for config in wanted if self.space.allows(config)}
         if configs:
             trial = self._trial(TrialKind.CONFIRM, list(configs.values()))
@@ -194,6 +238,15 @@ class Search:
         else:
             self._save(self._candidates([Pick(one, "given") for one in self._first.values()]))
         return True
+
+    def _queue_rivals(self) -> bool:
+        if self._default_result is None:
+            return self._queue_first()
+        out = set(map(canonical, self.pending))
+        left = [config for config in self._untimed_rivals if canonical(config) not in out]
+        if picks := [Pick(config, "autotuner") for config in left[: self.limits.rivals]]:
+            self._save(self._candidates(picks))
+        return bool(picks)
 
     def _propose(self, round_size: int) -> bool:
         count = round_size
@@ -256,18 +309,24 @@ class Search:
 
     def _conclude(self) -> bool:
         problem = self.task.problem_id
-        message = shape_note(self.space, self.default, self.known) or self.task.message
+        default = to_beat(self.described, self.known)[0]
+        message = shape_note(self.space, default, self.known) or self.task.message
         if self.known:
             given = self.request.try_configs
             message = joined(message, *seeds.notes(given, self.described, self.known))
         with self.database.write() as connection:
             found = winners.of(connection, problem)
+            if self.known and not self._has_config_to_beat:
+                answers.save(connection, problem, None, self.default, len(self.known))
+                note = LIST_UNFINISHED if self._untimed_rivals else LIST_LOST
+                tasks.end_unanswered(connection, self.task.id, note)
+                return True
             if not self._ranked:
                 answers.save(connection, problem, None, self.default, len(self.known))
                 if found.incumbent and self.known:
                     stays = format_values(found.incumbent.config)
                     message = f"The stored winner stays {stays:.300}. {message}"
-                tasks.end_unanswered(connection, self.task.id, message)
+                tasks.end_unanswered(connection, self.task.id, self._as_said(message))
                 return True
             wanted = finalists(found, self.described, self.known, self._ranked)
             failure = measurements.failed_baseline(connection, problem)
@@ -277,9 +336,15 @@ class Search:
                 answers.uphold(connection, problem, len(self.known))
                 tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
                 return True
+        if not self.limits.confirms:
+            self._save(state=TaskState.DONE, message=joined(message, NOT_CONFIRMED))
+            return True
         confirmation = self._trial(TrialKind.CONFIRM, wanted)
         self._save([confirmation], state=TaskState.CONFIRMING, message=message)
         return True
+
+    def _as_said(self, message: str) -> str:
+        return PASSED_OVER if self.request.kernels and message == NOT_REACHED else message
 
     def _is_confirmed(
         self, connection: sa.Connection, found: Winners, wanted: Sequence[Config]
@@ -300,6 +365,8 @@ class Search:
 
     def _trial(self, kind: TrialKind, configs: Sequence[Config], **details: Any) -> Trial:
         listed = tuple(map(dict, configs))
+        if (index := self.task.kernel_index) is not None:
+            details |= {"kernel_index": index, "compiles": self._compiles}
         return Trial(self.task.job_id, kind, key_of(self.target), self.task.id, listed, **details)
 
     def _save(self, new: Sequence[Trial] = (), **changes: Any) -> None:

@@ -37,7 +37,8 @@ ALLOWED: dict[str, frozenset[TokenRole]] = {
         _READERS,
     ),
     **dict.fromkeys(
-        ["SubmitJob", "CancelJob", "ImportRows", "EstimateRunTime"], frozenset({TokenRole.SUBMIT})
+        ["SubmitJob", "SubmitCapture", "CancelJob", "ImportRows", "EstimateRunTime"],
+        frozenset({TokenRole.SUBMIT}),
     ),
     **dict.fromkeys(
         ["LeaseTrial", "Heartbeat", "ReportTrial", "ReturnTrial", "MatchBinary", "GetBundle"],

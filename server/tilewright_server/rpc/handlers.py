@@ -1,7 +1,7 @@
 """The coordinator's calls, from messages to core types and back."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
@@ -59,6 +59,15 @@ class Handlers(rpc.CoordinatorServicer):
         job = unpack(JobRequest, request.request)
         model = Blob(request.model) if request.model else None
         return pack(pb.Submitted, self.coordinator.submit(job, bundle, model))
+
+    @_call
+    def SubmitCapture(self, messages: Iterator[pb.SubmitJobRequest], _: Any) -> pb.Submitted:
+        try:
+            job = unpack(JobRequest, next(messages, pb.SubmitJobRequest()).request)
+            bundles = (unpack(Bundle, message.files) for message in messages)
+            return pack(pb.Submitted, self.coordinator.submit_capture(job, bundles))
+        except grpc.RpcError:  # Reading a stream raises this once its client has gone.
+            raise InputError("The call was cancelled, so no job was begun.") from None
 
     @_call
     def GetJob(self, request: pb.GetJobRequest, _: Any) -> pb.JobStatus:
@@ -151,4 +160,5 @@ class Handlers(rpc.CoordinatorServicer):
 
     @_call
     def GetBundle(self, request: pb.GetBundleRequest, _: Any) -> pb.Bundle:
-        return pack(pb.Bundle, self.coordinator.bundle(request.key))
+        bundle = self.coordinator.bundle(request.key)
+        return pb.Bundle() if request.probe else pack(pb.Bundle, bundle)

@@ -202,7 +202,9 @@ class Dispatcher:
         heads = {
             job: head
             for job, queue in self._queue.items()
-            if queue and queue[0].target_key == key and (head := next(filter(fits, queue), None))
+            # Only a capture's job has trials for several devices.
+            if queue and (queue[0].target_key == key or queue[0].kernel_index is not None)
+            if (head := next(filter(fits, queue), None))
         }
         if not heads:
             return None

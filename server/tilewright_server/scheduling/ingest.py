@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tilewright_core import libraries, stats
 from tilewright_core.errors import InputError
-from tilewright_core.job import JobRequest, JobState, TaskState
+from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.mode_choice import is_wanted
 from tilewright_core.target import key_of
 from tilewright_core.trial import (
@@ -93,7 +93,8 @@ def _check(trial: Trial, report: Report) -> None:
 def file_loss(connection: sa.Connection, trial: Trial) -> None:
     """Gives up on a trial that has used all of its attempts."""
     if trial.task_id is None:
-        jobs.finish(connection, trial.job_id, JobState.FAILED, f"The kernel was not read. {_LOST}")
+        reason = f"The kernel was not read. {_LOST}"
+        jobs.fail_kernel(connection, trial.job_id, trial.kernel_index, reason)
     elif trial.kind is TrialKind.SEARCH:
         lost = Measurement(trial.configs[0], Phase.SEARCH, Status.LOST, _LOST)
         _file_searches(connection, tasks.context(connection, trial.task_id), [(trial, (lost,), {})])
@@ -103,27 +104,28 @@ def file_loss(connection: sa.Connection, trial: Trial) -> None:
 
 
 def _file_description(connection: sa.Connection, trial: Trial, report: Report) -> None:
-    description = report.description
+    description, job, index = report.description, trial.job_id, trial.kernel_index
+    known = bool(jobs.load(connection, job).for_kernel(index).device_kinds)
     if description is None:
         reason = storable(report.error) or "No description."
-        jobs.decline(connection, trial.job_id, trial.target_key, reason)
-    elif not description.shapes or _may_do_better(connection, trial, description):
+        jobs.decline(connection, job, index, trial.target_key, reason)
+    elif not description.shapes or not (known or _is_preferred(description)):
         # Workers of other kinds that could not read the kernel no longer matter.
-        known = bool(jobs.load(connection, trial.job_id).device_kinds)
         changes: dict[str, object] = {} if known else {"declined": {}}
-        jobs.update(connection, trial.job_id, device_kinds=description.device_kinds, **changes)
+        jobs.update_kernel(connection, job, index, device_kinds=description.device_kinds, **changes)
     else:
         if key_of(description.target) != trial.target_key:
             raise InputError("The description is for another device than the one leased to.")
         libraries.validate(report.libraries)
-        request = jobs.request(connection, trial.job_id)
+        request = jobs.request(connection, job)
+        request = request if index is None else request.for_kernel(index)
         if not is_wanted(description.timing, request.timing):
             reason = f"A worker is too old for --timing {request.timing}. Upgrade its Tilewright."
-            jobs.decline(connection, trial.job_id, trial.target_key, reason)
+            jobs.decline(connection, job, index, trial.target_key, reason)
         elif reason := _refusal(request, description):
-            jobs.finish(connection, trial.job_id, JobState.FAILED, storable(reason))
-        elif jobs.start(connection, trial.job_id, description, report.libraries):
-            tasks.create(connection, trial.job_id, request, description)
+            jobs.fail_kernel(connection, job, index, storable(reason))
+        elif jobs.start(connection, job, description, report.libraries, index):
+            tasks.create(connection, job, request, description, index)
 
 
 def _refusal(request: JobRequest, description: Description) -> str:
@@ -140,10 +142,9 @@ def _refusal(request: JobRequest, description: Description) -> str:
     return ""
 
 
-def _may_do_better(connection: sa.Connection, trial: Trial, description: Description) -> bool:
-    """Whether the worker was chosen before it was known that the kernel prefers another kind."""
-    preferred = description.device_kinds[:1] == (description.target.kind,)
-    return not preferred and not jobs.load(connection, trial.job_id).device_kinds
+def _is_preferred(description: Description) -> bool:
+    """The first worker is chosen before it is known which kind of device the kernel prefers."""
+    return description.device_kinds[:1] == (description.target.kind,)
 
 
 def file_duplicate(connection: sa.Connection, number: int, attempt: int, binary: str) -> bool:
@@ -178,7 +179,7 @@ def _paired(trial: Trial, taken: tuple[Measurement, ...]) -> tuple[Measurement, 
 
 
 def _file_searches(connection: sa.Connection, context: Context, group: list[_Searched]) -> None:
-    task, default, entries = context.task, canonical(context.default), []
+    task, default, rivals, entries = context.task, context.default, context.rivals, []
     best_config, best_ns, default_ns = task.best_config, task.best_ns, task.default_ns
     spent_s, tried = task.spent_s, task.tried + len(group)
     for trial, taken, imported in group:
@@ -187,8 +188,12 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         used = imported if time_ns else context.libraries
         entries.append(measurements.TrialRows(trial.id, taken, time_ns, used))
         spent_s += candidate.build_s + candidate.check_s + candidate.timing_s
-        if canonical(candidate.config) == default:
+        if not rivals and canonical(candidate.config) == canonical(default):
             default_ns = time_ns
+        elif rivals and time_ns and canonical(candidate.config) in rivals.by_key:
+            if default_ns is None or time_ns < default_ns:
+                default, default_ns = candidate.config, time_ns
+                tasks.set_default(connection, task.problem_id, default)
         if time_ns and (best_ns is None or time_ns < best_ns):
             best_config, best_ns = candidate.config, time_ns
     measurements.append(connection, context, entries)
@@ -206,9 +211,10 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         default_ns=default_ns,
     )
     if gained and best_ns and task.best_ns and jobs.shares_gains(connection, task.job_id):
-        expected = tasks.expected_gains(connection, task.job_id)
+        expected = tasks.expected_gains(connection, task)
         for other, gain in raised_gains(expected, task.id, 1 - best_ns / task.best_ns).items():
             tasks.update(connection, other, gain=gain)
-    if best_ns:
+    # The autotuner's list comes first. The best of a part of it may be worse than what runs now.
+    if best_ns and (not rivals or rivals.picked or tried >= len(rivals.configs)):
         so_far = stats.Verdict(0, best_ns, default_ns)
-        answers.save(connection, task.problem_id, best_config, context.default, tried, so_far)
+        answers.save(connection, task.problem_id, best_config, default, tried, so_far)

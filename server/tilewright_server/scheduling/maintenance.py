@@ -15,6 +15,7 @@ from tilewright_db.queue import jobs, trials
 from tilewright_server.scheduling import ingest
 from tilewright_server.scheduling.activity import Activity
 from tilewright_server.scheduling.dispatch import Dispatcher
+from tilewright_server.scheduling.private_files import PrivateFiles
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
 
 log = logging.getLogger("tilewright_server.upkeep")
@@ -30,7 +31,9 @@ class Maintenance:
         dispatcher: Dispatcher,
         activity: Activity,
         replan: Callable[[], None],
+        private: PrivateFiles,
     ) -> None:
+        self._private = private
         self._database, self._owner, self._lease_s = database, owner, lease_s
         self._registry, self._dispatcher, self._activity = registry, dispatcher, activity
         self._replan, self._shared = replan, not registry.fixed
@@ -71,6 +74,8 @@ class Maintenance:
     def _rescue(self, connection: sa.Connection, number: int) -> bool:
         """A job goes to the server that has its workers, whichever came upon it first."""
         job, live = jobs.load(connection, number), self._registry.targets()
+        if job.kernels:  # Only the server that it was sent to has its launches.
+            return False
         if job.target is None and live:
             live = self._registry.suitable(job, jobs.request(connection, number).device)
         served = job.target in live if job.target else bool(live)
@@ -97,6 +102,7 @@ class Maintenance:
             with self._database.write() as connection:
                 self.keep_jobs(connection)
                 owned = jobs.owned(connection, self._owner)
+                self._private.keep(owned)  # Before the next write, which may add a job.
             self.reclaim()
         except UnreachableError as error:
             self._set_trouble(str(error))

@@ -1,7 +1,8 @@
-"""A job's timing mode, a baseline's time, a shape's bytes, and what results were held to."""
+"""Timing modes, baselines, a shape's bytes, what results were held to, and jobs for captures."""
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0005"
 down_revision = "0004"
@@ -16,6 +17,16 @@ def upgrade() -> None:
         sa.Column("checked_against", sa.Text, nullable=False, server_default="reference"),
     )
     op.add_column("answers", sa.Column("baseline_ns", sa.Double))
+
+    json = sa.Text().with_variant(JSONB(), "postgresql")
+    op.add_column(
+        "kernels", sa.Column("captured", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    op.add_column("problems", sa.Column("rivals", json))
+    op.add_column("jobs", sa.Column("kernels", json))
+    op.add_column("tasks", sa.Column("kernel_index", sa.Integer))
+    op.add_column("trials", sa.Column("kernel_index", sa.Integer))
+    op.add_column("trials", sa.Column("compiles", sa.Boolean))
 
     when = "strftime('%Y-%m-%dT%H:%M:%fZ', x.measured_at, 'unixepoch')"
     # Replacing a view keeps its grants, and the views that people have built on it.

@@ -1,0 +1,159 @@
+"""Shares a budget between a capture's shapes, which may be far more than it can reach.
+
+The first quarter goes to timing defaults, the likely costliest first, which shows where the program
+spends its time. Rounds then go where calls times time saved is largest, to no more shapes than
+there will be time to confirm.
+"""
+
+import statistics
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tilewright_core.job import JobRequest, TaskState
+from tilewright_core.savings import ShapeCost, estimated_ns
+from tilewright_db.queue.captures import TaskFacts
+from tilewright_db.queue.tasks import Task
+from tilewright_server.planning import budget
+from tilewright_server.planning.round_size import ROUND_SIZE
+
+_SURVEY = 0.25
+_PROBES = 0.5
+"""Up to this share of the budget, a kernel of which nothing is known gets one shape timed."""
+_DEFAULTS_RESERVE = 0.1
+"""The most that is kept for confirming shapes that have timed nothing but their default."""
+_GRACE, _GRACE_S = 0.03, 10.0
+"""Confirmations may end this much late, since a search is worth nothing without one."""
+_HOST_CONFIRMATION_S, _DEVICE_CONFIRMATION_S = 2.0, 15.0
+"""Until one has been seen. On an accelerator, its fresh processes take most of that."""
+
+
+@dataclass
+class CaptureBudget:
+    """A view of one device's tasks as they stand now."""
+
+    request: JobRequest
+    elapsed_s: float
+    spent: int
+    """Trials, on all devices, with those that are out."""
+    facts: Mapping[int, TaskFacts]
+    states: Sequence[Any]
+    """As `captures.states` gives them."""
+    active: Sequence[Task]
+    confirmations_s: Mapping[int, float]
+    timers: int
+    is_host: bool
+
+    @cached_property
+    def trials_left(self) -> int | None:
+        total = self.request.total_trials
+        return None if total is None else max(0, total - self.spent)
+
+    @cached_property
+    def _used(self) -> float:
+        time_s, total = self.request.time_s, self.request.total_trials
+        return max(self.elapsed_s / time_s if time_s else 0, self.spent / total if total else 0)
+
+    @cached_property
+    def trial_s(self) -> float:
+        fresh = sum(task.tried - task.reused for task in self.active)
+        return sum(task.spent_s for task in self.active) / max(1, fresh)
+
+    @cached_property
+    def _contest_s(self) -> float:
+        """What confirming a shape with challengers takes."""
+        known = self.confirmations_s
+        if seen := [known[row.id] for row in self.states if row.id in known and row.tried > 1]:
+            return statistics.fmean(seen)
+        fixed_s = _HOST_CONFIRMATION_S if self.is_host else _DEVICE_CONFIRMATION_S
+        return fixed_s + budget.CONFIRMATION_TRIALS * self.trial_s
+
+    def _confirmation_s(self, task: Task) -> float:
+        if task.tried == task.reused and self.facts[task.id].is_confirmed:
+            return 0.0
+        return self._contest_s if task.tried > 1 else min(self._contest_s, 2 * self.trial_s)
+
+    @cached_property
+    def _owed_s(self) -> float:
+        """For confirming the shapes that have challengers."""
+        contested = (task for task in self.active if task.tried > 1 or task.rounds)
+        return sum(map(self._confirmation_s, contested)) / self.timers
+
+    @cached_property
+    def is_over(self) -> bool:
+        """Whether what is left of the time is needed for confirming."""
+        if not (time_s := self.request.time_s):
+            return False
+        plain = (task for task in self.active if task.tried == 1 and not task.rounds)
+        plain_s = sum(map(self._confirmation_s, plain)) / self.timers
+        reserve_s = self._owed_s + min(plain_s, _DEFAULTS_RESERVE * time_s)
+        return self.elapsed_s + min(reserve_s, budget.MAX_RESERVE * time_s) >= time_s
+
+    def can_confirm(self, task: Task) -> bool:
+        if not (time_s := self.request.time_s):
+            return True
+        begun = self.confirmations_s or any(t.state is TaskState.CONFIRMING for t in self.active)
+        end_s = self.elapsed_s + self._confirmation_s(task)
+        return not begun or end_s <= time_s + _grace_s(time_s)
+
+    def by_time_saved(self, tasks: Iterable[Task]) -> list[Task]:
+        def worth(task: Task) -> tuple[float, float]:
+            default_ns = task.default_ns or task.best_ns or 0.0
+            return task.weight * (default_ns - (task.best_ns or 0.0)), task.weight * default_ns
+
+        return sorted(tasks, key=worth, reverse=True)
+
+    @cached_property
+    def _times_ns(self) -> dict[int, float | None]:
+        known = [(self.facts[row.id], row.best_ns) for row in self.states]
+        costs = [ShapeCost(one.kernel_index, one.calls, one.size, ns) for one, ns in known]
+        return dict(zip((row.id for row in self.states), estimated_ns(costs), strict=True))
+
+    def _value(self, number: int, task: Task | None) -> float:
+        """What a task's next round should save the program, for each unit of the budget."""
+        facts, tried = self.facts[number], task.tried if task else 0
+        fresh, searched = tried - task.reused if task else 0, max(1, tried - facts.rivals)
+        if task and task.gain is not None:
+            gain = task.gain + budget.HOPE / searched
+        else:
+            gain = min(budget.FIRST_GAIN, 2 * budget.HOPE / searched)
+        trials = ROUND_SIZE + max(0, facts.rivals - tried)
+        if self.request.time_s and fresh <= 1:
+            trials += budget.CONFIRMATION_TRIALS
+        pace = 1.0
+        if self.request.time_s and task and fresh >= budget.MIN_ROUND and task.spent_s:
+            pace = task.spent_s / fresh / self.trial_s
+        # A shape whose every config has failed so far is no better for its neighbours' times.
+        time_ns = task.best_ns if task and tried else self._times_ns[number]
+        return facts.calls * (time_ns or 0.0) * gain / (trials * pace)
+
+    def ranked(self, waiting: Collection[int], busy: Collection[int]) -> list[int]:
+        """The tasks that may have more trials, the most deserving first."""
+        facts = self.facts
+        begun = {t.id: t for t in self.active if t.state is TaskState.SEARCHING}
+        heavy_first = sorted(waiting, key=lambda n: -facts[n].calls * (facts[n].size or 1.0))
+        if not self.request.is_campaign:  # Each gets its trials, and one at a time is cheapest.
+            return [*begun, *heavy_first]
+        # A list that is left half timed gives no answer, and a default is what a task begins for.
+        first = [n for n, t in begun.items() if not t.tried or 1 < t.tried < facts[n].rivals]
+        if self._used < _PROBES:
+            seen = {facts[n].kernel_index for n, ns in self._times_ns.items() if ns or n in busy}
+            for number in heavy_first:
+                if facts[number].kernel_index not in seen:
+                    seen.add(facts[number].kernel_index)
+                    first.append(number)
+        if self._used < _SURVEY:
+            first += sorted(heavy_first, key=lambda n: -facts[n].calls * (self._times_ns[n] or 0))
+        others = [*begun, *heavy_first]
+        if (time_s := self.request.time_s) and self._owed_s:
+            room_s = min(budget.MAX_RESERVE * time_s, time_s - self.elapsed_s) + _grace_s(time_s)
+            if self._owed_s + self._contest_s / self.timers > room_s:
+                others = [n for n, t in begun.items() if t.tried - t.reused > 1 or t.rounds]
+        # A round in flight may bring the gain that the next was expected to.
+        others.sort(key=lambda n: -self._value(n, begun.get(n)) / (1 + (n in busy)))
+        return list(dict.fromkeys([*first, *others]))
+
+
+def _grace_s(time_s: float) -> float:
+    return max(_GRACE * time_s, _GRACE_S)

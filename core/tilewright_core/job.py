@@ -61,6 +61,10 @@ class JobKernel:
     file: str = ""
     device_kinds: tuple[str, ...] = ()
     """Those that it runs on, if that is known without importing it."""
+    calls: float = 0.0
+    """All that the program made, with those that none of its shapes covers."""
+    error: str = ""
+    """Why it cannot be tuned, if that is known already."""
 
 
 @dataclass(frozen=True)
@@ -173,11 +177,18 @@ class JobRequest:
         if len(self.kernels) > MAX_KERNELS:
             raise InputError(f"A job takes at most {MAX_KERNELS:,} kernels; choose with --kernel.")
         for kernel in self.kernels:
-            for text in (kernel.name, kernel.entry, kernel.file, *kernel.device_kinds):
-                check_value(text, "A kernel's name, file or kind of device")
-        counts = [kernel.shapes for kernel in self.kernels]
-        if min(counts) < 1 or sum(counts) != len(self.shapes):
-            raise InputError("Each kernel needs a shape, and each shape a kernel.")
+            for text in (
+                kernel.name,
+                kernel.entry,
+                kernel.file,
+                kernel.error,
+                *kernel.device_kinds,
+            ):
+                check_value(text, "A kernel's name, file, error or kind of device")
+            if kernel.shapes < (0 if kernel.error else 1) or not 0 <= kernel.calls < math.inf:
+                raise InputError(f"{kernel.name} needs a shape, and a finite count of calls.")
+        if sum(kernel.shapes for kernel in self.kernels) != len(self.shapes):
+            raise InputError("The kernels' counts of shapes do not add up to the job's.")
         if self.model:
             raise InputError("A graph model steers one layout kernel, and not a capture.")
         if self.device == EACH_DEVICE:

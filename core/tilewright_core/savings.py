@@ -2,9 +2,9 @@
 
 import bisect
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _LAUNCH_NS = 2000.0
 """No launch takes much less, however few bytes it moves."""
@@ -29,20 +29,20 @@ class Savings:
     calls_covered: float
     time_covered: float
     time_saved: float
-    shapes_estimated: int
-    """Those never timed, whose part of the whole is estimated from their kernel's other shapes."""
+    time_estimated: float
+    """That of the shapes never timed, as their kernel's other shapes suggest it."""
     kernels_untimed: int
     """Nothing is known of their time, so it is no part of the whole."""
 
     def __str__(self) -> str:
-        about = "about " * bool(self.shapes_estimated)
+        about = "about " * bool(self.time_estimated)
         text = (
             f"The winners save {about}{self.time_saved:.1%} of the kernels' time. They cover "
             f"{about}{self.time_covered:.1%} of it: {self.shapes_confirmed:,} of {self.shapes:,} "
             f"shapes, with {self.calls_covered:.1%} of the calls."
         )
-        if self.shapes_estimated:
-            text += f" Shapes whose time is an estimate: {self.shapes_estimated:,}."
+        if self.time_estimated:
+            text += f" Shapes never timed are estimated at {self.time_estimated:.1%} of the time."
         if self.kernels_untimed:
             text += f" Kernels never timed, and so left out of that time: {self.kernels_untimed:,}."
         return text
@@ -68,18 +68,22 @@ def estimated_ns(shapes: Sequence[ShapeCost]) -> list[float | None]:
     return [shape.default_ns or estimate(shape) for shape in shapes]
 
 
-def savings(shapes: Sequence[ShapeCost]) -> Savings | None:
-    """None if nothing was timed."""
-    pairs = list(zip(shapes, estimated_ns(shapes), strict=True))
+def savings(shapes: Sequence[ShapeCost], totals: Mapping[Any, tuple[int, float]]) -> Savings | None:
+    """`totals` has each kernel's shapes and calls, listed or not. None if nothing was timed."""
+    others = {kernel: calls for kernel, (_, calls) in totals.items()}
+    for shape in shapes:
+        others[shape.kernel] -= shape.calls
+    every = [*shapes, *(ShapeCost(kernel, n, None, None) for kernel, n in others.items() if n > 0)]
+    pairs = list(zip(every, estimated_ns(every), strict=True))
     if not (total_ns := sum(shape.calls * ns for shape, ns in pairs if ns)):
         return None
     won = [(one.calls, ns, one.speedup) for one, ns in pairs if ns and one.speedup]
     return Savings(
-        shapes=len(shapes),
+        shapes=sum(count for count, _ in totals.values()),
         shapes_confirmed=len(won),
-        calls_covered=sum(calls for calls, _, _ in won) / sum(one.calls for one in shapes),
+        calls_covered=sum(calls for calls, _, _ in won) / sum(one.calls for one in every),
         time_covered=sum(calls * ns for calls, ns, _ in won) / total_ns,
         time_saved=sum(calls * ns * (1 - 1 / speedup) for calls, ns, speedup in won) / total_ns,
-        shapes_estimated=sum(bool(ns and not shape.default_ns) for shape, ns in pairs),
+        time_estimated=sum(s.calls * ns for s, ns in pairs if ns and not s.default_ns) / total_ns,
         kernels_untimed=len({shape.kernel for shape, ns in pairs if not ns}),
     )

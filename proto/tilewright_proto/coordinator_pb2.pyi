@@ -47,20 +47,24 @@ class Bundle(_message.Message):
     def __init__(self, files: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ..., private: _Optional[_Iterable[_Union[SourceFile, _Mapping]]] = ...) -> None: ...
 
 class JobKernel(_message.Message):
-    __slots__ = ("name", "entry", "bundle", "shapes", "file", "device_kinds")
+    __slots__ = ("name", "entry", "bundle", "shapes", "file", "device_kinds", "calls", "error")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     DEVICE_KINDS_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
     name: str
     entry: str
     bundle: str
     shapes: int
     file: str
     device_kinds: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[int] = ..., file: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ...) -> None: ...
+    calls: float
+    error: str
+    def __init__(self, name: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[int] = ..., file: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., calls: _Optional[float] = ..., error: _Optional[str] = ...) -> None: ...
 
 class JobRequest(_message.Message):
     __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs", "kernels")
@@ -309,22 +313,22 @@ class JobStatus(_message.Message):
     def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ..., kernels: _Optional[int] = ..., savings: _Optional[_Union[Savings, _Mapping]] = ...) -> None: ...
 
 class Savings(_message.Message):
-    __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "shapes_estimated", "kernels_untimed")
+    __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "time_estimated", "kernels_untimed")
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     SHAPES_CONFIRMED_FIELD_NUMBER: _ClassVar[int]
     CALLS_COVERED_FIELD_NUMBER: _ClassVar[int]
     TIME_COVERED_FIELD_NUMBER: _ClassVar[int]
     TIME_SAVED_FIELD_NUMBER: _ClassVar[int]
-    SHAPES_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
+    TIME_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
     KERNELS_UNTIMED_FIELD_NUMBER: _ClassVar[int]
     shapes: int
     shapes_confirmed: int
     calls_covered: float
     time_covered: float
     time_saved: float
-    shapes_estimated: int
+    time_estimated: float
     kernels_untimed: int
-    def __init__(self, shapes: _Optional[int] = ..., shapes_confirmed: _Optional[int] = ..., calls_covered: _Optional[float] = ..., time_covered: _Optional[float] = ..., time_saved: _Optional[float] = ..., shapes_estimated: _Optional[int] = ..., kernels_untimed: _Optional[int] = ...) -> None: ...
+    def __init__(self, shapes: _Optional[int] = ..., shapes_confirmed: _Optional[int] = ..., calls_covered: _Optional[float] = ..., time_covered: _Optional[float] = ..., time_saved: _Optional[float] = ..., time_estimated: _Optional[float] = ..., kernels_untimed: _Optional[int] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")

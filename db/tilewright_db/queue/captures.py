@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from tilewright_core.job import TaskState
 from tilewright_core.savings import Savings, ShapeCost, savings
 from tilewright_core.trial import Phase
-from tilewright_db.engine.tables import answers, jobs, measurements, problems, tasks
-from tilewright_db.queue import jobs as job_queries
+from tilewright_db.engine.tables import answers, measurements, problems, tasks
+from tilewright_db.queue import jobs
 
 _SIZE = sa.func.coalesce(problems.c.bytes, problems.c.flops)
 
@@ -71,10 +71,6 @@ def savings_of(connection: sa.Connection, job: int) -> Savings | None:
         .select_from(tasks.join(problems).outerjoin(answers))
         .where(tasks.c.job_id == job)
     )
-    costs = list(map(ShapeCost._make, rows))
-    states = connection.scalar(sa.select(jobs.c.kernels).filter_by(id=job)) or ()
-    if unread := set(range(len(states))) - {cost.kernel for cost in costs}:
-        request = job_queries.request(connection, job)
-        for index in unread:
-            costs += [ShapeCost(index, n, None, None) for n in request.for_kernel(index).weights]
-    return savings(costs)
+    kernels = jobs.load(connection, job).kernels or ()
+    totals = {index: (kernel.shapes, kernel.calls) for index, kernel in enumerate(kernels)}
+    return savings(list(map(ShapeCost._make, rows)), totals)

@@ -29,6 +29,8 @@ class KernelState:
     name: str
     entry: str
     bundle: str
+    shapes: int
+    calls: float
     device_kinds: tuple[str, ...] = ()
     declined: dict[str, str] = field(default_factory=dict)
     target: Target | None = None
@@ -90,7 +92,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     if last and unshared and not ownership.is_alive(last.owner, last.silent_s, shared=False):
         _interrupt(connection, last.id)  # The same command, run again, takes its place.
         carried_s = max(0.0, last.elapsed_s - last.silent_s)
-    states = [KernelState(k.name, k.entry, k.bundle, k.device_kinds) for k in request.kernels]
+    states = [from_data(KernelState, kernel) for kernel in data["kernels"]]
     created = connection.execute(
         sa.insert(jobs)
         .values(

@@ -132,11 +132,14 @@ class CaptureBudget:
         """The tasks that may have more trials, the most deserving first."""
         facts = self.facts
         begun = {t.id: t for t in self.active if t.state is TaskState.SEARCHING}
-        heavy_first = sorted(waiting, key=lambda n: -facts[n].calls * (facts[n].size or 1.0))
+        untried = [n for n, t in begun.items() if not t.tried and n not in busy]
+        heavy_first = sorted(
+            [*untried, *waiting], key=lambda n: -facts[n].calls * (facts[n].size or 1.0)
+        )
         if not self.request.is_campaign:  # Each gets its trials, and one at a time is cheapest.
             return [*begun, *heavy_first]
-        # A list that is left half timed gives no answer, and a default is what a task begins for.
-        first = [n for n, t in begun.items() if not t.tried or 1 < t.tried < facts[n].rivals]
+        # A list that is left half timed gives no answer.
+        first = [n for n, t in begun.items() if 1 < t.tried < facts[n].rivals]
         if self._used < _PROBES:
             seen = {facts[n].kernel_index for n, ns in self._times_ns.items() if ns or n in busy}
             for number in heavy_first:

@@ -173,17 +173,16 @@ class CaptureJob:
     ) -> bool:
         """Confirms the shapes that save most first, and none far ahead of the clock."""
         late = [t.id for t in out if t.state == trials.QUEUED and t.kind is TrialKind.SEARCH]
-        # However short the time, something is timed.
-        if not (plan.is_over and any(row.best_ns for row in plan.states)):
-            late = late[1:] * plan.is_over
-        if late or waiting:
-            answered = {number for number in waiting if self._facts[number].is_confirmed}
+        # Confirming may take less than was kept for it, so those that wait are not yet given up.
+        passed_over = () if plan.active else waiting
+        if (late and plan.is_over) or passed_over:
+            answered = [number for number in passed_over if self._facts[number].is_confirmed]
             with self._database.write() as connection:
                 trials.drop_queued(connection, late)
-                captures.end_waiting(connection, list(answered), TaskState.DONE, "")
-                captures.end_waiting(connection, waiting, TaskState.DONE, PASSED_OVER)
+                captures.end_waiting(connection, answered, TaskState.DONE, "")
+                captures.end_waiting(connection, passed_over, TaskState.DONE, PASSED_OVER)
             return True
-        if sum(trial.kind is TrialKind.CONFIRM for trial in out) >= plan.timers:
+        if plan.is_over and sum(trial.kind is TrialKind.CONFIRM for trial in out) >= plan.timers:
             return False
         return any(
             self._search(target, task, 0, Limits(0, plan.can_confirm(task)))

@@ -237,7 +237,7 @@ class Planner:
                 count = max(count, 1)  # Its default, for which a trial was set aside.
             if task.id in busy and task.rounds and self._is_all_out(task, open_trials):
                 continue
-            if self._search(request, target, task, count, Limits()):
+            if self._search(request, target, task, count, Limits(0 if size is None else None)):
                 return True
         return False
 

@@ -75,7 +75,7 @@ class Search:
     past: History
     priors: Priors
     executor: Executor | None
-    limits: Limits = Limits()
+    limits: Limits
     model_s: float = 0.0
     """What its step spent on choosing a round."""
 
@@ -244,6 +244,8 @@ class Search:
             return self._queue_first()
         out = set(map(canonical, self.pending))
         left = [config for config in self._untimed_rivals if canonical(config) not in out]
+        if not self._ranked:  # The first that works is the one that the others are timed beside.
+            left = [] if out else left[:1]
         if picks := [Pick(config, "autotuner") for config in left[: self.limits.rivals]]:
             self._save(self._candidates(picks))
         return bool(picks)

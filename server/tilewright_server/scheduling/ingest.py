@@ -1,5 +1,6 @@
 """Files workers' reports, inside the transaction that ends their leases."""
 
+import math
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -190,10 +191,10 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         spent_s += candidate.build_s + candidate.check_s + candidate.timing_s
         if not rivals and canonical(candidate.config) == canonical(default):
             default_ns = time_ns
-        elif rivals and time_ns and canonical(candidate.config) in rivals.by_key:
-            if default_ns is None or time_ns < default_ns:
-                default, default_ns = candidate.config, time_ns
-                tasks.set_default(connection, task.problem_id, default)
+        is_rival = rivals and canonical(candidate.config) in rivals.by_key
+        if is_rival and time_ns and time_ns < (default_ns or math.inf):
+            default, default_ns = candidate.config, time_ns
+            tasks.set_default(connection, task.problem_id, default)
         if time_ns and (best_ns is None or time_ns < best_ns):
             best_config, best_ns = candidate.config, time_ns
     measurements.append(connection, context, entries)

@@ -51,7 +51,9 @@ class Confirmation:
 
     def run(self) -> list[Measurement]:
         alive = {canonical(config): config for config in self._lease.configs}
-        if self._manager.loaded(self._lease).has_baseline:
+        state = self._manager.loaded(self._lease)
+        self._has_rivals = state.has_rivals
+        if state.has_baseline:
             alive[_BASELINE] = {}
         samples = self._samples = {key: [] for key in alive}
         failed: list[Measurement] = []
@@ -95,6 +97,8 @@ class Confirmation:
         """Gives the challenger and the default more takes, if the device's clock needs them."""
         costs = [self._costs[key] for key in finalists]
         default = next((i for i, one in enumerate(costs) if one["is_default"]), None)
+        if self._has_rivals:
+            default = 0  # The fastest of an autotuner's list comes first.
         if default is None or len(finalists) < 2 or not costs[default]["device_clock"]:
             return
         samples = [self._samples[key] for key in finalists]

@@ -12,6 +12,7 @@ from tilewright_core.errors import InputError, TilewrightError, UnreachableError
 from tilewright_core.trial import Lease, Report, WorkerInfo
 from tilewright_proto.remote import Remote
 from tilewright_worker.agent.logs import Absence, WorkerLog, about
+from tilewright_worker.agent.redaction import redacted
 from tilewright_worker.sandbox.faults import Abandoned, failed
 
 T = TypeVar("T")
@@ -42,17 +43,23 @@ class Connection:
             return not self._remote.heartbeat(info, lease.trial, lease.attempt)
         return False
 
-    def report(self, report: Report) -> None:
+    def has_dropped(self, bundle: str) -> bool:
+        """Whether the jobs that had these private files have ended."""
+        with suppress(*_CUT_OFF):
+            return not self._remote.has_bundle(bundle)
+        return False
+
+    def report(self, lease: Lease, report: Report) -> None:
         try:
-            self._retry(self._remote.report, report)
+            self._retry(self._remote.report, redacted(lease, report))
         except InputError as error:
             raise InputError(f"The coordinator refused a worker's report: {error}") from None
 
     def fail(self, lease: Lease, error: InputError) -> None:
-        report, text = failed(lease, error), "%s: trial %d failed: %s"
+        report, text = redacted(lease, failed(lease, error)), "%s: trial %d failed: %s"
         self._log.warning(text, self._worker, lease.trial, report.error, extra=about(lease))
         with suppress(InputError):  # The coordinator then counts the lease as lost.
-            self.report(report)
+            self.report(lease, report)
 
     def give_back(self, lease: Lease) -> None:
         try:

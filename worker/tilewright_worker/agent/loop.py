@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from tilewright_core.bundle import has_private
 from tilewright_core.errors import InputError
 from tilewright_core.trial import Lease, TrialKind, WorkerInfo
 from tilewright_proto.credentials import Credentials
@@ -32,6 +33,7 @@ _REPLY_S = 0.7
 _IDLE_S = 30.0
 """After this long with no work, a child gives back its memory and its device."""
 _PROBE_S = 10.0
+_SWEEP_S = 0.5
 
 
 class Worker:
@@ -67,6 +69,8 @@ class Worker:
         self._lease_lock = threading.Lock()
         self._draining, self._deadline = threading.Event(), math.inf
         self._heartbeat_s = 0.1
+        self._private: dict[int, str] = {}
+        """For each job whose private files may be on this host, one of its bundles."""
         self._error: BaseException | None = None
 
     def drain(self, within_s: float) -> None:
@@ -80,7 +84,7 @@ class Worker:
 
     def run(self) -> None:
         """Serves until `drain` or `stop`, waiting out any time that the coordinator is away."""
-        beat = _started(self._beat)
+        beat, sweep = _started(self._beat), _started(self._sweep)
         lanes = [_started(self._work, lane) for lane in self._lanes]
         try:
             self._draining.wait()
@@ -96,7 +100,7 @@ class Worker:
             for thread in threads:
                 thread.join(max(0.0, limit - time.monotonic()))
             self._connection.close()
-            for thread in (beat, *threads):
+            for thread in (beat, sweep, *threads):
                 thread.join()
             self._device_queue.rest(0)
         if self._error:
@@ -148,6 +152,8 @@ class Worker:
         if late:
             self._connection.give_back(lease)
             return
+        if has_private(lease.bundle):
+            self._private[lease.job] = lease.bundle
         try:
             if lease.bundle:  # Fetched now, or a refusal would be put down to a config.
                 self._connection.bundle(lease.bundle)
@@ -161,6 +167,18 @@ class Worker:
             self._connection.fail(lease, error)
         finally:
             lane.lease = None
+
+    def _sweep(self) -> None:
+        """Ends the children that hold a capture's files, as soon as its job has ended."""
+        while not self._stopping.wait(_SWEEP_S):
+            held = {lease.job for lane in self._lanes if (lease := lane.lease)}
+            for job, bundle in list(self._private.items()):
+                if job not in held and self._connection.has_dropped(bundle):
+                    del self._private[job]
+                    self._connection.bundle.cache_clear()
+                    self._device_queue.rest(0)
+                    for lane in self._lanes:
+                        lane.rest()
 
     def _beat(self) -> None:
         while not self._stopping.wait(self._heartbeat_s):

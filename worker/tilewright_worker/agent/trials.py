@@ -63,7 +63,7 @@ class TrialHandler:
                 paused = clock.paused_s() > paused_s and lease.kind is not TrialKind.DESCRIBE
                 if not (short or (left and (paused or report.trouble))):
                     self._shortages = 0
-                    self._connection.report(report)
+                    self._connection.report(lease, report)
                     return
             if short or paused:
                 self._close_children(lane)
@@ -73,7 +73,7 @@ class TrialHandler:
         assert report
         self._shortages += 1
         if self._shortages < _MAX_SHORTAGES:
-            self._connection.report(report)
+            self._connection.report(lease, report)
         else:
             cause = report.error or next(m.message for m in report.measurements if not m.samples_ns)
             self._leave_service(lease, f"{_MAX_SHORTAGES} trials in a row ran short. {cause}")

@@ -19,7 +19,7 @@ from tilewright_core import constraint
 from tilewright_core.blob import MAX_BLOB_BYTES
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError, suggestion
-from tilewright_core.kernel import Kernel, default_for, program_of, space_for
+from tilewright_core.kernel import Kernel, default_for, program_of, rivals_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
 from tilewright_core.values import Config, Shape, canonical, digest, format_values
@@ -132,6 +132,7 @@ def _describe(
     with on_the_kernel("Reading the kernel's space"):
         space = space_for(kernel, shape, target)
         default = default_for(kernel, shape, target, space)
+        rivals = rivals_for(kernel, shape, target, space, default)
     if frozenset(shape) not in probed:
         # One call for each set of keys finds a missing one before any trial is spent.
         with on_the_kernel("The kernel's inputs()"):
@@ -141,13 +142,23 @@ def _describe(
                 kernel.inputs(shape, np.random.default_rng(0))
         probed.add(frozenset(shape))
     flops, moved = _counted("flops", kernel.flops, shape), _counted("bytes", kernel.bytes, shape)
-    return ShapeDescription(space, default, flops, bytes=moved)
+    return ShapeDescription(space, default, flops, bytes=moved, rivals=rivals)
 
 
 def default_of(kernel: Kernel, shape: Shape, target: Target) -> Config:
     with on_the_kernel("Reading the kernel's space"):
         checked = CheckedShape(shape)
         return default_for(kernel, checked, target, space_for(kernel, checked, target))
+
+
+def defaults_of(kernel: Kernel, shape: Shape, target: Target) -> list[Config]:
+    """The default and, if that is only the first of an autotuner's list, the rest of the list."""
+    with on_the_kernel("Reading the kernel's space"):
+        checked = CheckedShape(shape)
+        space = space_for(kernel, checked, target)
+        default = default_for(kernel, checked, target, space)
+        rivals = rivals_for(kernel, checked, target, space, default)
+    return list(rivals.configs) if rivals and not rivals.picked else [default]
 
 
 def declared(kernel: Kernel, shape: Shape, target: Target) -> Declared | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
-from tilewright_core.kernel import as_listed
+from tilewright_core.kernel import as_listed, has_rivals
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape
@@ -23,6 +23,7 @@ from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_co
 from tilewright_worker.child.comparison import Comparison
 from tilewright_worker.child.forking import SLOW_IMPORTS
 from tilewright_worker.child.imports import ImportLog
+from tilewright_worker.child.kernel_files import KernelFiles
 from tilewright_worker.child.parts import workload_for
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.frontends.gpu import impersonate, properties, resource_use
@@ -40,6 +41,7 @@ class Operations:
     def __init__(self, marker: int, imports: ImportLog) -> None:
         self._marker, self._imports = marker, imports
         self._backend: Backend | None = None
+        self._files, self._exported = KernelFiles(), dict[str, str]()
         self._openmp = usage.OpenMp()
         self._shown: dict[str, properties.WatchedProperties] = {}
         self._resources: dict[str, int] = {}
@@ -81,12 +83,16 @@ class Operations:
         timing: str,
     ) -> dict[str, Any]:
         self._target, self._refuses_threads = from_data(Target, target), refuses_threads
-        before = set(os.environ.items())
+        vars(self).pop("_comparison", None)
+        before, earlier = set(os.environ.items()), vars(self).get("_kernel")
         if path:
-            self._kernel, self._version = loading.load_file(Path(path), entry), version
+            self._kernel, self._version = self._files.load(Path(path), entry), version
         else:
             self._kernel, self._version = loading.load_built_in(entry, self._target.kind)
-        self._exported = dict(set(os.environ.items()) - before)
+        if earlier and earlier.backend != self._kernel.backend:
+            raise InputError("Two backends cannot share a device, so this needs a new process.")
+        self._exported |= dict(set(os.environ.items()) - before)
+        self._backend = None
         # A worker that the kernel is not for only says so, whatever modes it has.
         here = self._target.kind in self._kernel.devices
         self._timing = timing_mode(self._kernel, self._target, timing) if here else ""
@@ -94,6 +100,7 @@ class Operations:
             "version": self._version,
             "has_reference": self._kernel.reference is not None,
             "has_baseline": self._kernel.baseline is not None,
+            "has_rivals": has_rivals(self._kernel),
         }
 
     def slow_imports(self) -> dict[str, Any]:
@@ -135,19 +142,19 @@ class Operations:
         self._backend, self._timer = backend, open_timer(self._timing)
         return backend
 
-    def default(self, shape: Shape) -> Config:
-        return loading.default_of(self._kernel, shape, self._target)
+    def defaults(self, shape: Shape) -> list[Config]:
+        return loading.defaults_of(self._kernel, shape, self._target)
 
-    def prepare(self, shape: Shape, binary: str | None) -> int:
+    def prepare(self, shape: Shape, binary: str | None, default: Config | None = None) -> int:
         """Returns the size of the arguments. With no reference, `binary` is the default's."""
         vars(self).pop("_comparison", None)
         backend = self._backend or self._open_device()
         self._shape = shape
-        default = None
+        make = None
         if not self._kernel.reference:
-            default = self._maker(self.default(shape), set(), binary)
+            make = self._maker(default or self.defaults(shape)[0], set(), binary)
         with on_the_kernel("Preparing the inputs"):
-            workload = workload_for(self._kernel, CheckedShape(shape), backend, default)
+            workload = workload_for(self._kernel, CheckedShape(shape), backend, make)
         self._comparison = Comparison(
             self._kernel,
             shape,

@@ -36,15 +36,16 @@ class Workshop:
     def build(
         self, lane: int, slot: Slot, bundle: Bundle | None, lease: Lease, config: Config | None
     ) -> Binary | Exception | None:
-        """With no config, it only warms the lane's builder."""
+        """With no config, it only warms the lane's builder. A bundle comes only when it changes."""
         if lane not in self._lanes:
             held: dict[str, Bundle] = {}
             event = threading.Event()
             builder = LocalBuilder(slot, self._environment, held.__getitem__, event)
             self._lanes[lane] = builder, event, held
         builder, _, held = self._lanes[lane]
-        held.clear()
-        held.update({lease.bundle: bundle} if bundle else {})
+        if bundle:
+            held.clear()
+            held[lease.bundle] = bundle
         try:
             if config is not None:
                 return builder.compile(lease, config)
@@ -178,12 +179,18 @@ class RayBuilder:
         self._builders, self._lane, self._slot = builders, lane, slot
         self._fetch, self._abandoned = fetch, abandoned
         self._workshop: Any = None
+        self._sent: tuple[Any, str] = None, ""
+        """The bundle that a workshop holds for this lane. A capture's may be tens of MiB."""
         self._place: tuple[str, Slot] | None = None
 
     def close(self) -> None:
+        import ray
+
         if self._workshop:
-            self._workshop.close.remote(self._lane)
-            self._workshop = None
+            # An actor's calls run side by side, so this could otherwise follow the next build.
+            with suppress(ray.exceptions.RayError):
+                ray.get(self._workshop.close.remote(self._lane), timeout=_SURVEY_S)
+            self._workshop, self._sent = None, (None, "")
 
     def warm(self, lease: Lease) -> None:
         with suppress(Abandoned):
@@ -203,7 +210,11 @@ class RayBuilder:
                 self.close()
             node, slot = self._place = place
             workshop = self._workshop = self._builders.workshop(node)
-            call = workshop.build.remote(self._lane, slot, bundle, lease, config)
+            is_new = self._sent[0] is not workshop or self._sent[1] != lease.bundle
+            call = workshop.build.remote(
+                self._lane, slot, bundle if is_new else None, lease, config
+            )
+            self._sent = workshop, lease.bundle
             while not ray.wait([call], timeout=_POLL_S)[0]:
                 if self._abandoned.is_set():
                     workshop.abandon.remote(self._lane)

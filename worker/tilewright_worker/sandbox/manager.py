@@ -36,6 +36,7 @@ class ChildState:
     """The one that it was started for."""
     has_reference: bool = True
     has_baseline: bool = False
+    has_rivals: bool = False
     shown: gpu_records.Record | None = None
     """The real properties that it shows, if it impersonates a GPU."""
     shape: str = ""
@@ -74,6 +75,8 @@ class ChildManager:
         self._real_gpu: gpu_records.Record | None = None
         self._compiler: ChildManager | None = None
         """Compiles what no builder has. Pretending would damage a child that has the real GPU."""
+        self._unfit: dict[str, int] = {}
+        """For a shape, how many of its autotuner's first configs cannot be compiled."""
         self.abandoned = threading.Event()
         """Set from another thread, it makes the step in progress raise `Abandoned`."""
         self.binaries = BinaryCache()
@@ -91,10 +94,11 @@ class ChildManager:
         """A child from an earlier job may hold a library that has since been edited.
 
         A job is described twice if this device is not its kernel's first choice, in one child.
+        The kernels of one capture share a child, as they shared a program.
         """
         if (state := self._state) and (
             (lease.kind is TrialKind.DESCRIBE and (state.job != lease.job or state.tested))
-            or state.kernel != _kernel_of(lease)
+            or (state.kernel != _kernel_of(lease) and state.job != lease.job)
             or (state.job != lease.job and changed(state.child.libraries, lease.libraries))
             or state.shown != self._to_show()
         ):
@@ -119,9 +123,9 @@ class ChildManager:
         """A step that runs no config. It gets a second try, as the child may have been damaged."""
         timeout_s = max(SETUP_TIMEOUT_S, lease.timeout_s)
         for last in (False, True):
-            used = bool(self._state and self._state.builds)
+            used = bool(self._state and (self._state.builds or not self._holds(lease)))
             try:
-                state = self._state or self._start(lease, timeout_s)
+                state = self._holds(lease) or self._start(lease, timeout_s)
                 state.shape, state.resident = "", {}
                 return state.child.call(operation, timeout_s, doing, **arguments)
             except InputError:
@@ -133,6 +137,9 @@ class ChildManager:
                 if last or (fault.status is Status.TIMEOUT and not used):
                     raise InputError(f"The kernel's set-up failed. {fault.message}") from None
             self.close()
+
+    def _holds(self, lease: Lease) -> ChildState | None:
+        return self._state if self._state and self._state.kernel == _kernel_of(lease) else None
 
     def restart(self, lease: Lease) -> None:
         """Replaces the process in use by a fresh one, which has imported the kernel afresh."""
@@ -152,7 +159,13 @@ class ChildManager:
             self.close()
 
     def _start(self, lease: Lease, timeout_s: float) -> ChildState:
-        state = self._load(self._spawn(lease, self._environment), lease, timeout_s)
+        if state := self._state:
+            before = state.child.resident_bytes
+            self._import(state, lease, timeout_s)
+            if state.base_bytes is not None:
+                state.base_bytes += max(0, state.child.resident_bytes - before)
+        else:
+            state = self._load(self._spawn(lease, self._environment), lease, timeout_s)
         if self._has_gpu and not self._real_gpu:
             self._real_gpu = state.child.call("gpu_record", timeout_s, "reading its device")
             if self._real_gpu:
@@ -160,25 +173,33 @@ class ChildManager:
         return state
 
     def _spawn(self, lease: Lease, environment: Mapping[str, str]) -> Child:
-        bundle = self._fetch(lease.bundle) if lease.bundle else None
         try:
-            child = Child(self._slot, bundle, environment, lambda: self.abandoned.is_set())
+            child = Child(self._slot, environment, lambda: self.abandoned.is_set())
         except OSError as error:
             raise HostError(f"No process could be started: {error}", Trouble.SHORTAGE) from None
         self._state = ChildState(child, _kernel_of(lease), lease.job)
         return child
 
     def _load(self, child: Child, lease: Lease, timeout_s: float) -> ChildState:
-        bundle = self._fetch(lease.bundle) if lease.bundle else None
         self._state = state = ChildState(child, _kernel_of(lease), lease.job)
         if self._impersonates:
             target, state.shown = to_data(self._slot.target), self._to_show()
             child.call("impersonate", timeout_s, "starting", target=target, record=state.shown)
-        found = child.call(
+        self._import(state, lease, timeout_s)
+        return state
+
+    def _import(self, state: ChildState, lease: Lease, timeout_s: float) -> None:
+        bundle = self._fetch(lease.bundle) if lease.bundle else None
+        try:
+            path = state.child.unpack(bundle) if bundle else ""
+        except OSError as error:
+            self.close()
+            raise HostError(f"The kernel was not unpacked: {error}", Trouble.SHORTAGE) from None
+        found = state.child.call(
             "load",
             timeout_s,
             "importing the kernel",
-            path=child.kernel_file,
+            path=path,
             entry=lease.entry,
             version=bundle.version(lease.entry) if bundle else "",
             target=to_data(self._slot.target),
@@ -186,14 +207,14 @@ class ChildManager:
             timing=lease.timing,
         )
         state.has_reference, state.has_baseline = found["has_reference"], found["has_baseline"]
+        state.kernel, state.has_rivals = _kernel_of(lease), found["has_rivals"]
         if lease.version not in ("", found["version"]):
             raise InputError(f"Workers have different versions of {lease.entry}; upgrade them all.")
-        return state
 
     def loaded(self, lease: Lease) -> ChildState:
         """A sound child that has imported the lease's kernel."""
         self._retire_if_worn()
-        if not self._state:
+        if not self._holds(lease):
             self.set_up(lease, "ping", "importing the kernel")
         assert self._state
         return self._state
@@ -294,10 +315,10 @@ class ChildManager:
         if not (state := self.loaded(lease)).tested:
             self._test_device(state, lease)
         if not self._state or self._state.shape != shape:
-            binary = self._default_binary(lease)
+            default = self._working_default(lease)
             started = clock.awake_s()
             held = self.set_up(
-                lease, "prepare", "making the inputs", shape=lease.shapes[0], binary=binary
+                lease, "prepare", "making the inputs", shape=lease.shapes[0], **default
             )
             assert self._state
             state = self._state
@@ -306,21 +327,33 @@ class ChildManager:
                 state.base_bytes = state.child.resident_bytes + held
         return self._state
 
-    def _default_binary(self, lease: Lease) -> str | None:
-        """For a kernel whose results are held to its default config's."""
+    def _working_default(self, lease: Lease) -> dict[str, Any]:
+        """For a kernel whose results are held to its default config's: that, and its binary.
+
+        An autotuner passes over the configs that do not fit the device, and so does this.
+        """
         if not lease.compiles or self.loaded(lease).has_reference:
-            return None
-        default = self.set_up(lease, "default", "reading the kernel", shape=lease.shapes[0])
-        try:
-            return _text(self.binary(self.loaded(lease), lease, default))
-        except Fault as fault:
-            self.close()
-            if fault.trouble:
-                raise HostError(fault.message, fault.trouble) from None
-            raise InputError(
-                "The kernel has no reference, so its default config must work, and that cannot "
-                f"be compiled. {fault.message}"
-            ) from None
+            return {"binary": None}
+        shape, first = canonical([lease.bundle, lease.entry, lease.shapes[0]]), ""
+        listed = self.set_up(lease, "defaults", "reading the kernel", shape=lease.shapes[0])
+        for index in range(self._unfit.get(shape, 0), len(listed)):
+            try:
+                binary = self.binary(self.loaded(lease), lease, listed[index])
+            except Fault as fault:
+                if not fault.harmless or fault.trouble:
+                    self.close()
+                if fault.trouble:
+                    raise HostError(fault.message, fault.trouble) from None
+                first = first or fault.message
+                continue
+            if index:
+                self._unfit[shape] = index
+            return {"binary": _text(binary), "default": listed[index]}
+        self.close()
+        raise InputError(
+            "The kernel has no reference, so its default config must work, and that cannot "
+            f"be compiled. {first}"
+        )
 
     def build_and_check(self, state: ChildState, lease: Lease, config: Config) -> dict[str, float]:
         """Builds and checks a config, unless the child already holds it."""

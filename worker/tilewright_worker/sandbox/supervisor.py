@@ -3,7 +3,6 @@
 import json
 import os
 import selectors
-import shutil
 import signal
 import socket
 import subprocess
@@ -59,20 +58,15 @@ class Child:
     def __init__(
         self,
         slot: Slot,
-        bundle: Bundle | None,
         environment: Mapping[str, str],
         abandoned: Callable[[], bool],
     ) -> None:
         self._abandoned = abandoned
         self._memory_limit = MEMORY_SHARE * memory_bytes()
         folder = Path(tempfile.mkdtemp(prefix="tilewright-"))
-        source = folder / "kernel"
-        source.mkdir()
-        try:
-            self.kernel_file = str(bundle.unpack(source)) if bundle else ""
-        except (InputError, OSError):
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
+        self._kernels = folder / "kernels"
+        self._kernels.mkdir()
+        self._unpacked: dict[str, str] = {}
         self._marker = folder / "running"
         self._marker.write_bytes(b"\0")
         self._import_log = folder / "imported"
@@ -93,7 +87,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                cwd=source,
+                cwd=self._kernels,
                 env=env,
             )
         self._process = psutil.Process(self._tree.process.pid)
@@ -108,6 +102,13 @@ class Child:
         """How long it has waited for its GPU to get well. No timeout counts that."""
         self.forks = False
         """Whether requests go to a fork, which `fork` can replace."""
+
+    def unpack(self, bundle: Bundle) -> str:
+        """Returns the path of the kernel's file. The files last as long as the child."""
+        if bundle.address not in self._unpacked:
+            source = self._kernels / str(len(self._unpacked)) / "kernel"
+            self._unpacked[bundle.address] = str(bundle.unpack(source))
+        return self._unpacked[bundle.address]
 
     def fork(self, timeout_s: float, preload: Sequence[str] = ()) -> None:
         """Has a fresh process take over. The first call must come before any other request."""

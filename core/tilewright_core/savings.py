@@ -33,6 +33,8 @@ class Savings:
     """That of the shapes never timed, as their kernel's other shapes suggest it."""
     kernels_untimed: int
     """Nothing is known of their time, so it is no part of the whole."""
+    time_ns: float
+    """The whole: all calls, with the configs that the program ran."""
 
     def __str__(self) -> str:
         about = "about " * bool(self.time_estimated)
@@ -86,4 +88,5 @@ def savings(shapes: Sequence[ShapeCost], totals: Mapping[Any, tuple[int, float]]
         time_saved=sum(calls * ns * (1 - 1 / speedup) for calls, ns, speedup in won) / total_ns,
         time_estimated=sum(s.calls * ns for s, ns in pairs if ns and not s.default_ns) / total_ns,
         kernels_untimed=len({shape.kernel for shape, ns in pairs if not ns}),
+        time_ns=total_ns,
     )

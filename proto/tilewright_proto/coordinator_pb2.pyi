@@ -313,7 +313,7 @@ class JobStatus(_message.Message):
     def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ..., kernels: _Optional[int] = ..., savings: _Optional[_Union[Savings, _Mapping]] = ...) -> None: ...
 
 class Savings(_message.Message):
-    __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "time_estimated", "kernels_untimed")
+    __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "time_estimated", "kernels_untimed", "time_ns")
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     SHAPES_CONFIRMED_FIELD_NUMBER: _ClassVar[int]
     CALLS_COVERED_FIELD_NUMBER: _ClassVar[int]
@@ -321,6 +321,7 @@ class Savings(_message.Message):
     TIME_SAVED_FIELD_NUMBER: _ClassVar[int]
     TIME_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
     KERNELS_UNTIMED_FIELD_NUMBER: _ClassVar[int]
+    TIME_NS_FIELD_NUMBER: _ClassVar[int]
     shapes: int
     shapes_confirmed: int
     calls_covered: float
@@ -328,7 +329,8 @@ class Savings(_message.Message):
     time_saved: float
     time_estimated: float
     kernels_untimed: int
-    def __init__(self, shapes: _Optional[int] = ..., shapes_confirmed: _Optional[int] = ..., calls_covered: _Optional[float] = ..., time_covered: _Optional[float] = ..., time_saved: _Optional[float] = ..., time_estimated: _Optional[float] = ..., kernels_untimed: _Optional[int] = ...) -> None: ...
+    time_ns: float
+    def __init__(self, shapes: _Optional[int] = ..., shapes_confirmed: _Optional[int] = ..., calls_covered: _Optional[float] = ..., time_covered: _Optional[float] = ..., time_saved: _Optional[float] = ..., time_estimated: _Optional[float] = ..., kernels_untimed: _Optional[int] = ..., time_ns: _Optional[float] = ...) -> None: ...
 
 class Audit(_message.Message):
     __slots__ = ("pruned_tried", "pruned_won", "pruned_slowdown", "pairs", "pairs_in_order")

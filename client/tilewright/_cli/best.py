@@ -6,13 +6,14 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import conclude
-from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.capture_source import CaptureSource, source_of
 
 
 def best(
-    kernel: options.StoredKernel,
+    kernel: options.StoredOrCapture,
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     predict: Annotated[
         bool, typer.Option("--predict", help="Predict a config for a shape that was never tuned.")
     ] = False,
@@ -23,8 +24,11 @@ def best(
     server: options.Server = None,
 ) -> None:
     """Look up the best config for each device, shape and timing mode."""
-    from tilewright._workflows.best import look_up
+    from tilewright._workflows.best import look_up, look_up_capture
 
     wanted = options.all_shapes(shape, shapes)
-    found = look_up(KernelSource.of(kernel), wanted, predict, device, timing, db, server)
-    conclude(found, as_json)
+    if isinstance(source := source_of(kernel, kernels or (), wanted), CaptureSource):
+        found, summary = look_up_capture(source, predict, device, timing, db, server)
+        conclude(found, as_json, summary)
+    else:
+        conclude(look_up(source, wanted, predict, device, timing, db, server), as_json)

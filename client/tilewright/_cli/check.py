@@ -22,9 +22,10 @@ _BESIDE_A_TRACEBACK = 300
 
 
 def check(
-    kernel: options.RunnableKernel,
+    kernel: options.RunnableOrCapture,
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     config: Annotated[
         list[str] | None,
         typer.Option(
@@ -51,7 +52,9 @@ def check(
         raise InputError("check tries one --config. `tilewright bench` takes several.")
     results = []
     listed = options.all_shapes(shape, shapes) or None
-    for result in check_each(kernel, listed, config[0] if config else None, target, timeout):
+    for result in check_each(
+        kernel, listed, config[0] if config else None, target, timeout, kernels or ()
+    ):
         results.append(result)
         if not as_json:
             print_steps(result)

@@ -8,17 +8,21 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._io.figures import config_text
-from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.capture_source import CaptureSource, source_of
 from tilewright_core.values import format_values
 
 
 def compile_kernel(
-    kernel: options.RunnableKernel,
+    kernel: options.RunnableOrCapture,
     target: Annotated[
-        str, typer.Option(metavar="KIND:ARCH", help="cuda:90, hip:gfx942, tpu:v5e, or cpu.")
-    ],
+        str,
+        typer.Option(
+            metavar="KIND:ARCH", help="cuda:90, hip:gfx942, tpu:v5e, or cpu. A capture has its own."
+        ),
+    ] = "",
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     trials: Annotated[
         int, typer.Option(metavar="N", help="Configs per shape: the default, then random ones.")
     ] = 10,
@@ -36,8 +40,9 @@ def compile_kernel(
         if done * 10 // total > (done - 1) * 10 // total:
             say(f"compiled {done} of {total}")
 
+    source = source_of(kernel, kernels or (), options.all_shapes(shape, shapes))
     compiled = compile_all(
-        KernelSource.of(kernel),
+        source,
         options.all_shapes(shape, shapes),
         target,
         trials=trials,
@@ -53,8 +58,10 @@ def compile_kernel(
         figures = {">registers": "registers", ">spills": "spill_bytes", ">shared": "shared_bytes"}
         if all(getattr(one, name) is None for one in outcomes for name in figures.values()):
             figures = {}
+        named = isinstance(source, CaptureSource)
         rows = [
             (
+                *[literal(one.kernel)] * named,
                 literal(format_values(one.shape)),
                 literal(one.status, "green" if one.status == "ok" else "yellow"),
                 literal(f"{one.build_s:.1f} s"),
@@ -64,7 +71,7 @@ def compile_kernel(
             )
             for one in outcomes
         ]
-        show(table(["shape", "status", ">time", *figures, "config"], rows))
+        show(table([*["kernel"] * named, "shape", "status", ">time", *figures, "config"], rows))
     counts = Counter(outcome.status for outcome in outcomes)
     for line in filter(None, [", ".join(f"{n} {status}" for status, n in counts.items()), *notes]):
         say(line)

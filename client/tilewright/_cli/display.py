@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tilewright._workflows.session import EndedJob
 
 _LINE_EVERY_S = 5.0
+_NAME_WIDTH = 48
 
 
 class Display:
@@ -92,8 +93,8 @@ def conclude_job(ended: "EndedJob", as_json: bool, where: str) -> None:
             conclude(Found(answers), as_json)
         raise InputError(status.message)
     if status.state is not JobState.DONE:
-        found = Found(found.answers, (*found.notes, f"Job {status.id} was {status.state}."), False)
-    conclude(found, as_json)
+        found = Found(found.answers, (*found.notes, ended.ending), False)
+    conclude(found, as_json, [str(status.savings)] if status.savings else [])
     if not as_json:
         say(f"See why: tilewright report --job {status.id} --out report.html{where}", "dim")
 
@@ -103,6 +104,8 @@ def heading(status: JobStatus) -> str:
     shared = (
         format_values(shared_keys([task.shape for task in status.tasks])) if status.tasks else ""
     )
+    if status.kernels:
+        shared = f"({count(status.kernels, 'kernel')})"
     mode = f", {mode_word(status.timing)} timing" if status.timing else ""
     return f"job {status.id}: {status.kernel} {shared}".rstrip() + where + mode
 
@@ -111,6 +114,7 @@ def summary(status: JobStatus) -> str:
     reused = f" ({status.reused:,} from the store)" if status.reused else ""
     failed = sum(failure.count for failure in status.failures)
     shapes = count(status.shapes, "shape")
+    shapes += f" in {count(status.kernels, 'kernel')}" * bool(status.kernels)
     if status.tried:
         work = f"{count(status.tried, 'config')} of {shapes}{reused}, {failed:,} failed"
     else:
@@ -143,6 +147,8 @@ def task_table(status: JobStatus, console: Console | None = None) -> Table:
     headers += [">vs default", "state"]
     shared = shared_keys([task.shape for task in status.tasks])
     rows = [dict(zip(headers, _task_row(task, shared), strict=True)) for task in status.tasks]
+    for row, task in zip(rows, status.tasks, strict=True) if status.kernels else ():
+        row["shape"] = f"{task_name(status, task):.{_NAME_WIDTH}}"
     if not any(task.bytes for task in status.tasks):
         headers.remove(">GB/s")
     elif not any(task.flops for task in status.tasks):
@@ -156,6 +162,10 @@ def task_table(status: JobStatus, console: Console | None = None) -> Table:
             break
         headers.remove(spare)
     return grid
+
+
+def task_name(status: JobStatus, task: TaskStatus) -> str:
+    return f"{task.kernel} " * bool(status.kernels) + format_values(task.shape)
 
 
 def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:
@@ -201,7 +211,7 @@ def _line(status: JobStatus) -> str:
             f" ({task.default_ns / task.best_ns:.2f}x)" if task.default_ns and task.best_ns else ""
         )
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
-        parts.append(f"{format_values(task.shape)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
+        parts.append(f"{task_name(status, task)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
     if status.failures:
         parts.append(f"failed: {_failures(status)}")
     return "; ".join(parts)

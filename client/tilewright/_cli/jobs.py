@@ -88,9 +88,11 @@ def show_job(
     lines = [status.message]
     if status.shapes:
         show(display.task_table(status, errors if sys.stdout.isatty() else None))
-        lines += [
-            f"{format_values(task.shape)}: {task.message}" for task in status.tasks if task.message
-        ]
+        said = (task for task in status.tasks if task.message)
+        if not status.kernels:
+            lines += [f"{format_values(task.shape)}: {task.message}" for task in said]
+        else:  # Thousands of shapes may say the same, and a kernel that failed has none.
+            lines += [*jobs.notes(job, db, server), str(status.savings or "")]
         lines += [display.summary(status), *display.steering_lines(status)]
         lines += [*display.failure_lines(status)]
         lines += audit_lines(status.audit) if status.audit else []

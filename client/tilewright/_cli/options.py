@@ -32,6 +32,30 @@ StoredKernel = Annotated[
         autocompletion=completion.stored_kernels,
     ),
 ]
+RunnableOrCapture = Annotated[
+    str,
+    typer.Argument(
+        metavar="KERNEL",
+        help=f"{', '.join(KERNELS.built_in)}, file.py:function, an HLO file, or a capture.",
+        autocompletion=completion.runnable_kernels,
+    ),
+]
+StoredOrCapture = Annotated[
+    str,
+    typer.Argument(
+        metavar="KERNEL",
+        help="A stored name, file.py:function for that very source, or a capture.",
+        autocompletion=completion.stored_kernels,
+    ),
+]
+Kernels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kernel",
+        metavar="NAME",
+        help="Of a capture, only this kernel. It may have wildcards: 'chunk_*'. Repeat for more.",
+    ),
+]
 Timeout = Annotated[
     str, typer.Option(metavar="SECONDS", help="The limit for one trial, building included: 90, 5m.")
 ]

@@ -176,7 +176,7 @@ def fits(grid: Table, console: Console) -> bool:
     )
 
 
-def conclude(found: Found, as_json: bool) -> None:
+def conclude(found: Found, as_json: bool, summary: Sequence[str] = ()) -> None:
     """Prints the answers and the notes on them. Exits with 1 if some shape has no answer."""
     if as_json:
         print_json([answer.to_dict() for answer in found.answers])
@@ -184,5 +184,7 @@ def conclude(found: Found, as_json: bool) -> None:
         print_answers(found.answers)
     for note in found.notes:
         say(note, "yellow")
+    for line in summary:
+        say(line, "bold")
     if not found.complete:
         raise typer.Exit(1)

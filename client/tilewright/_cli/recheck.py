@@ -8,7 +8,7 @@ from rich.text import Text
 from tilewright._cli import options
 from tilewright._cli.display import Display
 from tilewright._cli.output import literal, print_answers, print_json, say
-from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.capture_source import source_of
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
@@ -18,9 +18,10 @@ _STYLES = {"good": "green", "regressed": "yellow", "broken": "red"}
 
 
 def recheck(
-    kernel: options.StoredKernel,
+    kernel: options.StoredOrCapture,
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     retune: Annotated[
         bool, typer.Option("--retune", help="Search again for the regressed and broken shapes.")
     ] = False,
@@ -49,7 +50,7 @@ def recheck(
 
     with Display(as_json) as display:
         done = run_recheck(
-            KernelSource.of(kernel),
+            source_of(kernel, kernels or (), options.all_shapes(shape, shapes)),
             options.all_shapes(shape, shapes),
             db,
             server,

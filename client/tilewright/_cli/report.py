@@ -16,7 +16,8 @@ def report(
         str | None,
         typer.Argument(
             metavar="KERNEL",
-            help="A stored name, or file.py:function for that very source. By default, all.",
+            help="A stored name, file.py:function for that very source, or a capture. "
+            "By default, all.",
             autocompletion=completion.stored_kernels,
         ),
     ] = None,
@@ -26,6 +27,7 @@ def report(
     ] = None,
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     device: options.Device = "",
     timing: options.Timing = "",
     compare: Annotated[
@@ -43,12 +45,12 @@ def report(
     server: options.Server = None,
 ) -> None:
     """Write one self-contained page on what won, how the search went, and why."""
-    from tilewright._workflows.report import write_report
-    from tilewright._workflows.results import query_for
+    from tilewright._workflows.report import subject_of, write_report
 
-    query = query_for(kernel, options.all_shapes(shape, shapes), job, device, timing)
+    listed = options.all_shapes(shape, shapes)
+    query, source = subject_of(kernel, kernels or (), listed, job, device, timing)
     with errors.status("") as status:
-        written = write_report(query, out, compare, png, db, server, status.update)
+        written = write_report(query, out, compare, png, db, server, status.update, source)
     for note in written.notes:
         say(note, "yellow")
     plots = written.plots

@@ -9,14 +9,15 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import Display, conclude_job, place
 from tilewright._cli.output import print_json, say
-from tilewright._workflows.kernel_source import KernelSource
+from tilewright._workflows.capture_source import source_of
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 
 
 def tune(
-    kernel: options.RunnableKernel,
+    kernel: options.RunnableOrCapture,
     shape: options.Shapes = None,
     shapes: options.ShapeFiles = None,
+    kernels: options.Kernels = None,
     trials: Annotated[
         int | None,
         typer.Option(
@@ -75,7 +76,7 @@ def tune(
     from tilewright._workflows.tune import Tuning, run_tuning, submit_tuning
 
     tuning = Tuning.of(
-        KernelSource.of(kernel),
+        source_of(kernel, kernels or (), options.all_shapes(shape, shapes)),
         options.all_shapes(shape, shapes) or None,
         time=time,
         timeout=timeout,

@@ -21,9 +21,12 @@ _SHOWN_ROWS = 16
 
 
 def sections(
-    setups: Sequence[Setup], compared: tuple[str, str] | None, notes: list[str]
+    setups: Sequence[Setup],
+    compared: tuple[str, str] | None,
+    notes: list[str],
+    first: str = "newest",
 ) -> list[Section]:
-    """Adds to `notes` what is left out."""
+    """Adds to `notes` what is left out. `first` says how the set-ups are ordered."""
     pairs = compare.pairs(setups, compared)
     if compared:
         setups = pairs[0]
@@ -31,8 +34,8 @@ def sections(
     if len(setups) > MAX_DETAILED:
         notes.append(
             f"There are {len(setups):,} combinations of kernel source, device, toolchain and "
-            f"timing mode. The newest {MAX_DETAILED} have plots"
-            + f", and the newest {_MAX_SETUPS} have answers" * (len(setups) > _MAX_SETUPS)
+            f"timing mode. The {first} {MAX_DETAILED} have plots"
+            + f", and the {first} {_MAX_SETUPS} have answers" * (len(setups) > _MAX_SETUPS)
             + "; name a kernel, --device, --timing or --job for others."
         )
     setups = setups[:_MAX_SETUPS]

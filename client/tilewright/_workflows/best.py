@@ -6,17 +6,18 @@ from contextlib import closing
 from dataclasses import replace
 
 from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._workflows import captured
 from tilewright._workflows.answer_stores import located
+from tilewright._workflows.capture_source import CaptureSource, KernelLike, Names, source_of
 from tilewright._workflows.connect import Db, connect
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.answer import Answer, Found
-from tilewright_core.errors import NoStoreError
-from tilewright_core.kernel import Kernel
+from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.mode_choice import several_modes
 
 
 def best(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     predict: bool = False,
@@ -24,6 +25,7 @@ def best(
     timing: str = "",
     db: Db = None,
     server: str | None = None,
+    kernels: Names = (),
 ) -> list[Answer]:
     """The answer that stands for each device and shape; an empty list when there is none.
 
@@ -31,8 +33,12 @@ def best(
     `"file.py:function"` finds only those for that very source. With `predict`, a shape that was
     never tuned gets a config marked `predicted`, and a warning if it is far from all tuned shapes.
     A shape that was tuned in several timing modes has an answer for each, unless `timing` chooses.
+    A capture's path finds the answers for its shapes, of all of its kernels or of `kernels`.
     """
-    found = look_up(KernelSource.of(kernel), shapes or (), predict, device, timing, db, server)
+    if isinstance(source := source_of(kernel, kernels, shapes), CaptureSource):
+        found, _ = look_up_capture(source, predict, device, timing, db, server)
+    else:
+        found = look_up(source, shapes or (), predict, device, timing, db, server)
     for note in found.notes if found.answers and (predict or found.complete) else ():
         warnings.warn(note, stacklevel=2)
     return located(found.answers, db, server)
@@ -60,3 +66,17 @@ def look_up(
         return Found(notes=(str(error),), complete=False)
     note = several_modes(found.answers)
     return replace(found, notes=(*found.notes, note)) if note else found
+
+
+def look_up_capture(
+    source: CaptureSource, predict: bool, device: str, timing: str, db: Db, server: str | None
+) -> tuple[Found, list[str]]:
+    """Also says what the answers save of the kernels' time."""
+    if predict:
+        raise InputError("--predict is for one kernel, and not for a capture.")
+    try:
+        with closing(connect(db, server)) as store:
+            found = captured.answers_of(source, store, device, timing)
+    except NoStoreError as error:
+        return Found(notes=(str(error),), complete=False), []
+    return captured.as_found(source, found), captured.summary(source, found)

@@ -2,14 +2,17 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tilewright._io.config_text import configs_from
+from tilewright._io.figures import count
 from tilewright._io.shapes import ShapeLike
 from tilewright._workflows.bench import DEFAULT, BenchPlan, ConfigLike, lease_for
+from tilewright._workflows.capture_source import KernelLike, Names, source_of
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.local_device import local_slots, locked
 from tilewright_core.errors import InputError
@@ -28,6 +31,7 @@ from tilewright_worker.dry_run.messages import (
 from tilewright_worker.dry_run.process import DryRun
 
 _USUAL_TARGETS = {"cuda": "cuda:90", "hip": "hip:gfx942", "tpu": "tpu:v5e"}
+_ALL_OTHERS = "all other steps: The step 'declaration' failed."
 _UNSEEN = {
     "cuda": "races, the GPU's own rounding, speed",
     "hip": "races, the GPU's own rounding, speed",
@@ -59,12 +63,13 @@ class CheckResult:
 
 
 def check(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     config: ConfigLike | None = None,
     target: str = "",
     timeout: float | str = DEFAULT_TIMEOUT_S,
+    kernels: Names = (),
 ) -> list[CheckResult]:
     """Tries a kernel's declaration, inputs, reference, default config and baseline.
 
@@ -72,25 +77,58 @@ def check(
     that is not `ok`, whose failed step has the traceback.
 
     Args:
-        kernel: A declared kernel, `"file.py:function"`, or a built-in name such as `"smm"`.
+        kernel: A declared kernel, `"file.py:function"`, a built-in name such as `"smm"`, or a
+            capture's path, of whose kernels each is tried on its most called shape.
         shapes: As `tune` takes them.
         config: A dict, or text as `--config` takes it, to try in place of the default.
         target: `cuda:90`, `hip:gfx942`, `tpu:v5e` or `cpu`. By default a device of this host that
             the kernel runs on, and failing that one of those.
         timeout: The limit for each step; a third of it where the host stands in for the device.
+        kernels: Of a capture, only the kernels with these names, which may have wildcards.
     """
-    return list(check_each(kernel, shapes, config, target, timeout))
+    return list(check_each(kernel, shapes, config, target, timeout, kernels))
 
 
 def check_each(
-    kernel: str | Kernel,
+    kernel: KernelLike,
+    shapes: ShapeLike | Iterable[ShapeLike] | None,
+    config: ConfigLike | None,
+    target: str,
+    timeout: float | str,
+    kernels: Names = (),
+) -> Iterator[CheckResult]:
+    if isinstance(source := source_of(kernel, kernels, shapes), KernelSource):
+        home = _home(kernel if isinstance(kernel, Kernel) else os.fspath(kernel), source)
+        yield from _each_shape(source, home, shapes, config, target, timeout)
+        return
+    if config and len(source.kernels) > 1:
+        raise InputError("--config is for one kernel; choose it with --kernel.")
+    for one in source.with_launches().kernels:
+        # Each shape takes two processes, and a capture may have thousands.
+        listed = [called.shape for called in (one.shapes if shapes else one.shapes[:1])]
+        # A program's kernels for the CPU are no less its own for a --target that names its GPU.
+        where = (target or source.capture.target) * bool(one.triton)
+        if one.error:
+            step = CheckStep("declaration", StepStatus.FAILED, one.error)
+            yield CheckResult(one.name, {}, None, where, None, False, [step], [_ALL_OTHERS])
+            continue
+        home = _home(one.reference, one.source) if one.reference else None
+        rest = len(one.shapes) - len(listed)
+        more = [f"{count(rest, 'other shape')}: Choose them with --shape."] * bool(rest)
+        for result in _each_shape(one.source, home, listed, config, where, timeout):
+            name = result.kernel if result.config else one.name
+            yield replace(result, kernel=name, not_checked=[*result.not_checked, *more])
+
+
+def _each_shape(
+    source: KernelSource,
+    home: Path | None,
     shapes: ShapeLike | Iterable[ShapeLike] | None,
     config: ConfigLike | None,
     target: str,
     timeout: float | str,
 ) -> Iterator[CheckResult]:
-    source = KernelSource.of(kernel)
-    lease, home = lease_for(source, shapes, timeout), _home(kernel, source)
+    lease = lease_for(source, shapes, timeout)
     [given] = configs_from([config]) if config else [{}]
     slots = {slot.target.kind: slot for slot in local_slots("", None)}
     # A library may ask about the GPU as it is imported, before its kernel can say what it runs on.
@@ -203,7 +241,7 @@ def _not_checked(steps: list[CheckStep], target: Target, declared: Declared) -> 
             by_reason.setdefault(step.message, []).append(step.name)
     lines = [f"{', '.join(names)}: {reason}" for reason, names in by_reason.items()]
     if not declared.steps:
-        return ["all other steps: The step 'declaration' failed."]
+        return [_ALL_OTHERS]
     if not target.device and target.kind in _UNSEEN:
         if "compile" not in declared.steps:
             lines.append("compiling for the device: The kernel declares no compile=.")

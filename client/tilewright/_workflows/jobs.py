@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from tilewright._workflows.connect import Db, connect
+from tilewright_core.answer import Query
 from tilewright_core.errors import NoStoreError
 from tilewright_core.job import MAX_SHAPES, JobStatus
 
@@ -36,3 +37,9 @@ def watch(job: int, db: Db, server: str | None, watcher: "JobWatcher") -> "Ended
 def cancel(job: int, db: Db, server: str | None) -> JobStatus:
     with closing(connect(db, server)) as store:
         return store.cancel(job)
+
+
+def notes(job: int, db: Db, server: str | None) -> tuple[str, ...]:
+    """What its shapes and kernels have to say, each thing once."""
+    with closing(connect(db, server)) as store:
+        return store.find(Query(job=job, limit=1)).notes

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from tilewright_core.answer import Query
 from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather_with_code
+from tilewright_core.capture.folder import is_capture
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.files import read_past
 from tilewright_core.kernel import Kernel
@@ -39,6 +40,8 @@ class KernelSource:
         path, _, function = str(check_value(kernel, "The kernel's name")).rpartition(":")
         if path.endswith(".py") or (path and Path(path).is_file()):
             return cls._in_file(function, Path(path).expanduser())
+        if kernel and is_capture(kernel):
+            raise InputError(f"{kernel} is a capture, and this takes one kernel.")
         if kernel.endswith(HLO_SUFFIXES):
             return cls._of_hlo(Path(kernel).expanduser())
         if kernel.endswith(".py"):
@@ -89,6 +92,10 @@ class KernelSource:
         if self.bundle or self.entry in KERNELS.built_in:
             return self.entry
         if self.entry not in (known := list(KERNELS)):
+            if os.path.isdir(self.entry):
+                raise InputError(
+                    f"{self.entry} is a folder, and no capture. `tilewright capture` makes one."
+                )
             raise InputError(
                 f"There is no built-in kernel {self.entry!r}.{suggestion(self.entry, known)} "
                 f"Give one of {', '.join(known)}, or your own as file.py:function."

@@ -6,14 +6,21 @@ from dataclasses import dataclass, replace
 
 from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, shapes_from
+from tilewright._workflows import captured
 from tilewright._workflows.answer_stores import located
-from tilewright._workflows.connect import Db
+from tilewright._workflows.capture_source import (
+    CaptureSource,
+    ChosenKernel,
+    KernelLike,
+    Names,
+    source_of,
+)
+from tilewright._workflows.connect import Db, chosen_server
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.session import EndedJob, JobWatcher, LocalFleet, Session
-from tilewright_core.answer import Answer
+from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import InputError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState
-from tilewright_core.kernel import Kernel
+from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState, Submitted
 from tilewright_core.mode_choice import mode_word
 from tilewright_core.recheck import Standing
 from tilewright_core.values import canonical
@@ -36,7 +43,7 @@ class Recheck:
 
 
 def recheck(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     retune: bool = False,
@@ -52,6 +59,7 @@ def recheck(
     workers: int | None = None,
     cores: int | None = None,
     builders: int | None = None,
+    kernels: Names = (),
 ) -> list[RecheckedAnswer]:
     """Re-times stored winners, as `tilewright recheck` does, and returns the answers that stand.
 
@@ -76,6 +84,7 @@ def recheck(
         workers: The most workers to start for each kind of device.
         cores: How many cores each CPU worker gets. A kernel that starts threads needs it.
         builders: How many configs are compiled ahead of each device.
+        kernels: Of a capture, only the kernels with these names, which may have wildcards.
 
     Raises:
         InputError: The request or the kernel's declaration is wrong.
@@ -83,7 +92,7 @@ def recheck(
         TilewrightError: There is no store, or someone cancelled the job.
     """
     done = run_recheck(
-        KernelSource.of(kernel),
+        source_of(kernel, kernels, shapes),
         shapes or (),
         db,
         server,
@@ -104,7 +113,7 @@ def recheck(
 
 
 def run_recheck(
-    source: KernelSource,
+    source: KernelSource | CaptureSource,
     shapes: ShapeLike | Iterable[ShapeLike],
     db: Db,
     server: str | None,
@@ -122,7 +131,7 @@ def run_recheck(
     if trials is not None and not retune:
         raise InputError("--trials needs --retune.")
     request = JobRequest(
-        entry=source.entry,
+        entry=source.entry if isinstance(source, KernelSource) else source.name,
         shapes=tuple(shapes_from(shapes)),
         trials=trials,
         timeout_s=seconds(timeout),
@@ -136,37 +145,91 @@ def run_recheck(
     request.validate()
     # Starting Ray would take longer than the few timings that a plain recheck makes.
     with Session(db, server, replace(fleet, ray=fleet.ray and retune), create=False) as session:
-        known = session.remote.find(source.query(request.shapes, device, timing))
-        if not known.answers:
-            return Recheck((), known.notes)
-        # The coordinator chooses the device, and one of its modes. The others follow there.
-        done = [_in_one_mode(session, source, request, watcher)]
-        device, first = done[0][0].status.device, done[0][0].status.timing
-        modes = {a.timing for a in known.answers if a.device == device and a.source == "measured"}
-        for mode in sorted(modes - {first}):
-            if done[-1][0].status.state is JobState.DONE:
-                further = replace(request, device=device, timing=mode)
-                done.append(_in_one_mode(session, source, further, watcher))
+        if isinstance(source, CaptureSource):
+            is_local = not chosen_server(db, server)
+            known, done = _of_capture(session, source, request, watcher, is_local)
+        else:
+            known, done = _of_kernel(session, source, request, watcher)
     answers = tuple(answer for _, some in done for answer in some)
     jobs, notes = tuple(job for job, _ in done), list(known.notes)
+    modes = {job.status.timing for job in jobs}
     for job in jobs:
-        mode = f"With {mode_word(job.status.timing)} timing: " * (len(jobs) > 1)
+        mode = f"With {mode_word(job.status.timing)} timing: " * (len(modes) > 1)
         notes += [mode + note for note in job.found.notes]
     complete = (known.complete or not known.notes) and all(job.found.complete for job in jobs)
     all_good = complete and {answer.verdict for answer in answers} == {Standing.GOOD}
     return Recheck(answers, tuple(notes), all_good, jobs)
 
 
-def _in_one_mode(
+_Judged = tuple[EndedJob, list[RecheckedAnswer]]
+
+
+def _of_kernel(
     session: Session, source: KernelSource, request: JobRequest, watcher: JobWatcher | None
-) -> tuple[EndedJob, list[RecheckedAnswer]]:
-    job = session.finish(session.remote.submit(request, source.bundle), watcher)
+) -> tuple[Found, list[_Judged]]:
+    known = session.remote.find(source.query(request.shapes, request.device, request.timing))
+    if not known.answers:
+        return known, []
+    # The coordinator chooses the device, and one of its modes. The others follow there.
+    done = [_judged(session, session.remote.submit(request, source.bundle), watcher)]
+    device, first = done[0][0].status.device, done[0][0].status.timing
+    modes = {a.timing for a in known.answers if a.device == device and a.source == "measured"}
+    for mode in sorted(modes - {first}):
+        if done[-1][0].status.state is JobState.DONE:
+            further = replace(request, device=device, timing=mode)
+            done.append(_judged(session, session.remote.submit(further, source.bundle), watcher))
+    return known, done
+
+
+def _of_capture(
+    session: Session,
+    source: CaptureSource,
+    request: JobRequest,
+    watcher: JobWatcher | None,
+    is_local: bool,
+) -> tuple[Found, list[_Judged]]:
+    """A job for each device and timing mode. A kernel's device is the one it was tuned on last."""
+    from tilewright_worker.devices import discovery
+
+    found = captured.answers_of(source, session.remote, request.device, request.timing)
+    served = {
+        one.target.device
+        for one in (discovery.discover() if is_local else session.remote.workers())
+    }
+    groups: dict[tuple[str, str], list[ChosenKernel]] = {}
+    for kernel in source.kernels:
+        own = [one for one in found if one.kernel is kernel and one.answer.confirmed]
+        own.sort(key=lambda one: (one.answer.device in served, one.answer.measured_at or ""))
+        own = [one for one in own if one.answer.device == own[-1].answer.device]
+        for mode in sorted({one.answer.timing for one in own}):
+            shapes = tuple(one.called for one in own if one.answer.timing == mode)
+            tuned = replace(kernel, shapes=shapes, calls=sum(one.calls for one in shapes))
+            groups.setdefault((own[0].answer.device, mode), []).append(tuned)
+    known = captured.as_found(source, found)
+    notes, done = list(known.notes), list[_Judged]()
+    for (device, mode), kernels in groups.items():
+        if is_local and device not in served:
+            notes.append(
+                f"The winners for {device} are not re-timed: this host has no such device."
+            )
+        elif all(job.status.state is JobState.DONE for job, _ in done):
+            some = replace(source, kernels=tuple(kernels)).for_one_job().with_launches()
+            asked = some.request(replace(request, device=device, timing=mode))
+            submitted = session.remote.submit_capture(asked, some.bundles())
+            done.append(_judged(session, submitted, watcher))
+    complete = len(done) == len(groups) and not any(k.error and k.shapes for k in source.kernels)
+    return Found(notes=tuple(notes), complete=complete), done
+
+
+def _judged(session: Session, submitted: Submitted, watcher: JobWatcher | None) -> _Judged:
+    job = session.finish(submitted, watcher)
     if job.status.state is JobState.FAILED:
         raise InputError(job.status.message)
     tasks = session.remote.job(job.status.id, MAX_SHAPES).tasks
     # A shape whose re-timing did not take place has no verdict, and a note that says why.
-    verdicts = {canonical(task.shape): task.verdict or None for task in tasks}
+    named = bool(job.status.kernels)
+    verdicts = {canonical([t.kernel * named, t.shape]): t.verdict or None for t in tasks}
     return job, [
-        RecheckedAnswer(**vars(answer), verdict=verdicts.get(canonical(answer.shape)))
-        for answer in job.found.answers
+        RecheckedAnswer(**vars(a), verdict=verdicts.get(canonical([a.kernel * named, a.shape])))
+        for a in job.found.answers
     ]

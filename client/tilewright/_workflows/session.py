@@ -57,7 +57,14 @@ class EndedJob:
         if status.state is JobState.FAILED:
             raise InputError(status.message)
         if status.state is not JobState.DONE:
-            raise TilewrightError(f"Job {status.id} was {status.state}. Its results are kept.")
+            raise TilewrightError(f"{self.ending} Its results are kept.")
+
+    @property
+    def ending(self) -> str:
+        """For a job that was stopped. Only one that a server interrupted has its own reason."""
+        status = self.status
+        reason = status.message if status.kernels and status.state is JobState.INTERRUPTED else ""
+        return f"Job {status.id} was {status.state}. {reason}".strip()
 
 
 @dataclass(frozen=True)

@@ -7,26 +7,35 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright._io.config_text import configs_from
 from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, weighted_shapes
 from tilewright._workflows.answer_stores import located
+from tilewright._workflows.capture_source import GPUS, CaptureSource, KernelLike, Names, source_of
 from tilewright._workflows.connect import Db, chosen_server
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.session import EndedJob, JobWatcher, LocalFleet, Session
 from tilewright_core.answer import Answer
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError
-from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, Submitted
-from tilewright_core.kernel import Kernel
+from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, Submitted
 from tilewright_core.values import Config
 from tilewright_model import strategies
 
+if TYPE_CHECKING:
+    from tilewright_proto.remote import Remote
+
+_FEW_SHAPES = 20
+_NO_GPU = (
+    "Tuning a Triton kernel needs a GPU, and this host has none. Give a --server that has one; "
+    "`tilewright compile` and `check` work without."
+)
+
 
 def tune(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     trials: int | None = None,
@@ -48,13 +57,15 @@ def tune(
     workers: int | None = None,
     cores: int | None = None,
     builders: int | None = None,
+    kernels: Names = (),
 ) -> list[Answer]:
     """Tunes a kernel, as `tilewright tune` does, and returns one answer for each shape.
 
     Args:
-        kernel: A declared kernel, `"file.py:function"`, or a built-in name such as `"smm"`.
+        kernel: A declared kernel, `"file.py:function"`, a built-in name such as `"smm"`, or a
+            capture's path. Of a capture's shapes, those that no budget reached have no answer.
         shapes: Dicts, text as `--shape` takes it, or paths of shape files; one or several.
-            An HLO file needs none.
+            An HLO file needs none. Among a capture's, they choose those that have their values.
         trials: Distinct configs per shape, stored ones included. 100 unless there is a budget.
         time: A budget for the whole job, in seconds or as text such as `"10m"`.
         total_trials: A budget of configs for the whole job. Either budget goes to the shapes where
@@ -78,6 +89,7 @@ def tune(
         workers: The most workers to start for each kind of device.
         cores: How many cores each CPU worker gets. A kernel that starts threads needs it.
         builders: How many configs are compiled ahead of each device.
+        kernels: Of a capture, only the kernels with these names, which may have wildcards.
 
     Raises:
         InputError: The request or the kernel's declaration is wrong.
@@ -85,7 +97,7 @@ def tune(
         TilewrightError: Someone cancelled the job.
     """
     tuning = Tuning.of(
-        KernelSource.of(kernel),
+        source_of(kernel, kernels, shapes),
         shapes,
         time=time,
         timeout=timeout,
@@ -111,16 +123,16 @@ def tune(
 
 @dataclass(frozen=True)
 class Tuning:
-    """A request, and the files that go with it."""
+    """A request, and the files that go with it. A capture's has no shapes until it is sent."""
 
-    source: KernelSource
+    source: KernelSource | CaptureSource
     request: JobRequest
     model: Blob | None = None
 
     @classmethod
     def of(
         cls,
-        source: KernelSource,
+        source: KernelSource | CaptureSource,
         shapes: ShapeLike | Iterable[ShapeLike] | None,
         *,
         time: float | str | None = None,
@@ -131,18 +143,16 @@ class Tuning:
     ) -> "Tuning":
         """Reads the options of `tune`. `fields` are those that a request takes as they are."""
         trained = None if model is None else _layout_model(model)
+        fields |= {
+            "time_s": None if time is None else seconds(time),
+            "timeout_s": seconds(timeout),
+            "model": trained.key if trained else "",
+            "try_configs": configs_from(try_configs),
+        }
+        if isinstance(source, CaptureSource):
+            return cls(source, JobRequest(source.name, (), **fields), trained)
         listed, weights = weighted_shapes(source.default_shapes if shapes is None else shapes)
-        request = JobRequest(
-            entry=source.entry,
-            shapes=listed,
-            weights=weights,
-            time_s=None if time is None else seconds(time),
-            timeout_s=seconds(timeout),
-            model=trained.key if trained else "",
-            file=source.file,
-            try_configs=configs_from(try_configs),
-            **fields,
-        )
+        request = JobRequest(source.entry, listed, weights=weights, file=source.file, **fields)
         return cls(source, request, trained)
 
 
@@ -173,16 +183,49 @@ def submit_tuning(
 def _submitted(
     tuning: Tuning, db: Db, server: str | None, fleet: LocalFleet, note: Callable[[str], None]
 ) -> Iterator[tuple[Session, Submitted]]:
+    source, request, is_local = tuning.source, tuning.request, not chosen_server(db, server)
+    if isinstance(source, CaptureSource):
+        source = _runnable(source, is_local, note)
+        request = source.request(request)
     # A server's workers may have kernels installed that are not here.
-    if not chosen_server(db, server):
-        tuning.source.runnable_entry()
-    tuning.request.validate()
-    strategies.check(tuning.request.strategy, has_prior=bool(tuning.model))
+    elif is_local:
+        source.runnable_entry()
+    request.validate()
+    strategies.check(request.strategy, has_prior=bool(tuning.model))
     with Session(db, server, fleet) as session:
-        submitted = session.remote.submit(tuning.request, tuning.source.bundle, tuning.model)
-        if sent := tuning.source.sent_note():
+        if isinstance(source, KernelSource):
+            submitted = session.remote.submit(request, source.bundle, tuning.model)
+        else:
+            submitted = session.remote.submit_capture(request, source.bundles())
+            for line in _warnings(source, request, None if is_local else session.remote):
+                note(line)
+        if sent := source.sent_note():
             note(sent)
         yield session, submitted
+
+
+def _runnable(source: CaptureSource, is_local: bool, note: Callable[[str], None]) -> CaptureSource:
+    from tilewright_worker.devices import discovery
+
+    if is_local and not any(slot.target.kind in GPUS for slot in discovery.discover()):
+        source = source.without_gpu(_NO_GPU)
+    if left_out := source.shapes - (fitted := source.for_one_job()).shapes:
+        note(f"A job takes {MAX_SHAPES:,} shapes, so the {left_out:,} least used are left out.")
+    return fitted.with_launches()
+
+
+def _warnings(source: CaptureSource, request: JobRequest, server: "Remote | None") -> list[str]:
+    """What is better known before the wait than after it."""
+    lines = source.errors()
+    needs_gpu = server and any(kernel.triton and not kernel.error for kernel in source.kernels)
+    if server and needs_gpu and not any(w.target.kind in GPUS for w in server.workers()):
+        lines.append("The server has no worker with a GPU, so the Triton kernels wait for one.")
+    if not request.is_campaign and source.shapes > _FEW_SHAPES:
+        lines.append(
+            f"With no --time or --total-trials, each of the {source.shapes:,} shapes is tuned in "
+            "full, however little the program uses it."
+        )
+    return lines
 
 
 def _layout_model(path: str | os.PathLike[str]) -> Blob:

@@ -278,26 +278,27 @@ def _of_job(connection: sa.Connection, job: int) -> tuple[Sequence[Any], Found]:
     about = connection.execute(sa.select(*jobs.c["siblings", "kernels"]).filter_by(id=job)).first()
     siblings, captured = about or (None, None)
     rows = connection.execute(
-        _SELECT.add_columns(tasks.c.message, tasks.c.tried)
+        _SELECT.add_columns(tasks.c.message, tasks.c.tried, kernels.c.captured)
         .select_from(tasks.join(problems).join(kernels).outerjoin(answers, _IS_THE_TASKS))
         .where(tasks.c.job_id.in_([job, *(siblings or ())]))
         .order_by(tasks.c.job_id, tasks.c.id)
     ).all()
-    failed = [
-        f"{kernel['name']}: {kernel['error']}" for kernel in captured or () if kernel["error"]
-    ]
     shapes: dict[str, list[str]] = {}
+    for kernel in (failed := [kernel for kernel in captured or () if kernel["error"]]):
+        shapes.setdefault(kernel["error"], []).append(kernel["name"])
     for row in rows:
         name = f"{row.kernel} " * bool(captured) + format_values(row.shape)
         shapes.setdefault(row.message, []).append(name)
     if captured:  # A budget is not expected to reach all of a program's shapes.
         rows = [row for row in rows if row.config or not row.message.startswith(OUT_OF_BUDGET)]
-    notes = failed + [
+    notes = [
         f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {message}"
         for message, names in shapes.items()
         if message
     ]
-    notes += unreferenced(as_answer(row) for row in rows if row.checked_against == "default")
+    # A captured kernel is meant to be held to its original launch.
+    held = (row for row in rows if row.checked_against == "default" and not row.captured)
+    notes += unreferenced(map(as_answer, held))
     answered = all(row.config for row in rows) and bool(rows or not captured)
     return rows, Found((), tuple(notes), answered and not failed)
 

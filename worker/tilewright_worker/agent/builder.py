@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from tilewright_core.bundle import Bundle
+from tilewright_core.codec import from_data
 from tilewright_core.errors import InputError
-from tilewright_core.trial import Lease
+from tilewright_core.trial import Description, Lease
 from tilewright_core.values import Config
 from tilewright_worker.devices.lock import holding
 from tilewright_worker.devices.slot import Slot
@@ -55,6 +56,23 @@ class LocalBuilder:
         # Builders may share a core with one another, but never with a worker that is timing.
         with holding(self._slot.locks, shared=True, abandoned=self._manager.abandoned):
             return self._manager.compile_alone(lease, config)
+
+    def describe(self, lease: Lease) -> Description:
+        """Reads the kernel for the lease's shapes, in the child that will compile it."""
+        self._manager.begin(lease)
+        try:
+            data = self._manager.set_up(
+                lease,
+                "describe",
+                "reading the kernel",
+                shapes=lease.shapes,
+                programs=False,
+                libraries=[],
+            )
+        except InputError:
+            self.close()
+            raise
+        return from_data(Description, data)
 
     def resources(self) -> dict[str, int]:
         """Those of the last config that it compiled or refused, by `resource_use`'s names."""

@@ -60,7 +60,7 @@ def confirmations_s(connection: sa.Connection, job: int) -> dict[int, float]:
         .where(measurements.c.phase.in_([Phase.CONFIRM, Phase.BASELINE]))
         .group_by(tasks.c.id)
     )
-    return dict(rows.tuples().all())
+    return {row[0]: row[1] for row in rows}
 
 
 def savings_of(connection: sa.Connection, job: int) -> Savings | None:

@@ -17,7 +17,7 @@ from tilewright_server.planning import budget
 from tilewright_server.planning.capture_budget import CaptureBudget
 from tilewright_server.planning.outcomes import explain, finish
 from tilewright_server.planning.round_size import RoundSizer
-from tilewright_server.planning.search import Limits
+from tilewright_server.planning.search import Allowance
 from tilewright_server.planning.shape_notes import PASSED_OVER
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
 
@@ -35,7 +35,7 @@ class CaptureJob:
         database: Database,
         registry: WorkerRegistry,
         request: JobRequest,
-        search: Callable[[Target, Task, int, Limits], bool],
+        search: Callable[[Target, Task, int, Allowance], bool],
         sizer: Callable[[int], RoundSizer],
     ) -> None:
         self._database, self._registry, self._request = database, registry, request
@@ -142,10 +142,10 @@ class CaptureJob:
             return self._wind_down(target, plan, out, waiting, idle)
         for task in idle:
             if budget.has_settled(task, request) or task.tried >= (task.planned or float("inf")):
-                limits = Limits(plan.trials_left, plan.can_confirm(task))
-                if self._search(target, task, 0, limits):
+                allowance = Allowance(plan.trials_left, plan.can_confirm(task))
+                if self._search(target, task, 0, allowance):
                     return True
-        size = sizer.round_size(len(searching) + len(waiting), request.trial_limit)
+        size = sizer.round_size(max(1, len(searching) + len(waiting)), request.trial_limit)
         if request.total_trials:
             size = max(budget.MIN_ROUND, min(size, request.total_trials // 16))
         size = min(size, plan.trials_left or size)
@@ -159,7 +159,9 @@ class CaptureJob:
                         return False  # Its trials are worth more than those of the tasks behind it.
                     continue
             count = 0 if budget.has_settled(task, request) else size
-            if self._search(target, task, count, Limits(plan.trials_left, plan.can_confirm(task))):
+            if self._search(
+                target, task, count, Allowance(plan.trials_left, plan.can_confirm(task))
+            ):
                 return True
         return False
 
@@ -185,7 +187,7 @@ class CaptureJob:
         if plan.is_over and sum(trial.kind is TrialKind.CONFIRM for trial in out) >= plan.timers:
             return False
         return any(
-            self._search(target, task, 0, Limits(0, plan.can_confirm(task)))
+            self._search(target, task, 0, Allowance(0, plan.can_confirm(task)))
             for task in plan.by_time_saved(idle)
         )
 
@@ -194,7 +196,7 @@ class CaptureJob:
             return tasks.load(connection, number)
 
     def _begin(self, target: Target, number: int) -> bool:
-        return self._search(target, self._task(number), 1, Limits())
+        return self._search(target, self._task(number), 1, Allowance())
 
     def _give_up(self, states: Sequence[Any]) -> bool:
         """Spares the budget the other shapes of a kernel that cannot be replayed."""
@@ -205,7 +207,7 @@ class CaptureJob:
             failed = [row.message for row in rows if row.state == TaskState.FAILED]
             left = [row.id for row in rows if row.state == TaskState.WAITING]
             if left and len(failed) >= _MAX_FAILED and not any(row.best_ns for row in rows):
-                message = f"Not tried, since the kernel's first {len(failed)} shapes failed."
+                message = f"Given up after {len(failed)} of its shapes failed. {failed[0]}"
                 with self._database.write() as connection:
                     captures.end_waiting(connection, left, TaskState.FAILED, message)
                 return True

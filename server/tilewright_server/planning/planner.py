@@ -26,7 +26,7 @@ from tilewright_server.planning.capture_job import CaptureJob
 from tilewright_server.planning.outcomes import explain, finish, mark_blocked
 from tilewright_server.planning.priors import Priors
 from tilewright_server.planning.round_size import ROUND_SIZE, RoundSizer
-from tilewright_server.planning.search import Limits, Search
+from tilewright_server.planning.search import Allowance, Search
 from tilewright_server.scheduling.activity import Activity
 from tilewright_server.scheduling.private_files import LOST, PrivateFiles
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
@@ -237,7 +237,7 @@ class Planner:
                 count = max(count, 1)  # Its default, for which a trial was set aside.
             if task.id in busy and task.rounds and self._is_all_out(task, open_trials):
                 continue
-            if self._search(request, target, task, count, Limits(0 if size is None else None)):
+            if self._search(request, target, task, count, Allowance(0 if size is None else None)):
                 return True
         return False
 
@@ -248,7 +248,7 @@ class Planner:
         return task.planned is not None and task.tried + out >= task.planned
 
     def _search(
-        self, request: JobRequest, target: Target, task: Task, count: int, limits: Limits
+        self, request: JobRequest, target: Target, task: Task, count: int, allowance: Allowance
     ) -> bool:
         started = time.perf_counter()
         search = Search(
@@ -260,7 +260,7 @@ class Planner:
             self._history,
             self._priors,
             self._executor,
-            limits,
+            allowance,
         )
         moved = search.step(count)
         if search.model_s:

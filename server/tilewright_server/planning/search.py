@@ -55,7 +55,7 @@ from tilewright_server.planning.shape_notes import (
 log = logging.getLogger("tilewright_server.search")
 
 
-class Limits(NamedTuple):
+class Allowance(NamedTuple):
     """What the budget of a capture's job allows of one step."""
 
     rivals: int | None = None
@@ -75,7 +75,7 @@ class Search:
     past: History
     priors: Priors
     executor: Executor | None
-    limits: Limits
+    allowance: Allowance
     model_s: float = 0.0
     """What its step spent on choosing a round."""
 
@@ -134,7 +134,7 @@ class Search:
         try:
             if self.task.state is TaskState.WAITING:
                 return self._begin(round_size)
-            if self._untimed_rivals and self.limits.rivals != 0:
+            if self._untimed_rivals and self.allowance.rivals != 0:
                 return self._queue_rivals()
             if self.request.recheck and not self.task.verdict:
                 return self._recheck()
@@ -246,7 +246,7 @@ class Search:
         left = [config for config in self._untimed_rivals if canonical(config) not in out]
         if not self._ranked:  # The first that works is the one that the others are timed beside.
             left = [] if out else left[:1]
-        if picks := [Pick(config, "autotuner") for config in left[: self.limits.rivals]]:
+        if picks := [Pick(config, "autotuner") for config in left[: self.allowance.rivals]]:
             self._save(self._candidates(picks))
         return bool(picks)
 
@@ -338,7 +338,7 @@ class Search:
                 answers.uphold(connection, problem, len(self.known))
                 tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
                 return True
-        if not self.limits.confirms:
+        if not self.allowance.confirms:
             self._save(state=TaskState.DONE, message=joined(message, NOT_CONFIRMED))
             return True
         confirmation = self._trial(TrialKind.CONFIRM, wanted)

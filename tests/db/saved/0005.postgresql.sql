@@ -28,7 +28,8 @@ CREATE TABLE public.kernels (
     bundle text NOT NULL,
     fixed_space boolean NOT NULL,
     shape_defaults jsonb NOT NULL,
-    files jsonb
+    files jsonb,
+    captured boolean DEFAULT false NOT NULL
 );
 CREATE TABLE public.problems (
     id bigint NOT NULL,
@@ -46,7 +47,8 @@ CREATE TABLE public.problems (
     space jsonb,
     details jsonb,
     bytes double precision,
-    checked_against text DEFAULT 'reference'::text NOT NULL
+    checked_against text DEFAULT 'reference'::text NOT NULL,
+    rivals jsonb
 );
 CREATE VIEW public.best_configs AS
  SELECT k.name AS kernel,
@@ -109,7 +111,8 @@ CREATE TABLE public.jobs (
     priority integer DEFAULT 0 NOT NULL,
     libraries jsonb,
     installed jsonb,
-    timing text DEFAULT ''::text NOT NULL
+    timing text DEFAULT ''::text NOT NULL,
+    kernels jsonb
 );
 CREATE SEQUENCE public.jobs_id_seq
     START WITH 1
@@ -212,7 +215,8 @@ CREATE TABLE public.tasks (
     best_config jsonb,
     baseline jsonb,
     described jsonb,
-    stored_failures jsonb
+    stored_failures jsonb,
+    kernel_index integer
 );
 CREATE SEQUENCE public.tasks_id_seq
     START WITH 1
@@ -240,7 +244,9 @@ CREATE TABLE public.trials (
     predicted_ns double precision,
     configs jsonb NOT NULL,
     reference jsonb,
-    returns integer DEFAULT 0 NOT NULL
+    returns integer DEFAULT 0 NOT NULL,
+    kernel_index integer,
+    compiles boolean
 );
 CREATE SEQUENCE public.trials_id_seq
     START WITH 1
@@ -255,59 +261,59 @@ ALTER TABLE ONLY public.measurements ALTER COLUMN id SET DEFAULT nextval('public
 ALTER TABLE ONLY public.problems ALTER COLUMN id SET DEFAULT nextval('public.problems_id_seq'::regclass);
 ALTER TABLE ONLY public.tasks ALTER COLUMN id SET DEFAULT nextval('public.tasks_id_seq'::regclass);
 ALTER TABLE ONLY public.trials ALTER COLUMN id SET DEFAULT nextval('public.trials_id_seq'::regclass);
-INSERT INTO public.answers VALUES (1, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', false, true, 100, 400, 3.9999999999999973, 3.9999999999999973, 3.9999999999999973, 1798845084.644836, 1798845084.644838, 4, 'measured', '{}', '["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]', 'c8e83ac314ed2e69', false, NULL);
-INSERT INTO public.answers VALUES (2, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', false, true, 200, 800, 4.000000000000001, 4.000000000000001, 4.000000000000001, 1798845084.664249, 1798845084.664251, 4, 'measured', '{}', '["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]', '163f538a6ce590cf', false, NULL);
+INSERT INTO public.answers VALUES (1, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', false, true, 100, 400, 3.9999999999999973, 3.9999999999999973, 3.9999999999999973, 1798852417.567053, 1798852417.567056, 4, 'measured', '{}', '["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]', 'c8e83ac314ed2e69', false, NULL);
+INSERT INTO public.answers VALUES (2, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', false, true, 200, 800, 4.000000000000001, 4.000000000000001, 4.000000000000001, 1798852417.595544, 1798852417.595548, 4, 'measured', '{}', '["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]', '163f538a6ce590cf', false, NULL);
 INSERT INTO public.bundle_files VALUES ('358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'fake.py', 0, '\x23206772c3b6c39f650a');
 INSERT INTO public.bundle_files VALUES ('358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'a.bin', 1, '\x00ff27');
-INSERT INTO public.jobs VALUES (1, 'b9b29bfbe7543faf', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'done', '', 'saved#0/1/0', true, false, NULL, 60, NULL, 0, 0.0007393329999558773, 1798845084.453938, 1798845084.454482, 1798845084.477263, 1798845084.598237, '["cpu"]', NULL, '{}', '{"arch": "", "kind": "cpu", "device": "Test CPU", "toolchain": "cc 1"}', '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "", "retune": false, "shapes": [{"m": 1}, {"m": 2}], "time_s": null, "timing": "", "trials": null, "recheck": false, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, '{}', '{}', '');
-INSERT INTO public.jobs VALUES (2, 'e718f5629a4b0000', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'done', '', 'saved#0/1/0', true, false, NULL, 60, NULL, 0, 0, 1798845084.611631, 1798845084.611635, 1798845084.619596, 1798845084.668607, '["cpu"]', NULL, '{}', '{"arch": "", "kind": "cpu", "device": "Test CPU", "toolchain": "cc 1"}', '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "Test CPU", "retune": false, "shapes": [{"m": 1}, {"m": 2}], "time_s": null, "timing": "wall", "trials": null, "recheck": true, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, '{}', '{}', 'wall');
-INSERT INTO public.jobs VALUES (3, '2c80cb23ecbf47eb', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'queued', '', '', true, false, NULL, 60, NULL, 0, 0, 1798845084.699489, 1798845084.699522, NULL, NULL, '[]', NULL, '{}', NULL, '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "", "retune": false, "shapes": [{"m": 3}], "time_s": null, "timing": "", "trials": null, "recheck": false, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, NULL, NULL, '');
-INSERT INTO public.kernels VALUES (1, 'fake', 'v1', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', true, '{}', NULL);
-INSERT INTO public.measurements VALUES (1, 1, 1, 2, 'search', 'ok', '', NULL, NULL, 400, 400, 0, 0, 0, 60, 1798845084.506044, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (2, 1, 1, 3, 'search', 'ok', '', NULL, NULL, 300, 300.00000000000006, 0, 0, 0, 60, 1798845084.520669, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
-INSERT INTO public.measurements VALUES (3, 1, 1, 3, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.520921, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (4, 1, 1, 4, 'search', 'ok', '', NULL, NULL, 100, 100.00000000000007, 0, 0, 0, 60, 1798845084.527032, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
-INSERT INTO public.measurements VALUES (5, 1, 1, 4, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.527155, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (6, 1, 1, 5, 'search', 'crash', 'It crashed.', NULL, NULL, NULL, NULL, 0, 0, 0, 60, 1798845084.532705, '{"x": 3}', NULL, '[]', '{}');
-INSERT INTO public.measurements VALUES (7, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.54903, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (8, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798845084.549175, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
-INSERT INTO public.measurements VALUES (9, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798845084.549284, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
-INSERT INTO public.measurements VALUES (10, 2, 1, 7, 'search', 'ok', '', NULL, NULL, 400, 400, 0, 0, 0, 60, 1798845084.565007, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (11, 2, 1, 8, 'search', 'ok', '', NULL, NULL, 300, 300.00000000000006, 0, 0, 0, 60, 1798845084.57368, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
-INSERT INTO public.measurements VALUES (12, 2, 1, 8, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.573839, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (13, 2, 1, 9, 'search', 'ok', '', NULL, NULL, 100, 100.00000000000007, 0, 0, 0, 60, 1798845084.578454, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
-INSERT INTO public.measurements VALUES (14, 2, 1, 9, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.578584, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (15, 2, 1, 10, 'search', 'crash', 'It crashed.', NULL, NULL, NULL, NULL, 0, 0, 0, 60, 1798845084.5829, '{"x": 3}', NULL, '[]', '{}');
-INSERT INTO public.measurements VALUES (16, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.593986, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (17, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798845084.594109, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
-INSERT INTO public.measurements VALUES (18, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798845084.5942, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
-INSERT INTO public.measurements VALUES (19, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798845084.643924, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
-INSERT INTO public.measurements VALUES (20, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798845084.644061, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
-INSERT INTO public.measurements VALUES (21, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798845084.644205, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
-INSERT INTO public.measurements VALUES (22, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 800, NULL, 0, 0, 0, 60, 1798845084.663401, '{"x": 0}', NULL, '[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]', '{}');
-INSERT INTO public.measurements VALUES (23, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 200, NULL, 0, 0, 0, 60, 1798845084.663484, '{"x": 2}', NULL, '[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]', '{}');
-INSERT INTO public.measurements VALUES (24, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 600, NULL, 0, 0, 0, 60, 1798845084.663524, '{"x": 1}', NULL, '[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]', '{}');
-INSERT INTO public.problems VALUES (1, 1, 'bc63c11b44d5eb79', 'Test CPU', 'cc 1', 'wall', 'cpu', '', NULL, 0, '{"m": 1}', '{"x": 0}', '{"shape": {"m": 1}, "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "constraints": []}', NULL, NULL, 'reference');
-INSERT INTO public.problems VALUES (2, 1, '2a036b7d9ecae050', 'Test CPU', 'cc 1', 'wall', 'cpu', '', NULL, 18, '{"m": 2}', '{"x": 0}', '{"shape": {"m": 2}, "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "constraints": []}', NULL, NULL, 'reference');
-INSERT INTO public.tasks VALUES (1, 1, 1, 'done', '', '', 4, 0, 4, 1, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', NULL, NULL, NULL);
-INSERT INTO public.tasks VALUES (2, 1, 2, 'done', '', '', 4, 0, 4, 1, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', NULL, NULL, NULL);
-INSERT INTO public.tasks VALUES (3, 2, 1, 'done', '', 'good', 4, 4, NULL, 0, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', NULL, NULL);
-INSERT INTO public.tasks VALUES (4, 2, 2, 'done', 'The winner takes 2.00x as long as it did. The old winner: x=2.', 'regressed', 4, 4, NULL, 0, 0, 4, 0, 0, 200, 800, 1, NULL, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', NULL, NULL);
+INSERT INTO public.jobs VALUES (1, 'b9b29bfbe7543faf', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'done', '', 'saved#0/1/0', true, false, NULL, 60, NULL, 0, 0.0009778989997357712, 1798852417.27892, 1798852417.278967, 1798852417.315356, 1798852417.499801, '["cpu"]', NULL, '{}', '{"arch": "", "kind": "cpu", "device": "Test CPU", "toolchain": "cc 1"}', '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "", "retune": false, "shapes": [{"m": 1}, {"m": 2}], "time_s": null, "timing": "", "trials": null, "kernels": [], "recheck": false, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, '{}', '{}', '', NULL);
+INSERT INTO public.jobs VALUES (3, '2c80cb23ecbf47eb', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'queued', '', '', true, false, NULL, 60, NULL, 0, 0, 1798852417.638375, 1798852417.638419, NULL, NULL, '[]', NULL, '{}', NULL, '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "", "retune": false, "shapes": [{"m": 3}], "time_s": null, "timing": "", "trials": null, "kernels": [], "recheck": false, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, NULL, NULL, '', NULL);
+INSERT INTO public.jobs VALUES (2, 'e718f5629a4b0000', 'fake', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', 'exhaustive', 'done', '', 'saved#0/1/0', true, false, NULL, 60, NULL, 0, 0, 1798852417.521822, 1798852417.521832, 1798852417.532354, 1798852417.599939, '["cpu"]', NULL, '{}', '{"arch": "", "kind": "cpu", "device": "Test CPU", "toolchain": "cc 1"}', '{"cold": false, "file": "", "seed": 0, "entry": "fake", "model": "", "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "device": "Test CPU", "retune": false, "shapes": [{"m": 1}, {"m": 2}], "time_s": null, "timing": "wall", "trials": null, "kernels": [], "recheck": true, "weights": [], "priority": 0, "strategy": "exhaustive", "timeout_s": 60.0, "try_configs": [], "retry_failed": false, "total_trials": null}', 0, '{}', '{}', 'wall', NULL);
+INSERT INTO public.kernels VALUES (1, 'fake', 'v1', 'fake', '358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b', true, '{}', NULL, false);
+INSERT INTO public.measurements VALUES (1, 1, 1, 2, 'search', 'ok', '', NULL, NULL, 400, 400, 0, 0, 0, 60, 1798852417.361018, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (2, 1, 1, 3, 'search', 'ok', '', NULL, NULL, 300, 300.00000000000006, 0, 0, 0, 60, 1798852417.383288, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
+INSERT INTO public.measurements VALUES (3, 1, 1, 3, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.383494, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (4, 1, 1, 4, 'search', 'ok', '', NULL, NULL, 100, 100.00000000000007, 0, 0, 0, 60, 1798852417.391919, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
+INSERT INTO public.measurements VALUES (5, 1, 1, 4, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.392156, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (6, 1, 1, 5, 'search', 'crash', 'It crashed.', NULL, NULL, NULL, NULL, 0, 0, 0, 60, 1798852417.399993, '{"x": 3}', NULL, '[]', '{}');
+INSERT INTO public.measurements VALUES (7, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.425409, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (8, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798852417.425674, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
+INSERT INTO public.measurements VALUES (9, 1, 1, 6, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798852417.425736, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
+INSERT INTO public.measurements VALUES (10, 2, 1, 7, 'search', 'ok', '', NULL, NULL, 400, 400, 0, 0, 0, 60, 1798852417.449787, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (11, 2, 1, 8, 'search', 'ok', '', NULL, NULL, 300, 300.00000000000006, 0, 0, 0, 60, 1798852417.462385, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
+INSERT INTO public.measurements VALUES (12, 2, 1, 8, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.462594, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (13, 2, 1, 9, 'search', 'ok', '', NULL, NULL, 100, 100.00000000000007, 0, 0, 0, 60, 1798852417.469793, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
+INSERT INTO public.measurements VALUES (14, 2, 1, 9, 'reference', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.469906, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (15, 2, 1, 10, 'search', 'crash', 'It crashed.', NULL, NULL, NULL, NULL, 0, 0, 0, 60, 1798852417.476398, '{"x": 3}', NULL, '[]', '{}');
+INSERT INTO public.measurements VALUES (16, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.493032, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (17, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798852417.493269, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
+INSERT INTO public.measurements VALUES (18, 2, 1, 11, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798852417.493398, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
+INSERT INTO public.measurements VALUES (19, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 400, NULL, 0, 0, 0, 60, 1798852417.565834, '{"x": 0}', NULL, '[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]', '{}');
+INSERT INTO public.measurements VALUES (20, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 100, NULL, 0, 0, 0, 60, 1798852417.566089, '{"x": 2}', NULL, '[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]', '{}');
+INSERT INTO public.measurements VALUES (21, 1, 2, 13, 'confirm', 'ok', '', NULL, NULL, 300, NULL, 0, 0, 0, 60, 1798852417.56621, '{"x": 1}', NULL, '[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]', '{}');
+INSERT INTO public.measurements VALUES (22, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 800, NULL, 0, 0, 0, 60, 1798852417.594467, '{"x": 0}', NULL, '[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]', '{}');
+INSERT INTO public.measurements VALUES (23, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 200, NULL, 0, 0, 0, 60, 1798852417.594592, '{"x": 2}', NULL, '[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]', '{}');
+INSERT INTO public.measurements VALUES (24, 2, 2, 14, 'confirm', 'ok', '', NULL, NULL, 600, NULL, 0, 0, 0, 60, 1798852417.594629, '{"x": 1}', NULL, '[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]', '{}');
+INSERT INTO public.problems VALUES (1, 1, 'bc63c11b44d5eb79', 'Test CPU', 'cc 1', 'wall', 'cpu', '', NULL, 0, '{"m": 1}', '{"x": 0}', '{"shape": {"m": 1}, "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "constraints": []}', NULL, NULL, 'reference', NULL);
+INSERT INTO public.problems VALUES (2, 1, '2a036b7d9ecae050', 'Test CPU', 'cc 1', 'wall', 'cpu', '', NULL, 18, '{"m": 2}', '{"x": 0}', '{"shape": {"m": 2}, "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "constraints": []}', NULL, NULL, 'reference', NULL);
+INSERT INTO public.tasks VALUES (1, 1, 1, 'done', '', '', 4, 0, 4, 1, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', NULL, NULL, NULL, NULL);
+INSERT INTO public.tasks VALUES (2, 1, 2, 'done', '', '', 4, 0, 4, 1, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', NULL, NULL, NULL, NULL);
+INSERT INTO public.tasks VALUES (3, 2, 1, 'done', '', 'good', 4, 4, NULL, 0, 0, 4, 0, 0, 100, 400, 1, NULL, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', NULL, NULL, NULL);
+INSERT INTO public.tasks VALUES (4, 2, 2, 'done', 'The winner takes 2.00x as long as it did. The old winner: x=2.', 'regressed', 4, 4, NULL, 0, 0, 4, 0, 0, 200, 800, 1, NULL, '{"x": 2}', '{"config": {"x": 2}, "edited": false, "speedup": 3.9999999999999973, "median_ns": 100.0, "runners_up": [{"x": 1}]}', NULL, NULL, NULL);
 INSERT INTO public.tilewright_version VALUES ('0005');
-INSERT INTO public.trials VALUES (1, 1, NULL, 'describe', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.472789, NULL, NULL, '[]', NULL, 0);
-INSERT INTO public.trials VALUES (2, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'default', 1, NULL, 1798845100.503464, NULL, NULL, '[{"x": 0}]', NULL, 0);
-INSERT INTO public.trials VALUES (3, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.518378, 400, NULL, '[{"x": 1}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (4, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.525121, 400, NULL, '[{"x": 2}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (5, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.530793, 400, NULL, '[{"x": 3}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (6, 1, 1, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.544928, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0);
-INSERT INTO public.trials VALUES (7, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'default', 1, NULL, 1798845100.563318, NULL, NULL, '[{"x": 0}]', NULL, 0);
-INSERT INTO public.trials VALUES (8, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.572231, 400, NULL, '[{"x": 1}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (9, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.577071, 400, NULL, '[{"x": 2}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (10, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798845100.581571, 400, NULL, '[{"x": 3}]', '{"x": 0}', 0);
-INSERT INTO public.trials VALUES (11, 1, 2, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.590946, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0);
-INSERT INTO public.trials VALUES (12, 2, NULL, 'describe', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.617624, NULL, NULL, '[]', NULL, 0);
-INSERT INTO public.trials VALUES (13, 2, 3, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.640523, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0);
-INSERT INTO public.trials VALUES (14, 2, 4, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798845100.659208, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0);
+INSERT INTO public.trials VALUES (1, 1, NULL, 'describe', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.305243, NULL, NULL, '[]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (2, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'default', 1, NULL, 1798852433.35695, NULL, NULL, '[{"x": 0}]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (3, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.379888, 400, NULL, '[{"x": 1}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (4, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.389414, 400, NULL, '[{"x": 2}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (5, 1, 1, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.397451, 400, NULL, '[{"x": 3}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (6, 1, 1, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.419041, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (7, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'default', 1, NULL, 1798852433.447293, NULL, NULL, '[{"x": 0}]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (8, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.46024, 400, NULL, '[{"x": 1}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (9, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.467416, 400, NULL, '[{"x": 2}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (10, 1, 2, 'search', '12d81b2dc2c14da2', 'done', 'w', 'exhaustive', 1, 1, 1798852433.474402, 400, NULL, '[{"x": 3}]', '{"x": 0}', 0, NULL, NULL);
+INSERT INTO public.trials VALUES (11, 1, 2, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.488571, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (12, 2, NULL, 'describe', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.528474, NULL, NULL, '[]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (13, 2, 3, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.56059, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0, NULL, NULL);
+INSERT INTO public.trials VALUES (14, 2, 4, 'confirm', '12d81b2dc2c14da2', 'done', 'w', NULL, 1, NULL, 1798852433.588353, NULL, NULL, '[{"x": 0}, {"x": 2}, {"x": 1}]', NULL, 0, NULL, NULL);
 SELECT pg_catalog.setval('public.jobs_id_seq', 3, true);
 SELECT pg_catalog.setval('public.kernels_id_seq', 2, true);
 SELECT pg_catalog.setval('public.measurements_id_seq', 24, true);

@@ -17,8 +17,8 @@ CREATE TABLE answers (
 	PRIMARY KEY (problem_id), 
 	FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
-INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.79884508354500818254e+09,1.79884508354500818254e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69',0,NULL);
-INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79884508356198668478e+09,1.79884508356198668478e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf',0,NULL);
+INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.79885241634301400182e+09,1.79885241634301400182e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69',0,NULL);
+INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79885241635600924493e+09,1.79885241635600924493e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf',0,NULL);
 CREATE TABLE bundle_files (
 	bundle TEXT NOT NULL, 
 	path TEXT NOT NULL, 
@@ -53,12 +53,12 @@ CREATE TABLE jobs (
 	siblings TEXT, 
 	declined TEXT NOT NULL, 
 	target TEXT, 
-	request TEXT NOT NULL, priority INTEGER DEFAULT '0' NOT NULL, libraries TEXT, installed TEXT, timing TEXT DEFAULT '' NOT NULL, 
+	request TEXT NOT NULL, priority INTEGER DEFAULT '0' NOT NULL, libraries TEXT, installed TEXT, timing TEXT DEFAULT '' NOT NULL, kernels TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,1.47887699995408183895e-03,1.79884508342298126215e+09,1.79884508342298126215e+09,1.79884508343798828122e+09,1.79884508350698804849e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','');
-INSERT INTO "jobs" VALUES(2,'e718f5629a4b0000','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1.79884508351801180843e+09,1.79884508351801180843e+09,1.79884508352199506756e+09,1.79884508356798148158e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "wall", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','wall');
-INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79884508358898305892e+09,1.79884508358898305892e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,NULL,NULL,'');
+INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,1.3501640000868064817e-03,1.79885241618200087546e+09,1.79885241618200087546e+09,1.79885241621000313756e+09,1.79885241630398774151e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','',NULL);
+INSERT INTO "jobs" VALUES(2,'e718f5629a4b0000','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1.79885241631798887249e+09,1.79885241631798887249e+09,1.7988524163239836693e+09,1.79885241635898637767e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "wall", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','wall',NULL);
+INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79885241637198185923e+09,1.79885241637198185923e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,NULL,NULL,'',NULL);
 CREATE TABLE kernels (
 	id INTEGER NOT NULL, 
 	name TEXT NOT NULL, 
@@ -66,10 +66,10 @@ CREATE TABLE kernels (
 	entry TEXT NOT NULL, 
 	bundle TEXT NOT NULL, 
 	fixed_space BOOLEAN NOT NULL, 
-	shape_defaults TEXT NOT NULL, files TEXT, 
+	shape_defaults TEXT NOT NULL, files TEXT, captured BOOLEAN DEFAULT 0 NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "kernels" VALUES(1,'fake','v1','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b',1,'{}',NULL);
+INSERT INTO "kernels" VALUES(1,'fake','v1','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b',1,'{}',NULL,0);
 CREATE TABLE measurements (
 	id INTEGER NOT NULL, 
 	problem_id INTEGER NOT NULL, 
@@ -96,30 +96,30 @@ CREATE TABLE measurements (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(trial_id) REFERENCES trials (id)
 );
-INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79884508345601272583e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79884508346498465537e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79884508346498465537e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79884508346800208095e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79884508346800208095e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79884508347101950646e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79884508347999143599e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79884508347999143599e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79884508347999143599e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79884508349000954625e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.7988450834939928055e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.7988450834939928055e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.798845083497010231e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.798845083497010231e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79884508349898147579e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79884508350501656531e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79884508350501656531e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79884508350501656531e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79884508354500818254e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79884508354500818254e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79884508354500818254e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79884508356198668478e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
-INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79884508356198668478e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
-INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79884508356198668478e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
+INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79885241623398208616e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885241624798321727e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241624798321727e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885241625200653073e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241625200653073e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79885241625598955158e+09,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241626801943778e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885241626801943778e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885241626801943778e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79885241628000879291e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885241628600358958e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241628600358958e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885241628898096084e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241628898096084e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79885241629300403594e+09,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241630101060865e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885241630101060865e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885241630101060865e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885241634200811382e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885241634200811382e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885241634200811382e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79885241635600924493e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
+INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79885241635600924493e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
+INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79885241635600924493e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
 CREATE TABLE problems (
 	id INTEGER NOT NULL, 
 	kernel_id INTEGER NOT NULL, 
@@ -133,12 +133,12 @@ CREATE TABLE problems (
 	stale_through INTEGER NOT NULL, 
 	shape TEXT NOT NULL, 
 	default_config TEXT, 
-	space TEXT, details TEXT, bytes DOUBLE, checked_against TEXT DEFAULT 'reference' NOT NULL, 
+	space TEXT, details TEXT, bytes DOUBLE, checked_against TEXT DEFAULT 'reference' NOT NULL, rivals TEXT, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(kernel_id) REFERENCES kernels (id)
 );
-INSERT INTO "problems" VALUES(1,1,'bc63c11b44d5eb79','Test CPU','cc 1','wall','cpu','',NULL,0,'{"m": 1}','{"x": 0}','{"constraints": [], "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "shape": {"m": 1}}',NULL,NULL,'reference');
-INSERT INTO "problems" VALUES(2,1,'2a036b7d9ecae050','Test CPU','cc 1','wall','cpu','',NULL,18,'{"m": 2}','{"x": 0}','{"constraints": [], "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "shape": {"m": 2}}',NULL,NULL,'reference');
+INSERT INTO "problems" VALUES(1,1,'bc63c11b44d5eb79','Test CPU','cc 1','wall','cpu','',NULL,0,'{"m": 1}','{"x": 0}','{"constraints": [], "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "shape": {"m": 1}}',NULL,NULL,'reference',NULL);
+INSERT INTO "problems" VALUES(2,1,'2a036b7d9ecae050','Test CPU','cc 1','wall','cpu','',NULL,18,'{"m": 2}','{"x": 0}','{"constraints": [], "parameters": [{"name": "x", "values": [0, 1, 2, 3]}], "shape": {"m": 2}}',NULL,NULL,'reference',NULL);
 CREATE TABLE tasks (
 	id INTEGER NOT NULL, 
 	job_id INTEGER NOT NULL, 
@@ -159,15 +159,15 @@ CREATE TABLE tasks (
 	weight DOUBLE NOT NULL, 
 	gain DOUBLE, 
 	best_config TEXT, 
-	baseline TEXT, described TEXT, stored_failures TEXT, 
+	baseline TEXT, described TEXT, stored_failures TEXT, kernel_index INTEGER, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
-INSERT INTO "tasks" VALUES(1,1,1,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL);
-INSERT INTO "tasks" VALUES(2,1,2,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL);
-INSERT INTO "tasks" VALUES(3,2,1,'done','','good',4,4,NULL,0,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL);
-INSERT INTO "tasks" VALUES(4,2,2,'done','The winner takes 2.00x as long as it did. The old winner: x=2.','regressed',4,4,NULL,0,0,4.0,0.0,0.0,200.0,800.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL);
+INSERT INTO "tasks" VALUES(1,1,1,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(2,1,2,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(3,2,1,'done','','good',4,4,NULL,0,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL);
+INSERT INTO "tasks" VALUES(4,2,2,'done','The winner takes 2.00x as long as it did. The old winner: x=2.','regressed',4,4,NULL,0,0,4.0,0.0,0.0,200.0,800.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL);
 CREATE TABLE tilewright_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT tilewright_version_pkc PRIMARY KEY (version_num)
@@ -188,25 +188,25 @@ CREATE TABLE trials (
 	reference_ns DOUBLE, 
 	predicted_ns DOUBLE, 
 	configs TEXT NOT NULL, 
-	reference TEXT, returns INTEGER DEFAULT '0' NOT NULL, 
+	reference TEXT, returns INTEGER DEFAULT '0' NOT NULL, kernel_index INTEGER, compiles BOOLEAN, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79884509943501091e+09,NULL,NULL,'[]',NULL,0);
-INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79884509945400094992e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
-INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509946401906013e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509946699619291e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509947001361841e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1798845099.47798,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79884509948900365829e+09,NULL,NULL,'[{"x": 0}]',NULL,0);
-INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509949298691745e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509949600434304e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79884509949801588059e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0);
-INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.7988450995030050278e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79884509952098917964e+09,NULL,NULL,'[]',NULL,0);
-INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79884509954001951216e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
-INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79884509955599188805e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0);
+INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243220400857923e+09,NULL,NULL,'[]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885243223100495333e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885243224601173396e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.7988524322510008812e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885243225498390193e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243226600766187e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885243227799725531e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885243228499770162e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885243228801536556e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885243229199838638e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL);
+INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243229899883274e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243232201218598e+09,NULL,NULL,'[]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243233999633791e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL);
+INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885243235198593139e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL);
 CREATE UNIQUE INDEX kernels_identity ON kernels (name, version);
 CREATE UNIQUE INDEX problems_identity ON problems (kernel_id, shape_key, device, toolchain, timing);
 CREATE INDEX jobs_by_state ON jobs (state);

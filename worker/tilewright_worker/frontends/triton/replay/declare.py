@@ -16,6 +16,7 @@ from tilewright_core.capture import private
 from tilewright_core.capture.kernels import Key
 from tilewright_core.capture.launch import Launch, Scalar, Tensor
 from tilewright_core.capture.source import JitSource
+from tilewright_core.rivals import Rivals
 from tilewright_core.spelling import real_config
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape
@@ -57,9 +58,9 @@ class Replayer:
         )(self._build)
         return core.with_parts(core.with_rivals(self._kernel, self._rivals), self._parts)
 
-    def _rivals(self, shape: Shape, target: Target) -> core.Rivals | None:
+    def _rivals(self, shape: Shape, target: Target) -> Rivals | None:
         choices = self._key(shape).choices
-        return core.Rivals(choices.rivals, choices.timed) if choices.rivals else None
+        return Rivals(choices.rivals, choices.timed) if choices.rivals else None
 
     def _build(self, shape: Shape, config: Config, binary: bytes = b"") -> Callable[..., Any]:
         # A kernel that makes its own descriptors needs scratch memory, as it did in the program.

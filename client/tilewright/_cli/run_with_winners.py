@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tilewright._cli.capture import summarise
+
 
 def run_with_winners(
     program: Annotated[
@@ -16,9 +18,18 @@ def run_with_winners(
             metavar="FILE", envvar="TILEWRIGHT_WINNERS", help="From export --format winners."
         ),
     ],
+    misses: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Capture what has no winner, for the next campaign."),
+    ] = None,
 ) -> None:
     """Run a program, unchanged, with its kernels' winners."""
+    from tilewright._runtime.hooks import say
     from tilewright._workflows.program import end_as
     from tilewright._workflows.run import run_applying
 
-    raise typer.Exit(end_as(run_applying(program, winners)))
+    status, line, missed = run_applying(program, winners, misses)
+    if missed and missed.kernels:
+        summarise(missed)
+    say(line)
+    raise typer.Exit(end_as(status))

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilewright._runtime.apply import process, tally, winners
-from tilewright._runtime.hooks import say
 from tilewright._workflows.program import run_program
 from tilewright_core.errors import InputError
 
+if TYPE_CHECKING:
+    from tilewright_core.capture.kernels import Capture
 
-def run_applying(command: Sequence[str], file: Path) -> int:
-    """Returns the program's status, after one line that counts its hits and misses."""
+
+def run_applying(
+    command: Sequence[str], file: Path, misses: Path | None = None
+) -> tuple[int, str, "Capture | None"]:
+    """The program's status, the line that counts hits and misses, and any capture of the latter."""
     file = file.expanduser()
     if file.exists() and not (file.is_file() or file.is_dir()):
         raise InputError(f"{file} is not an ordinary file, and each process must read it anew.")
@@ -19,8 +24,12 @@ def run_applying(command: Sequence[str], file: Path) -> int:
     counts = tally.Tally()
     variables = {process.VARIABLE: os.path.abspath(file), tally.VARIABLE: counts.path}
     try:
-        status = run_program(command, [process.START], variables)
+        if misses is None:
+            status, missed = run_program(command, [process.START], variables), None
+        else:
+            from tilewright._workflows.capture import record
+
+            status, missed = record(command, misses, calls=[process.START], variables=variables)
     finally:
         line = counts.close()
-    say(line)
-    return status
+    return status, line, missed

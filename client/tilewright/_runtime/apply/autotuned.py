@@ -36,7 +36,7 @@ class _Plan:
     """For any launch. With none, the library chooses."""
     is_winner: bool = False
     checked: dict[str, Any] = field(default_factory=dict)
-    """Where `general` is not the newest winner, the winners by the launches that they were for."""
+    """Unless `general` is the only winner, the winners by the launches that they were for."""
     cache_key: tuple[Any, ...] | None = None
     """The autotuner's own, once there has been a launch."""
 
@@ -143,7 +143,7 @@ class _TunerWinners:
             default, is_listed = config_for(self.tuner, winners[0].default)
             if is_listed and self._survives_pruning(default, args, kwargs):
                 plan.general = default
-        if plan.general is not configs[0][0] or not plan.is_winner:
+        if len(winners) > 1 or not plan.is_winner:
             for winner, (config, _) in reversed(list(zip(winners, configs, strict=True))):
                 plan.checked |= dict.fromkeys(winner.launches, config)
             plan.checked = plan.checked or {"": None}

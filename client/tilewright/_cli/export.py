@@ -44,7 +44,7 @@ def export(
     db: options.Db = None,
     server: options.Server = None,
 ) -> None:
-    """Write a kernel's results as files that need no Tilewright."""
+    """Write a kernel's results for another tool, or a capture's winners for `run`."""
     from tilewright._workflows.export import run_export
 
     given = [*(shape or ()), *(shapes or ())]

@@ -13,14 +13,12 @@ from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, NothingToExport
 from tilewright._io.shapes import ShapeLike, shapes_from
 from tilewright._workflows import overwriting
+from tilewright._workflows.capture_source import CaptureSource, KernelLike, source_of
 from tilewright._workflows.connect import Db, connect
-from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright._workflows.writing import write
 from tilewright_core.answer import unreferenced
-from tilewright_core.capture.folder import is_capture
 from tilewright_core.errors import InputError
-from tilewright_core.kernel import Kernel
 from tilewright_core.mode_choice import check_one_mode
 
 _MAX_FILL = 80**3
@@ -36,7 +34,7 @@ class ExportOutcome:
 
 
 def export(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     format: str,
@@ -91,7 +89,7 @@ def export(
 
 
 def run_export(
-    kernel: str | Kernel,
+    kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike],
     format_name: str,
     out: Path,
@@ -106,16 +104,16 @@ def run_export(
     chosen = loading.for_export(format_name)
     assert chosen.write
     _refuse_unused(chosen, fill=fill, gpu=gpu, partial=partial)
-    if isinstance(kernel, str | os.PathLike) and is_capture(kernel):
-        if chosen.name != "winners" or shapes:
+    if isinstance(source := source_of(kernel, shapes=shapes), CaptureSource):
+        if chosen.name != "winners":
             raise InputError(
-                "A capture is exported whole, with --format winners. For other formats or for "
-                "some shapes, name one of its kernels."
+                "A capture is exported with --format winners. For another format, give the name "
+                "of one of its kernels."
             )
         from tilewright._workflows.export_capture import export_capture
 
-        return ExportOutcome(*export_capture(Path(kernel), out, device, timing, db, server))
-    query = KernelSource.of(kernel).query(shapes_from(shapes), device, timing)
+        return ExportOutcome(*export_capture(source, out, device, timing, db, server))
+    query = source.query(shapes_from(shapes), device, timing)
     wanted = tuple(shapes_from(fill, _MAX_FILL))
     with closing(connect(db, server)) as store:
         found = store.find(query)

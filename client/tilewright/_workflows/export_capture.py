@@ -3,72 +3,54 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from tilewright._formats import winners as winners_format
+from tilewright._io.figures import count
 from tilewright._runtime.apply.winners import AUTOTUNED, PLAIN, WinnerEntry
-from tilewright._workflows import overwriting
+from tilewright._workflows import captured, overwriting
+from tilewright._workflows.capture_source import CaptureSource
 from tilewright._workflows.connect import Db, connect
-from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import told_on_error
 from tilewright._workflows.writing import write
 from tilewright_core.answer import Answer, Query, unreferenced
-from tilewright_core.capture import reading, source
-from tilewright_core.capture.kernels import DeclaredKernel, Key, TritonKernel
+from tilewright_core.capture.kernels import Key, TritonKernel
 from tilewright_core.capture.launch import Scalar
-from tilewright_core.errors import InputError
 from tilewright_core.mode_choice import check_one_mode
 from tilewright_core.store import Store
 from tilewright_core.values import Value, canonical
 
 
 def export_capture(
-    folder: Path, out: Path, device: str, timing: str, db: Db, server: str | None
+    source: CaptureSource, out: Path, device: str, timing: str, db: Db, server: str | None
 ) -> tuple[list[Path], list[str], bool]:
-    """Returns the file, notes, and whether every kernel could be looked up.
+    """Returns the file, notes, and whether every declared kernel's file could be read.
 
     A campaign spends its time where that pays, so a shape with no winner is no failure.
     """
-    capture = reading.read(folder)
     overwriting.check(out.expanduser())
     found: list[WinnerEntry] = []
-    notes: list[str] = []
-    wanted, served, complete = 0, 0, True
     with closing(connect(db, server)) as store:
-        for kernel in (kernel for kernel in capture.kernels if kernel.shapes):
-            shapes = {canonical(shape) for shape, _ in kernel.shapes}
-            wanted += len(shapes)
-            try:
-                query = _source_of(kernel).query((), device, timing)
-            except InputError as error:
-                notes.append(f"Left out {kernel.name}: {error}")
-                complete = False
-                continue
-            if isinstance(kernel, TritonKernel):
-                query = Query(kernel.name, query.version, device=device, timing=timing)
-            answers = [one for one in store.find(query).answers if canonical(one.shape) in shapes]
-            check_one_mode(answers := list(filter(winners_format.is_confirmed, answers)))
-            served += len({canonical(answer.shape) for answer in answers})
-            if isinstance(kernel, TritonKernel):
-                found += _of_triton(kernel, answers, store, query)
+        answers = captured.answers_of(source, store, device, timing)
+        answers = [one for one in answers if winners_format.is_confirmed(one.answer)]
+        check_one_mode(one.answer for one in answers)
+        for kernel in source.kernels:
+            own = [one.answer for one in answers if one.kernel is kernel]
+            if kernel.triton:
+                found += _of_triton(kernel.triton, own, store, kernel.source.query((), ""))
             else:
-                found += map(winners_format.of_declared, answers)
-                notes += unreferenced(answers)
-    if served < wanted:
+                found += map(winners_format.of_declared, own)
+    notes = source.errors() + unreferenced(one.answer for one in answers if not one.kernel.triton)
+    if missing := source.shapes - len({id(one.called) for one in answers}):
         notes.append(
-            f"{wanted - served:,} of the {wanted:,} captured shapes have no confirmed winner, and "
-            f"will run as they did. `tilewright tune {folder}` goes on with them."
+            f"{missing:,} of the capture's {count(source.shapes, 'shape')} will run as before, for "
+            f"want of a confirmed winner. `tilewright tune {source.capture.folder}` goes on."
         )
     changes: list[str] = []
     with told_on_error(notes):
         files = write(out, winners_format.added_to(out, found, changes))
-    return files, notes + changes, complete
-
-
-def _source_of(kernel: TritonKernel | DeclaredKernel) -> KernelSource:
-    if isinstance(kernel, DeclaredKernel):
-        return KernelSource.of(kernel.reference)
-    return KernelSource(*source.bundle(kernel))
+    return files, notes + changes, not any(k.error and k.reference for k in source.kernels)
 
 
 def _of_triton(
@@ -102,7 +84,7 @@ def _fastest_listed(key: Key, answer: Answer, store: Store, query: Query) -> dic
     rivals = key.choices.rivals
     if not rivals or answer.config in rivals:
         return {}
-    asked = Query(query.kernel, query.version, None, (answer.shape,), answer.device)
+    asked = replace(query, shapes=(answer.shape,), device=answer.device)
     for sweep in store.sweeps(asked).sweeps:
         if (sweep.answer.device, sweep.answer.timing) == (answer.device, answer.timing):
             timed = (one.config for one in sweep.results if one.time_ns and one.config in rivals)

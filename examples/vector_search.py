@@ -62,7 +62,7 @@ def main():
     stored = embeddings(rng, 64, 2400)
     # Each query is a stored vector under heavy noise.
     meant = rng.integers(0, stored.shape[1], 4096)
-    queries = np.ascontiguousarray(stored.T[meant] + embeddings(rng, len(meant), 64))
+    queries = np.ascontiguousarray(stored.T[meant] + 2 * embeddings(rng, len(meant), 64))
     right = asked = 0
     for request in range(requests):
         size = BATCHES[request % len(BATCHES)]

@@ -11,7 +11,7 @@ from tilewright._formats import WRITABLE
 
 
 def export(
-    kernel: options.StoredKernel,
+    kernel: options.StoredOrCapture,
     format_name: Annotated[
         str,
         typer.Option(

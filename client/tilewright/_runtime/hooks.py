@@ -82,8 +82,8 @@ class _Launching(threading.local):
 
 launching = _Launching()
 watchers: list[Watcher] = []
-on_tuned: list[Callable[[str, str, dict[str, Any]], None]] = []
-"""Each gets a kernel's name, its `file.py:function` and the shape, at every call of `tw.tuned`
+on_tuned: list[Callable[[str, dict[str, Any]], None]] = []
+"""Each gets a built-in name or `file.py:function`, and the shape, at every call of `tw.tuned`
 that has no winner."""
 
 

@@ -142,6 +142,6 @@ def _record(built: _Built) -> None:
     try:
         reference = built.declaration.reference
         for record in hooks.on_tuned if reference else ():
-            record(built.declaration.kernel.name, reference, built.shape)
+            record(reference, built.shape)
     except Exception as error:
         hooks.say(f"a call of tw.tuned was not recorded: {type(error).__name__}: {error}")

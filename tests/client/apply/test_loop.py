@@ -93,7 +93,7 @@ def test_the_example_finds_its_vectors(cli):
     example = [sys.executable, ROOT / "examples" / "vector_search.py", "--requests", 4]
     done = cli("capture", "--out", "work", "--", *example)
     right, _, asked = done.stdout.split()[:3]
-    assert (int(right) > 280, asked) == (True, "288")
+    assert (int(right) > 144, asked) == (True, "288")
     assert [kernel.calls for kernel in read(cli.folder / "work").kernels] == [4]
 
 

@@ -87,7 +87,7 @@ def test_a_winner_is_used_and_only_other_shapes_are_recorded(applied, monkeypatc
     for _ in range(2):
         assert tw.tuned(echo, {"n": 32})() == ("float32", 8, Order.COLUMNS, b"cpu")
         assert tw.tuned(echo, {"n": 64})() == DEFAULT
-    assert seen == [("echo", f"{__file__}:echo", {"n": 64, "dtype": "float32"})] * 2
+    assert seen == [(f"{__file__}:echo", {"n": 64, "dtype": "float32"})] * 2
     assert tally.close() == "1 hit, 1 miss (echo: tuned for other shapes)"
 
 

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from tilewright_core.target import Target
 from tilewright_worker.dry_run.recorder import OutOfReach
+from tilewright_worker.frontends.triton.interpreter import mend_interpreter
 
 _SAMPLE_S = 1.0
 """A launch's first programs run for this long before they are taken as a guide to the rest."""
@@ -21,6 +22,7 @@ class TritonWatch:
     def __init__(self, limit_s: float, on_doubt: Callable[[str], None]) -> None:
         from triton.runtime import interpreter
 
+        mend_interpreter()
         self._limit_s, self._on_doubt = limit_s, on_doubt
         self._started, self._programs, self._done = 0.0, 0, 0
         self.launched = self.used_tf32 = False

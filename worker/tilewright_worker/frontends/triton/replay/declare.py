@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any
 
 import torch
 import triton
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import JITFunction
 
 from tilewright_core import kernel as core
 from tilewright_core.capture import private
-from tilewright_core.capture.kernels import Key
+from tilewright_core.capture.kernels import Key, KeySpace
 from tilewright_core.capture.launch import Launch, Scalar, Tensor
 from tilewright_core.capture.source import JitSource
 from tilewright_core.rivals import Rivals
@@ -70,7 +72,7 @@ class Replayer:
     def _parts(self, shape: Shape) -> list[ShapePart]:
         key, read_integers = self._key(shape), partial(private.read_integers, self._folder)
         checks = [
-            LaunchCheck(launch, self._accesses(launch, key.choices.default), read_integers)
+            LaunchCheck(launch, self._accesses(launch, key.choices), read_integers)
             for launch in key.launches
         ]
         return [
@@ -80,7 +82,7 @@ class Replayer:
             )
         ]
 
-    def _accesses(self, launch: Launch, config: Config) -> Accesses | None:
+    def _accesses(self, launch: Launch, space: KeySpace) -> Accesses | None:
         if not isinstance(self._layers.jit, JITFunction):
             return None
         found: list[Accesses] = []
@@ -91,11 +93,15 @@ class Replayer:
             found.append(self._analysed[stamp])
 
         with on_the_kernel("Reading the kernel's IR"), cache.private(keep=True):
-            bound = BoundLaunch(launch, binding.without_memory(launch), config)
-            tuned = options.keywords(real_config(config), self._layers.arguments)
             jit = cache.rerouted(self._layers.jit, note)
-            jit.run(grid=bound.grid, warmup=True, **bound.keywords, **tuned)
-        return found[0]
+            # With no GPU the program was given its list's first, which an autotuner may skip.
+            for config in (space.default, *space.rivals):
+                bound = BoundLaunch(launch, binding.without_memory(launch), config)
+                tuned = options.keywords(real_config(config), self._layers.arguments)
+                with suppress(CompileTimeAssertionFailure):
+                    jit.run(grid=bound.grid, warmup=True, **bound.keywords, **tuned)
+                    break
+        return next(iter(found), None)
 
 
 @dataclass(frozen=True)

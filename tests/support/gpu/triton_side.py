@@ -19,6 +19,7 @@ from unittest import mock
 import torch
 
 from support.gpu import model, tensors
+from tilewright_worker.frontends.triton.interpreter import mend_interpreter
 
 LAUNCH_US = 12.0
 _REMEMBERED = 64
@@ -81,6 +82,7 @@ def _interpret(jit, grid, args):
     """Triton's own loop leaves the language patched after a nested call, so nothing compiles."""
     from triton.runtime import JITFunction, interpreter
 
+    mend_interpreter()
     modules, builder = set(), interpreter.interpreter_builder
     with ExitStack() as undo:
 
@@ -97,6 +99,8 @@ def _interpret(jit, grid, args):
             create=True,
         )
         undo.enter_context(as_functions)
+        in_order = {"gdc_wait": _unheard, "gdc_launch_dependents": _unheard}
+        undo.enter_context(mock.patch.multiple("triton.language.extra.cuda", **in_order))
         body = interpreted(jit)
         named = {
             one.name: arg if one.is_constexpr else interpreter._implicit_cvt(arg)

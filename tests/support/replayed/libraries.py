@@ -9,7 +9,8 @@ import sys
 import torch
 from fla.modules.activations import logsigmoid, swiglu
 from fla.modules.norm.l2norm import l2norm
-from fla.ops.hgrn import chunk_hgrn, fused_recurrent_hgrn
+from fla.ops.gated_delta_rule import chunk_gated_delta_rule
+from fla.ops.hgrn import fused_recurrent_hgrn
 from fla.ops.utils import chunk_local_cumsum
 from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
 from liger_kernel.ops.kl_div import LigerKLDivLossFunction
@@ -34,7 +35,6 @@ def layers():
     yield "logsigmoid", logsigmoid, new(3, 32)
     yield "swiglu", swiglu, new(3, 32), new(3, 32)
     yield "recurrent", fused_recurrent_hgrn, new(1, 4, 32), gate(1, 4, 32)
-    yield "chunked", chunk_hgrn, new(1, 4, 32), gate(1, 4, 32)
     ends = torch.tensor([0, 5, 24], device=sys.argv[1])
     yield "cumsum", lambda g: chunk_local_cumsum(g, 16, cu_seqlens=ends), gate(1, 24, 2)
     yield "softmax", LigerSoftmaxFunction.apply, new(3, 24)
@@ -47,6 +47,10 @@ def layers():
     yield "kl", lambda x: LigerKLDivLossFunction.apply(x, truth), new(3, 24).log_softmax(1)
     labels = torch.tensor([3, -100, 17], device=sys.argv[1])
     yield "entropy", lambda x: LigerCrossEntropyFunction.apply(x, labels, None), new(3, 24)
+    if "--all" in sys.argv:  # Triton's interpreter miscomputes bfloat16.
+        q, k, v = (new(1, 128, 2, 32).bfloat16() for _ in range(3))
+        beta = new(1, 128, 2).sigmoid().bfloat16()
+        yield "delta rule", chunk_gated_delta_rule, q, k, v, gate(1, 128, 2), beta
 
 
 torch.manual_seed(0)

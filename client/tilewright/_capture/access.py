@@ -52,7 +52,7 @@ def last_name(node: ast.AST) -> str:
 
 def access_of(jit: Any) -> Access:
     if jit.fn not in _known:
-        _known[jit.fn] = _Flow(jit, ()).access
+        _known[jit.fn] = _PointerFlow(jit, ()).access
     return _known[jit.fn]
 
 
@@ -63,7 +63,7 @@ def _parse(jit: Any) -> ast.FunctionDef:
     return next(node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
 
 
-class _Flow:
+class _PointerFlow:
     """Follows each argument into the variables that may point where it does."""
 
     def __init__(self, jit: Any, callers: tuple[Any, ...]) -> None:
@@ -168,7 +168,7 @@ class _Flow:
         if function.__code__.co_flags & inspect.CO_VARARGS:
             return None
         if function not in _known:
-            _known[function] = _Flow(callee, self._callers).access
+            _known[function] = _PointerFlow(callee, self._callers).access
         inner = _known[function]
         self.access.followed &= inner.followed
         self.access.helpers += [

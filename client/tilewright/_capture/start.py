@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tilewright._runtime import hooks
@@ -148,8 +149,8 @@ def _mark_skipped(jit: Any, /, *args: Any, **kwargs: Any) -> None:
         written = access_of(jit).writes
     except Exception:
         written = set(given)
-    for tensor in tensors_of(tuple(given.get(name) for name in written)):
-        operators.mark_stale(tensor)
+    with suppress(RuntimeError):  # A sparse tensor has no storage.
+        operators.mark_stale(tensors_of(tuple(given.get(name) for name in written)))
     if callable(grid := kwargs.get("grid")):  # The program may rely on what it does.
         defaults = {one.name: one.default for one in jit.params if one.has_default}
         grid({name: value for name, value in (defaults | given).items() if name in jit.arg_names})

@@ -4,7 +4,7 @@ Whether a tensor is on the GPU, and whether its values are known, is noted on it
 its views share.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -50,10 +50,10 @@ def is_known(tensor: torch.Tensor) -> bool:
         return "unknown" not in vars(storage) and not hollow.contains(storage.data_ptr())
 
 
-def mark_stale(tensor: Any) -> None:
-    """A skipped launch would have written it. It can still be read, so the program goes on."""
-    for one in tensors_in(tensor):
-        notes(one)["stale"] = True
+def mark_stale(tensors: Iterable[torch.Tensor]) -> None:
+    """A skipped launch would have written them. They can still be read, so the program goes on."""
+    for tensor in tensors:
+        notes(tensor)["stale"] = True
 
 
 def is_stale(tensor: torch.Tensor) -> bool:
@@ -82,7 +82,7 @@ def pass_on_staleness(
     if whole and not any(map(is_stale, given[1:])):
         notes(args[0]).pop("stale", None)
     elif any(map(is_stale, given)):
-        mark_stale([result, _written(operator, args, kwargs)])
+        mark_stale([*tensors_in(result), *_written(operator, args, kwargs)])
 
 
 def _written(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:

@@ -88,7 +88,7 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-class LaunchArguments:
+class SeenArguments:
     """Make it under `unobserved`."""
 
     def __init__(self, given: dict[str, Any], access: Access, sight: Sight) -> None:

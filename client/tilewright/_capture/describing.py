@@ -5,7 +5,7 @@ from typing import Any
 
 from tilewright._capture import spaces
 from tilewright._capture.access import access_of
-from tilewright._capture.arguments import LaunchArguments, NotReplayable, Sight, scalar, unobserved
+from tilewright._capture.arguments import NotReplayable, SeenArguments, Sight, scalar, unobserved
 from tilewright._capture.effects import Launcher, Setting
 from tilewright._runtime import keys
 from tilewright_core.capture import records
@@ -49,7 +49,7 @@ class Describer:
         reads, effects = launcher.table(offer.settings)
         given |= constant
         with unobserved():
-            found = LaunchArguments({n: given[n] for n in names if n in given}, self._access, sight)
+            found = SeenArguments({n: given[n] for n in names if n in given}, self._access, sight)
         options = {n: scalar(n, v) for n, v in given.items() if n not in names and v is not None}
         launch = Launch(
             "",

@@ -17,8 +17,8 @@ _COMPILED = "The program or a library uses torch.compile. Kernels that it genera
 _GRAPHS = "The program uses CUDA graphs. A launch in one counts once, and its replays do not."
 _DIRECT = "The program launches compiled Triton kernels directly. Those launches cannot be seen."
 _STALE = (
-    "The program read integers that a skipped launch would have written, so later sizes and "
-    "indices may be wrong. Capture it on a GPU, or with TRITON_INTERPRET=1."
+    "The program read integers that a skipped launch or a large tensor would have given, so later "
+    "sizes and indices may be wrong. Capture it on a GPU, or with TRITON_INTERPRET=1."
 )
 
 

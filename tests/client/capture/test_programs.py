@@ -121,8 +121,8 @@ def test_indices_are_kept_and_floats_and_weights_are_not(real):
 
 def test_indices_that_a_skipped_launch_wrote_or_that_have_no_values_are_marked(shown):
     launches = {key.shape["tag"]: key.launches[0] for key in shown.kernels["take"].keys}
-    assert [tag for tag in sorted(launches) if launches[tag].unknown] == [2, 3, 4]
-    assert shown.rows["take"]["unknown"] == 3 and "values of index are unknown" in shown.said
+    assert [tag for tag in sorted(launches) if launches[tag].unknown] == [2, 3, 4, 6]
+    assert shown.rows["take"]["unknown"] == 4 and "values of index are unknown" in shown.said
     seen, guessed = (launches[tag].original.arguments["g"].values for tag in (1, 3))
     assert (seen.seen, seen.low, guessed.seen) == (True, -2, False) and guessed.high < 0
     assert launches[4].original.arguments["g"].strides == (1, 9)

@@ -98,6 +98,9 @@ take[(1,)](g.to("meta"), index.to("meta"), out.to("meta"), 3, BLOCK=16)
 with FakeTensorMode():
     take[(1,)](torch.empty(9, 9).T, torch.arange(16), torch.empty(16), 4, BLOCK=16)
 int(index[0])
+largest = torch.randn(2048, 1024, device="cuda").argmax(1)
+assert largest.tolist()[0] == int(largest[0]) == len(largest.nonzero())
+take[(1,)](g, largest, out, 6, BLOCK=16)
 take[(1,)](g, index.zero_(), out, 5, BLOCK=16)
 
 odd_kinds[(1,)](Pair(out[1:], out), None, float("-inf"), 2**63, negate, tl.float16)

@@ -29,8 +29,9 @@ def impersonate(
 
     Args:
         memory: Whether every tensor has real values. If not, large ones hold no memory, and reading
-            an integer that depends on one raises `UnknownValues`. With "host", that holds only for
-            tensors on the GPU, and `operators.mark_stale` is followed through every operator.
+            an integer that depends on one raises `UnknownValues`. With "host", only those on the
+            GPU lack memory, they read as zeros, and `operators.mark_stale` is followed through
+            every operator.
         properties: Those of a real device. By default, of the target's best-known model.
     """
     if target.kind not in ("cuda", "hip"):

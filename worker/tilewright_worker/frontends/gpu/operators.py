@@ -64,7 +64,7 @@ def note_reading(tensors: list[torch.Tensor]) -> None:
     """Their values are about to become Python's, where they cannot be followed."""
     with torch._C.DisableTorchFunction():
         counts = [t for t in tensors if not t.is_floating_point() and t.dtype != torch.bool]
-    for listener in on_stale_read if any(map(is_stale, counts)) else ():
+    for listener in on_stale_read if any(is_stale(t) or not is_known(t) for t in counts) else ():
         listener()
 
 
@@ -124,6 +124,15 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if cheap and not any(_is_large(tensor, operator) for tensor in made):
         return for_real(operator, args, kwargs)
     return _without_values(operator, args, kwargs, outline, originals)
+
+
+def run_anyway(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Where `run` would refuse for want of values, it takes the zeros that lie in their place."""
+    try:
+        return run(operator, args, kwargs)
+    except hollow.UnknownValues:
+        mark_stale(tensors_in(result := operator(*args, **kwargs)))
+        return result
 
 
 def _is_meta(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

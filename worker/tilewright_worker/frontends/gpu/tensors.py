@@ -71,6 +71,10 @@ def _kind(device: Any) -> str | None:
 class _Functions(TorchFunctionMode):
     """Sees calls as Python makes them, before torch would open the device that they name."""
 
+    def __init__(self, memory: bool | str) -> None:
+        super().__init__()
+        self._refuses = memory != "host"
+
     def __torch_function__(
         self,
         function: Callable[..., Any],
@@ -83,9 +87,9 @@ class _Functions(TorchFunctionMode):
             return _ANSWERS[function]
         if function in (torch.device, _C._nn._parse_to) or function.__name__ == "__get__":
             return function(*args, **kwargs)
-        if function in _READERS and not all(map(operators.is_known, tensors_in(args[0]))):
-            raise hollow.UnknownValues(f"Tensor.{function.__name__}()")
         if function in _READERS:
+            if self._refuses and not all(map(operators.is_known, tensors_in(args[0]))):
+                raise hollow.UnknownValues(f"Tensor.{function.__name__}()")
             operators.note_reading(tensors_in(args[0]))
         if function is _Tensor.pin_memory:
             return args[0]
@@ -149,7 +153,7 @@ class _Operators(TorchDispatchMode):
         if not isinstance(operator, torch._ops.OpOverload):
             return operator(*args, **kwargs)
         if _on_gpu(given) and _is_written_in_python(operator):
-            with _modes(_Functions(), self), _making(None):
+            with _modes(_Functions(self._memory), self), _making(None):
                 return operator.redispatch(_C.DispatchKeySet(_C.DispatchKey.CUDA), *args, **kwargs)
         if (on_gpu := _destination.on_gpu) is None:
             on_gpu = not given or _on_gpu(given)
@@ -159,6 +163,8 @@ class _Operators(TorchDispatchMode):
                 result = operator(*args, **kwargs)
             elif is_hosts:
                 result = operators.for_real(operator, args, kwargs)
+            elif self._memory == "host":
+                result = operators.run_anyway(operator, args, kwargs)
             else:
                 result = operators.run(operator, args, kwargs)
             if self._memory == "host":
@@ -188,7 +194,7 @@ def _modes(functions: _Functions | None, operators: _Operators | None = None) ->
 
 
 def install(undo: ExitStack, memory: bool | str) -> None:
-    functions, every_operator = _Functions(), _Operators(memory)
+    functions, every_operator = _Functions(memory), _Operators(memory)
     undo.enter_context(_modes(functions, every_operator))
     start = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
     backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]

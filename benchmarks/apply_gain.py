@@ -24,7 +24,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--requests", default="20000")
     parser.add_argument("--time", default="1m", help="The campaign's budget.")
-    parser.add_argument("--pairs", type=int, default=16)
+    parser.add_argument("--pairs", type=int, default=8)
     options = parser.parse_args()
     if options.pairs < 8:
         parser.error("The interval needs 8 pairs or more.")

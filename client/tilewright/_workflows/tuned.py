@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from tilewright._workflows.tuned_origin import Declaration, current_gpu, declara
 from tilewright_core.errors import InputError, InvalidConfig
 from tilewright_core.kernel import Kernel, as_listed, default_for, space_for
 from tilewright_core.space import Space
+from tilewright_core.spelling import MODULES, Dotted, stored, symbolic
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, Value, canonical, format_values
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape
@@ -54,7 +56,7 @@ def tuned(kernel: Kernel | str, shape: Mapping[str, Any] | str) -> Callable[...,
         InputError: The kernel, the shape or this machine does not suit the others.
     """
     try:
-        asked = (kernel, current_gpu(), *(shape.items() if type(shape) is dict else [shape]))
+        asked = (kernel, current_gpu(), *(shape.items() if isinstance(shape, dict) else [shape]))
         built = _asked.get(asked)
     except TypeError:
         asked, built = (), None
@@ -69,6 +71,8 @@ def tuned(kernel: Kernel | str, shape: Mapping[str, Any] | str) -> Callable[...,
 
 def _find_or_build(kernel: Kernel | str, given: Mapping[str, Any] | str) -> _Built:
     declaration = declaration_of(kernel)
+    if isinstance(given, Mapping):
+        given = {key: _dtype_by_name(value) for key, value in given.items()}
     if len(shapes := shapes_from(given)) != 1:
         raise InputError(f"tw.tuned takes one shape, and {given!r:.80} names {len(shapes)}.")
     shape, target = {**declaration.kernel.shape_defaults, **shapes[0]}, declaration.target()
@@ -81,6 +85,17 @@ def _find_or_build(kernel: Kernel | str, given: Mapping[str, Any] | str) -> _Bui
             built.is_winner = winner is not None
             built.function = winner or _with_default(declaration.kernel, shape, space, target)
     return built
+
+
+def _dtype_by_name(value: Any) -> Any:
+    """A program has an array's dtype at hand, and a shape spells it as NumPy does."""
+    with suppress(InputError):
+        if (
+            isinstance(name := symbolic(stored(value)), Dotted)
+            and name.partition(".")[0] in MODULES
+        ):
+            return name.partition(".")[2]
+    return value
 
 
 def _with_winner(

@@ -75,7 +75,7 @@ def applied(monkeypatch):
 
 
 def test_it_is_built_once_for_all_threads_and_spellings():
-    spellings = [{"n": 32}, {"dtype": "float32", "n": np.int64(32)}, "n=32", {"n": [32]}] * 2
+    spellings = [{"n": 32}, {"dtype": np.dtype("f4"), "n": np.int64(32)}, "n=32", {"n": [32]}] * 2
     with ThreadPoolExecutor(8) as pool:
         found = set(pool.map(lambda shape: tw.tuned(echo, shape), spellings))
     assert ([function() for function in found], BUILDS) == ([DEFAULT], [4])

@@ -38,7 +38,9 @@ class _Plan:
     checked: dict[str, Any] = field(default_factory=dict)
     """Unless `general` is the only winner, the winners by the launches that they were for."""
     cache_key: tuple[Any, ...] | None = None
-    """The autotuner's own, once there has been a launch."""
+    """The autotuner's own, once there has been a launch with one of these configs."""
+    left_key: tuple[Any, ...] | None = None
+    """The same, once a launch has been left to the library."""
 
 
 def config_for(tuner: Any, stored: Mapping[str, Value]) -> tuple[Any, bool]:
@@ -95,17 +97,14 @@ class _TunerWinners:
             try:
                 if plan.cache_key is None:
                     self._begin(plan, config, args, kwargs)
-                # The end of `Autotuner.run`.
-                tuner.best_config, values = config, config.all_kwargs()
-                if config.pre_hook is not None:
-                    config.pre_hook(
-                        dict(zip(tuner.arg_names, args, strict=False)) | kwargs | values
-                    )
-                if hooks.watchers:
-                    return hooks.unwatched(tuner.fn.run, *args, **kwargs, **values)
-                return tuner.fn.run(*args, **kwargs, **values)
+                return self._launch(config, args, kwargs)
             except Exception as error:
                 why = failure(error)
+        elif plan.left_key is not None and not hooks.watchers:
+            # The library has chosen by now. Asking it again would cost more than it does alone.
+            own = tuner.cache.get(plan.left_key) if len(tuner.configs) > 1 else tuner.configs[0]
+            if own is not None:
+                return self._launch(own, args, kwargs)
         if why or plan.checked:
             self._leave_to_library(plan, args, kwargs)
         # If this raises too, the fault is the launch's own, and the winner stays.
@@ -114,6 +113,16 @@ class _TunerWinners:
             plan.general, plan.checked = None, {}
             self._table.note(FAILED, plan.sought, why)
         return launched
+
+    def _launch(self, config: Any, args: Args, kwargs: Kwargs) -> Any:
+        """The end of `Autotuner.run`."""
+        tuner, values = self.tuner, config.all_kwargs()
+        tuner.best_config = config
+        if config.pre_hook is not None:
+            config.pre_hook(dict(zip(tuner.arg_names, args, strict=False)) | kwargs | values)
+        if hooks.watchers:
+            return hooks.unwatched(tuner.fn.run, *args, **kwargs, **values)
+        return tuner.fn.run(*args, **kwargs, **values)
 
     def _plan(self, args: Args, kwargs: Kwargs) -> _Plan:
         plan = _Plan()
@@ -189,11 +198,13 @@ class _TunerWinners:
 
     def _leave_to_library(self, plan: _Plan, args: Args, kwargs: Kwargs) -> None:
         """Its cache knows neither devices nor launches, and must not hand a winner to others."""
+        left = self._cache_key(args, kwargs)
         with self._lock:
-            for key in (plan.cache_key, self._cache_key(args, kwargs)):
+            for key in (plan.cache_key, left):
                 ours, self._in_cache[key] = self._in_cache.get(key), None
                 if ours is not None and self.tuner.cache.get(key) is ours:
                     del self.tuner.cache[key]
+        plan.left_key = left
 
     def _cache_key(self, args: Args, kwargs: Kwargs) -> tuple[Any, ...]:
         names = self.tuner.arg_names

@@ -26,8 +26,8 @@ class _OwnPackages:
 
 
 def _call_ours():
-    if sys.version_info < (3, 10):  # noqa: UP036
-        raise RuntimeError("it needs Python 3.10 or newer")
+    if sys.version_info < (3, 11):  # noqa: UP036
+        raise RuntimeError("it needs Python 3.11 or newer")
     sys.meta_path.insert(0, _OwnPackages(os.environ["_TILEWRIGHT_FOLDERS"].split(os.pathsep)))
     for entry in os.environ["_TILEWRIGHT_CALLS"].split():
         module, _, function = entry.partition(":")

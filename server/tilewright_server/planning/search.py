@@ -50,6 +50,7 @@ from tilewright_server.planning.shape_notes import (
     baseline_failed,
     joined,
     shape_note,
+    wrong_rivals,
 )
 
 log = logging.getLogger("tilewright_server.search")
@@ -316,6 +317,7 @@ class Search:
         if self.known:
             given = self.request.try_configs
             message = joined(message, *seeds.notes(given, self.described, self.known))
+            message = joined(message, wrong_rivals(self.described.rivals, self.known))
         with self.database.write() as connection:
             found = winners.of(connection, problem)
             if self.known and not self._has_config_to_beat:

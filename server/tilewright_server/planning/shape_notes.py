@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tilewright_core import sampling
 from tilewright_core.job import OUT_OF_BUDGET
+from tilewright_core.rivals import Rivals
 from tilewright_core.space import Space
 from tilewright_core.trial import Measurement, Status
 from tilewright_core.values import Config, canonical
@@ -40,6 +41,17 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
     if result and result.status is not Status.OK:
         return default_failed(result.status, result.message)
     return ""
+
+
+def wrong_rivals(rivals: Rivals | None, known: Mapping[str, KnownResult]) -> str:
+    """An autotuner checks nothing, so it may run a config that has no time here."""
+    listed = [known[key] for key in rivals.by_key if key in known] if rivals else []
+    if not rivals or rivals.picked or all(one.status is not Status.WRONG_RESULT for one in listed):
+        return ""
+    return (
+        "Some of its autotuner's own configs give other results than the first, and were not "
+        "timed. The library may run one of those, and be faster; a capture on the GPU would show."
+    )
 
 
 def default_failed(status: Status, message: str) -> str:

@@ -5,6 +5,7 @@ spends its time. Rounds then go where calls times time saved is largest, to no m
 there will be time to confirm.
 """
 
+import math
 import statistics
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ _PROBES = 0.5
 """Up to this share of the budget, a kernel of which nothing is known gets one shape timed."""
 _DEFAULTS_RESERVE = 0.1
 """The most that is kept for confirming shapes that have timed nothing but their default."""
+_CHEAP = 0.02
+_FAR_BEHIND = 4
+"""A builder stands idle sooner than take up a shape that is worth this many times less."""
 _GRACE, _GRACE_S = 0.03, 10.0
 """Confirmations may end this much late, since a search is worth nothing without one."""
 _HOST_CONFIRMATION_S, _DEVICE_CONFIRMATION_S = 2.0, 15.0
@@ -70,15 +74,19 @@ class CaptureBudget:
         return fixed_s + budget.CONFIRMATION_TRIALS * self.trial_s
 
     def _confirmation_s(self, task: Task) -> float:
-        if task.tried == task.reused and self.facts[task.id].is_confirmed:
+        if task.tried == task.reused and not task.rounds and self.facts[task.id].is_confirmed:
             return 0.0
-        return self._contest_s if task.tried > 1 else min(self._contest_s, 2 * self.trial_s)
+        if task.tried > 1 or task.rounds:
+            return self._contest_s
+        return min(self._contest_s, 2 * self.trial_s)
 
     @cached_property
     def _owed_s(self) -> float:
         """For confirming the shapes that have challengers."""
-        contested = (task for task in self.active if task.tried > 1 or task.rounds)
-        return sum(map(self._confirmation_s, contested)) / self.timers
+        return sum(map(self._confirmation_s, filter(self._is_owed, self.active))) / self.timers
+
+    def _is_owed(self, task: Task) -> bool:
+        return bool(task.rounds or (task.tried > 1 and self._confirmation_s(task)))
 
     @cached_property
     def is_over(self) -> bool:
@@ -90,19 +98,36 @@ class CaptureBudget:
         reserve_s = self._owed_s + min(plain_s, _DEFAULTS_RESERVE * time_s)
         return self.elapsed_s + min(reserve_s, budget.MAX_RESERVE * time_s) >= time_s
 
+    def _worth(self, one: Any) -> float:
+        """Of a confirmation: the time that it saves, and a little for the time that it covers."""
+        best_ns = one.best_ns or 0.0
+        return self.facts[one.id].calls * float(1.01 * (one.default_ns or best_ns) - best_ns)
+
+    def by_worth(self, tasks: Iterable[Task]) -> list[Task]:
+        return sorted(tasks, key=self._worth, reverse=True)
+
     def can_confirm(self, task: Task) -> bool:
+        """One that is worth more than all those before it together is confirmed however late."""
         if not (time_s := self.request.time_s):
             return True
-        begun = self.confirmations_s or any(t.state is TaskState.CONFIRMING for t in self.active)
-        end_s = self.elapsed_s + self._confirmation_s(task)
-        return not begun or end_s <= time_s + _grace_s(time_s)
+        if self.elapsed_s + self._confirmation_s(task) <= time_s + _grace_s(time_s):
+            return True
+        begun = (
+            row
+            for row in self.states
+            if row.id in self.confirmations_s or row.state == TaskState.CONFIRMING
+        )
+        return self._worth(task) > sum(map(self._worth, begun))
 
-    def by_time_saved(self, tasks: Iterable[Task]) -> list[Task]:
-        def worth(task: Task) -> tuple[float, float]:
-            default_ns = task.default_ns or task.best_ns or 0.0
-            return task.weight * (default_ns - (task.best_ns or 0.0)), task.weight * default_ns
+    def is_searched(self, task: Task) -> bool:
+        return budget.has_settled(task, self.request) or task.tried >= (task.planned or math.inf)
 
-        return sorted(tasks, key=worth, reverse=True)
+    def need_not_wait(self, task: Task) -> bool:
+        """Whether its confirmation cannot take the time of one that is worth more."""
+        time_s = self.request.time_s
+        if not time_s or self._confirmation_s(task) <= _CHEAP * time_s * self.timers:
+            return True
+        return self._worth(task) >= max(map(self._worth, self.active))
 
     @cached_property
     def _times_ns(self) -> dict[int, float | None]:
@@ -132,6 +157,7 @@ class CaptureBudget:
         """The tasks that may have more trials, the most deserving first."""
         facts = self.facts
         begun = {t.id: t for t in self.active if t.state is TaskState.SEARCHING}
+        begun = {n: task for n, task in begun.items() if not self.is_searched(task)}
         untried = [n for n, t in begun.items() if not t.tried and n not in busy]
         heavy_first = sorted(
             [*untried, *waiting], key=lambda n: -facts[n].calls * (facts[n].size or 1.0)
@@ -152,9 +178,12 @@ class CaptureBudget:
         if (time_s := self.request.time_s) and self._owed_s:
             room_s = min(budget.MAX_RESERVE * time_s, time_s - self.elapsed_s) + _grace_s(time_s)
             if self._owed_s + self._contest_s / self.timers > room_s:
-                others = [n for n, t in begun.items() if t.tried - t.reused > 1 or t.rounds]
+                others = [n for n, t in begun.items() if self._is_owed(t)]
+        values = {number: self._value(number, begun.get(number)) for number in others}
+        if len(served := sorted(values[n] for n in others if n in busy)) >= self.timers:
+            others = [n for n in others if _FAR_BEHIND * values[n] >= served[-self.timers]]
         # A round in flight may bring the gain that the next was expected to.
-        others.sort(key=lambda n: -self._value(n, begun.get(n)) / (1 + (n in busy)))
+        others.sort(key=lambda n: -values[n] / (1 + (n in busy)))
         return list(dict.fromkeys([*first, *others]))
 
 

@@ -1,7 +1,7 @@
 """Plans a capture's job: finds each kernel its device, and keeps each device's queue filled."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -140,11 +140,9 @@ class CaptureJob:
             return True
         if plan.is_over or plan.trials_left == 0:
             return self._wind_down(target, plan, out, waiting, idle)
-        for task in idle:
-            if budget.has_settled(task, request) or task.tried >= (task.planned or float("inf")):
-                allowance = Allowance(plan.trials_left, plan.can_confirm(task))
-                if self._search(target, task, 0, allowance):
-                    return True
+        searched = [task for task in idle if plan.is_searched(task)]
+        if self._conclude(target, plan, filter(plan.need_not_wait, searched)):
+            return True
         size = sizer.round_size(max(1, len(searching) + len(waiting)), request.trial_limit)
         if request.total_trials:
             size = max(budget.MIN_ROUND, min(size, request.total_trials // 16))
@@ -158,12 +156,16 @@ class CaptureJob:
                     if request.is_campaign and task.rounds:
                         return False  # Its trials are worth more than those of the tasks behind it.
                     continue
-            count = 0 if budget.has_settled(task, request) else size
-            if self._search(
-                target, task, count, Allowance(plan.trials_left, plan.can_confirm(task))
-            ):
+            allowance = Allowance(plan.trials_left, plan.can_confirm(task))
+            if self._search(target, task, size, allowance):
                 return True
-        return False
+        return len(out) < plan.timers and self._conclude(target, plan, searched if out else idle)
+
+    def _conclude(self, target: Target, plan: CaptureBudget, ended: Iterable[Task]) -> bool:
+        return any(
+            self._search(target, task, 0, Allowance(0, plan.can_confirm(task)))
+            for task in plan.by_worth(ended)
+        )
 
     def _wind_down(
         self,
@@ -186,10 +188,7 @@ class CaptureJob:
             return True
         if plan.is_over and sum(trial.kind is TrialKind.CONFIRM for trial in out) >= plan.timers:
             return False
-        return any(
-            self._search(target, task, 0, Allowance(0, plan.can_confirm(task)))
-            for task in plan.by_time_saved(idle)
-        )
+        return self._conclude(target, plan, idle)
 
     def _task(self, number: int) -> Task:
         with self._database.read() as connection:

@@ -33,6 +33,7 @@ from tilewright_worker.sandbox.faults import (
     Disturbed,
     Fault,
     NeedsCores,
+    Unrunnable,
     failed,
 )
 from tilewright_worker.sandbox.manager import ChildManager, ChildState
@@ -93,7 +94,8 @@ class Runner:
             report = replace(report, trouble=trouble, libraries=self._manager.libraries)
             return replace(report, measurements=tuple(taken)) if taken else None
         except InputError as error:
-            self.close()
+            if not isinstance(error, Unrunnable):
+                self.close()
             return failed(lease, error)
         except (Disturbed, Abandoned):
             self.close()

@@ -31,6 +31,7 @@ def main() -> None:
         Disturbed,
         Fault,
         NeedsCores,
+        Unrunnable,
         trouble_of,
     )
 
@@ -55,6 +56,7 @@ def main() -> None:
                     "error": str(error),
                     "trouble": trouble_of(error),
                     "cores": isinstance(error, NeedsCores),
+                    "unrunnable": isinstance(error, Unrunnable),
                 }
             except DeviceFault as fault:
                 reply = {"device": str(fault), "disturbed": isinstance(fault, Disturbed)}

@@ -12,7 +12,7 @@ from typing import Any
 
 from tilewright_core.codec import from_data, to_data
 from tilewright_core.errors import InputError
-from tilewright_core.kernel import as_listed, has_rivals
+from tilewright_core.kernel import Kernel, as_listed, has_rivals, parts_of, with_parts
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import Config, Shape
@@ -28,7 +28,7 @@ from tilewright_worker.child.parts import workload_for
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.frontends.gpu import impersonate, properties, resource_use
 from tilewright_worker.sandbox.agreement import Declared
-from tilewright_worker.sandbox.faults import Fault
+from tilewright_worker.sandbox.faults import Fault, Unrunnable, trouble_of
 from tilewright_worker.sandbox.gpu_records import Record
 from tilewright_worker.timers import open_timer, timing_mode
 
@@ -154,7 +154,9 @@ class Operations:
         if not self._kernel.reference:
             make = self._maker(default or self.defaults(shape)[0], set(), binary)
         with on_the_kernel("Preparing the inputs"):
-            workload = workload_for(self._kernel, CheckedShape(shape), backend, make)
+            workload = workload_for(
+                _with_parts_read(self._kernel, shape), CheckedShape(shape), backend, make
+            )
         self._comparison = Comparison(
             self._kernel,
             shape,
@@ -200,3 +202,14 @@ class Operations:
         if self._refuses_threads:
             self._openmp.reveal()
         return function
+
+
+def _with_parts_read(kernel: Kernel, shape: Shape) -> Kernel:
+    """Listing a captured shape's launches runs none, and is where most refusals come."""
+    if not (parts := parts_of(kernel)):
+        return kernel
+    try:
+        listed = parts(CheckedShape(shape))
+    except InputError as error:
+        raise error if trouble_of(error) else Unrunnable(str(error)) from None
+    return with_parts(kernel, lambda _: listed)

@@ -87,6 +87,10 @@ class NeedsCores(InputError):
     """The kernel uses threads, and nobody has said on how many cores to time it."""
 
 
+class Unrunnable(InputError):
+    """A shape was refused before anything ran, so its child is sound and a new one would agree."""
+
+
 def trouble_of(error: BaseException) -> Trouble:
     return error.trouble if isinstance(error, Fault | HostError) else Trouble.NONE
 

@@ -16,7 +16,7 @@ from tilewright_core.values import Config, canonical
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.sandbox import agreement, gpu_records
 from tilewright_worker.sandbox.binaries import Binary, BinaryCache
-from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
+from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError, Unrunnable
 from tilewright_worker.sandbox.supervisor import Child
 
 SETUP_TIMEOUT_S = 120.0
@@ -128,8 +128,8 @@ class ChildManager:
                 state = self._holds(lease) or self._start(lease, timeout_s)
                 state.shape, state.resident = "", {}
                 return state.child.call(operation, timeout_s, doing, **arguments)
-            except InputError:
-                if not used:
+            except InputError as error:
+                if not used or isinstance(error, Unrunnable):
                     raise
             except Fault as fault:
                 if fault.trouble:

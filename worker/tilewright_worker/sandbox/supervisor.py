@@ -30,6 +30,7 @@ from tilewright_worker.sandbox.faults import (
     Fault,
     HostError,
     NeedsCores,
+    Unrunnable,
 )
 from tilewright_worker.sandbox.guarded import GuardedProcess
 from tilewright_worker.sandbox.scrub_env import without_secrets
@@ -173,6 +174,8 @@ class Child:
             raise Fault(status, reply["message"], harmless=harmless, trouble=trouble)
         if trouble:
             raise HostError(reply["error"], trouble)
+        if reply["unrunnable"]:
+            raise Unrunnable(reply["error"])
         raise (NeedsCores if reply["cores"] else InputError)(reply["error"])
 
     def _receive(self, deadline: float, doing: str) -> bytes:

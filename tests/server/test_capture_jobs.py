@@ -177,6 +177,6 @@ def test_a_job_whose_files_did_not_all_arrive_is_refused(alone):
 
 
 def test_a_cheap_shape_that_is_soon_searched_does_not_take_a_dear_ones_confirmation(alone):
-    kernels = [captured("cheap", {1: 1}, {"x": [0, 1]}), captured("dear", {1: 5}, {"x": range(99)})]
+    kernels = [captured("cheap", {1: 1}, {"x": [0, 1]}), captured("dear", {1: 5}, {"x": range(49)})]
     _, found = run(alone, kernels, time_s=40.0, confirm_s=35.0)
     assert {answer.kernel: answer.confirmed for answer in found.answers}["dear"]

@@ -6,7 +6,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import psutil
@@ -19,6 +19,7 @@ from tilewright_worker.child.blame import on_the_config
 from tilewright_worker.child.checking.workload import TIMED, Workload
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.child.replays import CapturedCalls
+from tilewright_worker.child.timed_part import PartTimer
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.sandbox.faults import Fault
 from tilewright_worker.timers import Timer
@@ -88,6 +89,7 @@ class Candidate:
 
     def _bind(self) -> None:
         self._captured: CapturedCalls | None = None
+        vars(self).pop("_part", None)
         with on_the_config(Status.COMPILE_ERROR):
             self._calls = [self._workload.bind(self._function, case) for case in (0, 1)]
 
@@ -185,8 +187,10 @@ class Candidate:
             self._bind()
         if self.call_s < _CHEAP_S and self._timer.plain:
             self._time(1)
-        elif isinstance(self._timer, GraphTimer):
+        else:
             with on_the_config(Status.CRASH):
+                if self._part:
+                    self._part.prepare(self._repeats)
                 self._graph()
 
     def sample(self) -> float:
@@ -222,13 +226,19 @@ class Candidate:
 
     def _time(self, repeats: int) -> float:
         with on_the_config(Status.CRASH):
+            if self._part:
+                return self._part.time_ns(repeats)
             if captured := self._graph():
                 return self._timer.time_ns(captured.replay, repeats, captured.for_timing())
             reset = self._workload.for_timing(self._changes)
             return self._timer.time_ns(self._calls[TIMED], repeats, reset)
 
+    @cached_property
+    def _part(self) -> PartTimer | None:
+        return PartTimer.of(self._function, self._workload, self._timer)
+
     def _graph(self) -> CapturedCalls | None:
-        if isinstance(self._timer, GraphTimer) and not self._captured:
+        if isinstance(self._timer, GraphTimer) and not self._captured and not self._part:
             assert isinstance(self._workload, MovableWorkload)
             self._captured = CapturedCalls(
                 self._function, self._workload, self._timer, self._changes, self._repeats

@@ -42,6 +42,10 @@ def kernel(
     There `kernel[grid](...)` is the usual launch, less the tuned arguments, and `kernel.config` is
     the config. The function also runs once for each config with no GPU, to compile it.
 
+    A function that takes only the inputs calls a library instead. The config goes into each launch
+    of `jitted` that the library makes, those launches alone are timed, and the function's result is
+    checked. With a keyword-only parameter `config`, it can hand the library a value itself.
+
     Args:
         jitted: A function under `@triton.jit`, and perhaps `@triton.autotune` or `heuristics`.
         space: Values of its arguments, and of options such as `num_warps` and `num_stages`. By

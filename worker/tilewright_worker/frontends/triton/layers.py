@@ -17,6 +17,7 @@ Hook = Callable[[dict[str, Any]], object]
 class Layers:
     def __init__(self, kernel: Any, own_configs: bool) -> None:
         """`own_configs` says that the space is the autotuner's list."""
+        self.kernel: Any = kernel
         self._wrappers: list[Any] = []
         while isinstance(kernel, Autotuner | Heuristics):
             self._wrappers.append(kernel)
@@ -30,7 +31,7 @@ class Layers:
         self.name: str = kernel.fn.__name__
         self.arguments: list[str] = list(kernel.arg_names)
         tuners = [wrapper for wrapper in self._wrappers if isinstance(wrapper, Autotuner)]
-        self._tuner: Any = tuners[0] if tuners else None
+        self.tuner: Any = tuners[0] if tuners else None
         self._check_tuners(tuners, own_configs)
         self.rows = listed.rows(tuners[0].configs, kernel.fn) if own_configs else []
         self._stored = list(map(stored_config, self.rows))
@@ -38,7 +39,7 @@ class Layers:
         """Whether code of the user's sees every keyword of a launch."""
 
     def _hooks(self) -> list[Hook | None]:
-        return [config.pre_hook for config in self._tuner.configs] if self._tuner else []
+        return [config.pre_hook for config in self.tuner.configs] if self.tuner else []
 
     def _check_tuners(self, tuners: Sequence[Any], own_configs: bool) -> None:
         if len(tuners) > 1:
@@ -75,6 +76,7 @@ class Layers:
         tuned: Config,
         hook: Hook | None,
         screen: Config | None = None,
+        zero: bool = True,
     ) -> dict[str, Any]:
         """Does what the decorators would, with the autotuner's choice fixed at `tuned`.
 
@@ -86,16 +88,16 @@ class Layers:
                 f"The launch of {self.name} passes {min(clash)}, which is being tuned. "
                 "Leave it out: the config supplies it."
             )
-        kwargs = {**kwargs} if self._tuner else {**kwargs, **tuned}
+        kwargs = {**kwargs} if self.tuner else {**kwargs, **tuned}
         for wrapper in self._wrappers:
-            if wrapper is self._tuner:
+            if wrapper is self.tuner:
                 if screen is not None and wrapper.early_config_prune:
                     self._screen(screen, named, kwargs)
                 kwargs |= tuned
                 everything = named | kwargs
                 if hook:
                     hook(everything)
-                for name in wrapper.reset_to_zero:
+                for name in wrapper.reset_to_zero if zero else ():
                     everything[name].zero_()
                 continue
             for name, rule in wrapper.values.items():
@@ -104,12 +106,15 @@ class Layers:
                 kwargs[name] = rule(named | kwargs)
         return kwargs
 
-    def _screen(self, config: Config, named: dict[str, Any], kwargs: dict[str, Any]) -> None:
-        offered = list(self._tuner.configs)
+    def as_config(self, config: Config) -> Any:
+        """The autotuner's own `triton.Config`, or a new one if it does not list this."""
         if (position := self._position(config)) is not None:
-            ours = offered[position]
-        else:
-            offered.append(ours := triton.Config(**options.config_arguments(config)))
-        kept = self._tuner.early_config_prune(offered, named, **kwargs)
+            return self.tuner.configs[position]
+        return triton.Config(**options.config_arguments(config))
+
+    def _screen(self, config: Config, named: dict[str, Any], kwargs: dict[str, Any]) -> None:
+        ours = self.as_config(config)
+        offered = [*self.tuner.configs, *[ours] * (self._position(config) is None)]
+        kept = self.tuner.early_config_prune(offered, named, **kwargs)
         if ours.all_kwargs() not in [other.all_kwargs() for other in kept]:
             raise InvalidConfig("The kernel's early_config_prune drops it.")

@@ -1,6 +1,6 @@
 """The two things done with a user's launch function: a dry run that compiles, and the real one."""
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NoReturn
@@ -12,9 +12,10 @@ from tilewright_core.limits import limits
 from tilewright_core.spelling import stored_config
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, canonical
+from tilewright_worker.child.timed_part import TimedPart, with_timed_part
 from tilewright_worker.child.watched_config import WatchedConfig
 from tilewright_worker.frontends.gpu import impersonate
-from tilewright_worker.frontends.triton import cache, offline, options
+from tilewright_worker.frontends.triton import cache, enclosing, offline, options
 from tilewright_worker.frontends.triton.layers import Layers
 
 
@@ -61,26 +62,32 @@ class Stages:
 
         jit = cache.rerouted(layers.jit, record)
 
-        def warm_up(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-            kwargs = layers.apply(args, kwargs, tuned, layers.hook(config), screen=config)
-            _check_grid(grid, self._bound(args, kwargs))
+        def start(grid: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            _check_grid((1,) if grid is None else grid, self._bound(args, kwargs))
             return jit.run(*args, grid=grid, warmup=True, **kwargs)
+
+        def warm_up(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return start(grid, args, layers.apply(args, kwargs, tuned, layers.hook(config), config))
 
         reads: set[str] = set()
         with impersonate(target), cache.private(keep=False):
             offline.check_options({k: v for k, v in tuned.items() if k not in layers.arguments})
             given = stand_ins(self.inputs, shape, target)
-            self.launch(Pinned(WatchedConfig(config, reads), warm_up), *given)
+            if enclosing.takes_kernel(self.launch, len(given)):
+                self.launch(Pinned(WatchedConfig(config, reads), warm_up), *given)
+            else:
+                enclosing.call(layers, self.launch, given, config, reads, start, screen=True)
         if not entries:
             raise InputError(
                 f"{self.launch.__name__} launched nothing through its first argument. "
                 f"Write kernel[grid](...) with that argument, in place of {layers.name}[grid](...)."
+                " A function that calls a library takes only the inputs."
             )
         known = [*layers.arguments, *sorted(options.ALL)]
         if unused := sorted(config.keys() - {*known, *reads}):
             raise InputError(
                 f"The parameter {unused[0]!r} is not an argument of {layers.name} or an option of "
-                f"Triton's, and is never read from kernel.config.{suggestion(unused[0], known)}"
+                f"Triton's, and is never read from the config.{suggestion(unused[0], known)}"
             )
         return cache.pack(entries)
 
@@ -97,18 +104,37 @@ class Stages:
             layers, canonical(stored_config(values)), binary, moot, self.max_spill_bytes
         )
 
-        def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-            kwargs = layers.apply(args, kwargs, tuned, hook)
-            launched = jit.run(*args, grid=grid, warmup=False, **kwargs)
+        def start(grid: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            launched = jit.run(*args, grid=grid, warmup=grid is None, **kwargs)
             if loader.missed:  # The binary is not what ran, so it cannot stand for any parameter.
                 for name in moot:
                     config.get(name)
             return launched
 
+        def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return start(grid, args, layers.apply(args, kwargs, tuned, hook))
+
         pinned, first = Pinned(config, launch), True
+
+        def enclosed(args: Sequence[Any], start: enclosing.Start) -> Any:
+            reads: set[str] = set()
+            # Other inputs may lead the library to kernels that it has not yet compiled.
+            with cache.private(keep=True):
+                result = enclosing.call(layers, self.launch, args, values, reads, start)
+            for name in reads:
+                config.get(name)
+            return result
+
+        def timed_part(reload: Callable[[], Any], *args: Any) -> TimedPart | None:
+            from tilewright_worker.frontends.triton.recording import record
+
+            whole = enclosing.takes_kernel(self.launch, len(args))
+            return None if whole else record(start, partial(enclosed, args), args, reload)
 
         def run(*args: Any) -> Any:
             nonlocal first
+            if not enclosing.takes_kernel(self.launch, len(args)):
+                return enclosed(args, start)
             if not first:
                 return self.launch(pinned, *args)
             first = False
@@ -116,7 +142,7 @@ class Stages:
             with cache.private(keep=True):
                 return self.launch(pinned, *args)
 
-        return run
+        return with_timed_part(run, timed_part)
 
     def _moot(self, config: Config) -> frozenset[str]:
         """The parameters that matter only through the binary."""
@@ -124,7 +150,7 @@ class Stages:
             return frozenset()
         return options.CODE_ONLY.intersection(config).difference(self.layers.arguments)
 
-    def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _bound(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments by name. A launch that does not fit them is wrong for every config."""
         named = {key: value for key, value in kwargs.items() if key in self.layers.arguments}
         try:

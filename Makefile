@@ -10,7 +10,7 @@ STUBS_OUT ?= proto
 PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-fast test-device save-store lint stubs check-stubs check-pins check-floors
-.PHONY: install install-dev install-tpu
+.PHONY: test-moe install install-dev install-tpu
 
 # No one config suits these. In the first, a row fills at most half of any x86-64 CPU's vector.
 demo: install
@@ -31,6 +31,12 @@ save-store: install-dev
 
 test-device: install-dev
 	$(BIN)/python benchmarks/device.py
+
+# vLLM's and SGLang's own kernels. Only their source is needed, so nothing that they depend on comes.
+test-moe: install-dev
+	test -d build/moe || $(INSTALL) --no-deps --only-binary :all: --target build/moe \
+		vllm==0.36.0 sglang==1.0.1
+	PYTHONPATH=$(CURDIR)/build/moe $(BIN)/python -m pytest tests/system/test_moe_packages.py
 
 lint: install-dev
 	$(BIN)/ruff check .

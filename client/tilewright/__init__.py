@@ -31,6 +31,7 @@ __all__ = [
     "report",
     "results",
     "tune",
+    "tune_moe",
     "tuned",
 ]
 
@@ -57,6 +58,7 @@ _HOMES = {
     "results": "tilewright._workflows.results",
     "tune": "tilewright._workflows.tune",
     "tuned": "tilewright._workflows.tuned",
+    "tune_moe": "tilewright._workflows.moe",
 }
 
 if TYPE_CHECKING:
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     from tilewright._workflows.export import export
     from tilewright._workflows.heuristic import heuristic
     from tilewright._workflows.import_files import import_files
+    from tilewright._workflows.moe import tune_moe
     from tilewright._workflows.recheck import recheck
     from tilewright._workflows.report import report
     from tilewright._workflows.results import results

@@ -16,13 +16,16 @@ FILES = {
     "smm": ("0c8d1d35c73229ec", "d380da7f1a102ec7"),
     "triton-matmul": ("8799e3d76365e8ab", "e45b3d0e456c53d9"),
     "pallas-matmul": ("878687e3ccd46e1d", "837493263ad86acc"),
+    "vllm-moe": ("3f6a1c9be2d04a75", "MOEHASH"),
+    "sglang-moe": ("b81d57e0c4a9f326", "MOEHASH"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 
 
 @pytest.mark.parametrize("name", VERSIONS)
 def test_whoever_edits_a_built_in_kernel_decides_on_its_version(name):
-    folder = Path(str(files("tilewright_worker.kernels") / name.replace("-", "_")))
+    own = "moe" if name.endswith("-moe") else name.replace("-", "_")
+    folder = Path(str(files("tilewright_worker.kernels") / own))
     found = [f for f in sorted(folder.rglob("*.*")) if "__pycache__" not in f.parts]
     hashed = digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in found])
     assert (VERSIONS[name], hashed) == FILES[name], (

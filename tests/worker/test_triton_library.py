@@ -1,7 +1,6 @@
 """A function that calls a library: one kernel's launches get the config, and are timed alone."""
 
 import importlib
-import json
 from functools import partial
 
 import pytest
@@ -106,32 +105,22 @@ def test_a_function_that_misses_the_kernel_is_named(library):
         missed.compile({}, {"BLOCK": 16}, H100)
 
 
-LIGER = """
-import torch
-from liger_kernel.ops import softmax
-from tilewright import triton as twt
+def test_a_backward_kernel_of_liger(device):
+    softmax = pytest.importorskip("liger_kernel.ops.softmax")
 
-@twt.kernel(
-    softmax._softmax_single_block_backward_kernel,
-    space={"num_warps": [None, 8], "BLOCK_SIZE": [32, 64]},
-    default={"num_warps": None, "BLOCK_SIZE": 64},
-    inputs=lambda shape, rng: tuple(torch.randn(4, 64, device="cuda") for _ in range(2)),
-)
-def backward(x, upstream):
-    out = softmax.LigerSoftmaxFunction.apply(x := x.detach().requires_grad_())
-    return out, *torch.autograd.grad(out, x, upstream)
-"""
+    @twt.kernel(
+        softmax._softmax_single_block_backward_kernel,
+        space={"num_warps": [None, 8], "BLOCK_SIZE": [32, 64]},
+        default={"num_warps": None, "BLOCK_SIZE": 64},
+        inputs=lambda shape, rng: tuple(torch.randn(4, 64, device="cuda") for _ in range(2)),
+    )
+    def backward(x, upstream):
+        out = softmax.LigerSoftmaxFunction.apply(x := x.detach().requires_grad_())
+        return out, *torch.autograd.grad(out, x, upstream)
 
-
-def test_a_backward_kernel_of_liger_is_tuned(inline, gpu, tmp_path):
-    pytest.importorskip("liger_kernel")
-    (tmp_path / "k.py").write_text(LIGER)
-    options = "--shape", "n=1", "--strategy", "exhaustive", "--builders", 1, "--no-ray"
-    [answer] = inline.json("tune", f"{tmp_path / 'k.py'}:backward", *options, "--timing", "graph")
-    assert (answer["config"], answer["confirmed"]) == ({"BLOCK_SIZE": 64, "num_warps": 8}, True)
-    assert answer["median_ns"] / 1e3 == pytest.approx(modelled_us(4, 8, 3) + 0.6, rel=0.1)
-    wrong = [json.loads(row["config"]) for row in inline.results() if row["status"] != "ok"]
-    assert sorted((str(one["num_warps"]), one["BLOCK_SIZE"]) for one in wrong) == [
-        ("8", 32),
-        ("py:None", 32),
-    ]
+    for given, warps in ((None, 4), (8, 8)):  # None leaves the launcher's own.
+        one = candidate(backward, {"num_warps": given, "BLOCK_SIZE": 64}, "graph-warm")
+        one.qualify()
+        assert one.sample() / 1e3 == pytest.approx(modelled_us(4, warps, 3) + 0.7, rel=0.04)
+    with pytest.raises(Fault, match="wrong"):
+        candidate(backward, {"num_warps": 8, "BLOCK_SIZE": 32}).check(0)

@@ -21,6 +21,7 @@ from tilewright._cli import (
     heuristic,
     import_files,
     jobs,
+    moe,
     recheck,
     replay,
     report,
@@ -50,6 +51,7 @@ app.command(rich_help_panel=_TUNE)(tune.tune)
 app.command(rich_help_panel=_TUNE, context_settings={"allow_interspersed_args": False})(
     capture.capture
 )
+app.command(rich_help_panel=_TUNE)(moe.moe)
 app.command(rich_help_panel=_TUNE)(bench.bench)
 app.command(rich_help_panel=_TUNE)(recheck.recheck)
 app.command("import", rich_help_panel=_TUNE)(import_files.import_files)

@@ -105,7 +105,12 @@ def tune_moe(
         table, notes = compiled(table, target, trials, timeout, builders)
     elif not dry_run:
         folder = checked_out(table, out, partial)
-        search = {"trials": trials, "time": time, "timeout": timeout, "timing": timing}
+        search: dict[str, Any] = {
+            "trials": trials,
+            "time": time,
+            "timeout": timeout,
+            "timing": timing,
+        }
         fleet = LocalFleet(ray, workers, None, builders)
         ended = tuned(table, db, server, fleet, _tell, device=device, **search)
         ended.check()
@@ -128,18 +133,18 @@ def planned(
     dtype: str,
     block: str | int | Sequence[int] | None,
     shared: int | None,
-    batch_sizes: Iterable[int],
+    batch_sizes: Iterable[Any],
     gpu: str,
     target: str,
 ) -> MoeTable:
     package = _package(package.lower())
-    sizes = sorted(set(batch_sizes)) or list(BATCH_SIZES)
+    sizes = list(batch_sizes) or list(BATCH_SIZES)
     if not all(type(size) is int and 0 < size <= 2**20 for size in sizes):
         raise InputError(f"A batch size is a whole number from 1 to {2**20:,}.")
     config, loader = models.read(os.fspath(model)), _LOADERS[package]
     layer = models.layer(config, loader, tp, ep, dtype, _block(block), shared)
     name = loader.file_name(layer, gpu or _device(target))
-    return MoeTable(package, f"{package}-moe", layer, sizes, name)
+    return MoeTable(package, f"{package}-moe", layer, sorted(set(sizes)), name)
 
 
 def _package(given: str) -> str:

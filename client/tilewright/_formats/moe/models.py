@@ -168,7 +168,7 @@ def _types(
 def _quantisation(settings: Mapping[str, Any]) -> tuple[str, tuple[int, int] | None, bool]:
     """The checkpoint's dtype, the weights that share a scale, and whether each row has its own."""
     method = str(settings.get("quant_method", "fp8" * ("weight_block_size" in settings)))
-    groups = [*_mapping(settings.get("config_groups")).values(), {}]
+    groups: list[object] = [*_mapping(settings.get("config_groups")).values(), {}]
     weights, rows = (
         _mapping(_mapping(groups[0]).get(key)) for key in ("weights", "input_activations")
     )

@@ -20,7 +20,7 @@ _Memory = dict[int, torch.Tensor]
 
 
 @dataclass(frozen=True)
-class _Place:
+class _TensorPlace:
     """Where a tensor lay."""
 
     address: int
@@ -85,10 +85,10 @@ def record(
             return start(grid, args, kwargs)
         now: _Memory = {}
 
-        def note(tensor: torch.Tensor) -> _Place:
+        def note(tensor: torch.Tensor) -> _TensorPlace:
             at = tensor.untyped_storage().data_ptr()
             now[at] = _view(tensor, torch.uint8)
-            return _Place(
+            return _TensorPlace(
                 at, tensor.dtype, (tensor.storage_offset(), tensor.shape, tensor.stride())
             )
 
@@ -129,9 +129,9 @@ def _moved(arguments: Any, memory: _Memory) -> Any:
 
 def _each_tensor(change: Callable[[Any], Any], value: Any) -> Any:
     def visit(leaf: Any) -> Any:
-        if isinstance(leaf, torch.Tensor | _Place):
+        if isinstance(leaf, torch.Tensor | _TensorPlace):
             return change(leaf)
-        if not isinstance(getattr(leaf, "base", None), torch.Tensor | _Place):
+        if not isinstance(getattr(leaf, "base", None), torch.Tensor | _TensorPlace):
             return leaf
         # A descriptor, whose block a hook may set again, or a `triton.reinterpret`.
         wrapper = copy.copy(leaf)

@@ -105,7 +105,7 @@ def test_a_missing_damaged_or_silent_store_gives_the_built_in_names(tmp_path, mo
     for db in ("new.db", "folder/new.db", "junk.db", "mysql://x"):
         assert stored("s", db=db) == ["smm", "sglang-moe"]
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        assert stored("s", server=f"127.0.0.1:{silent.getsockname()[1]}") == ["smm"]
+        assert stored("s", server=f"127.0.0.1:{silent.getsockname()[1]}") == ["smm", "sglang-moe"]
     assert os.listdir() == ["junk.db"] and capfd.readouterr() == ("", "")
 
 

@@ -16,8 +16,8 @@ FILES = {
     "smm": ("0c8d1d35c73229ec", "d380da7f1a102ec7"),
     "triton-matmul": ("8799e3d76365e8ab", "e45b3d0e456c53d9"),
     "pallas-matmul": ("878687e3ccd46e1d", "837493263ad86acc"),
-    "vllm-moe": ("3f6a1c9be2d04a75", "fd97315f2b0b2cd7"),
-    "sglang-moe": ("b81d57e0c4a9f326", "fd97315f2b0b2cd7"),
+    "vllm-moe": ("3f6a1c9be2d04a75", "e3a1dbb0aac49a16"),
+    "sglang-moe": ("b81d57e0c4a9f326", "e3a1dbb0aac49a16"),
 }
 """Each built-in kernel's version, and the hash of the files for which that was last decided."""
 

@@ -22,9 +22,9 @@ def declared(name: str, package: MoePackage) -> Kernel:
     layer_of = partial(ExpertLayer.of, packs_n=package.packs_n)
 
     def default(shape: Shape, target: Target) -> Config:
-        tritons = {"num_warps": 4, "num_stages": 2 if target.kind == "hip" else 3}
+        unsaid = {"GROUP_SIZE_M": 1, "num_warps": 4, "num_stages": 2 if target.kind == "hip" else 3}
         amds = {"waves_per_eu": 0} if target.kind == "hip" else {}
-        return tritons | amds | package.today(layer_of(shape))
+        return unsaid | amds | package.today(layer_of(shape))
 
     def space(shape: Shape, target: Target) -> dict[str, list[Any]]:
         usual = _usual(layer_of(shape), target)

@@ -144,9 +144,8 @@ class Vllm(MoePackage):
         config: Config,
     ) -> tuple[Any, Any]:
         module, config, results = self.kernels, {**config, "SPLIT_K": 1}, []
-        launcher = module.invoke_fused_moe_triton_kernel
-        if layer.is_grouped:
-            launcher = module.invoke_fused_moe_wna16_triton_kernel
+        name = f"invoke_fused_moe{'_wna16' * layer.is_grouped}_triton_kernel"
+        launcher = getattr(module, name, None) or module.invoke_fused_moe_kernel
         common = _arguments(layer, up, gates, is_down=False)
         if assign := getattr(module, "_prepare_expert_assignment", None):
             # With few tokens for many experts, it sorts nothing.

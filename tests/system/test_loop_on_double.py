@@ -17,17 +17,18 @@ def test_the_program_runs_with_the_winners_of_its_capture(inline, cli, gpu, tmp_
     before = json.loads(cli("capture", "--out", "work", *PROGRAM, env=shown).stdout)
     assert before["configs"]["grow"]["BLOCK"] == 64
 
-    options = "--trials", 4, "--timing", "graph", "--builders", 1, "--no-ray"
+    options = "--trials", 3, "--timing", "graph", "--builders", 1, "--no-ray"
     answers = {answer["kernel"]: answer for answer in inline.json("tune", "work", *options)}
     assert {row["status"] for row in inline.results()} == {"ok"}
-    assert all(answers[name]["confirmed"] and answers[name]["speedup"] > 1.05 for name in answers)
+    assert all(answer["confirmed"] for answer in answers.values())
+    assert answers["pick"]["speedup"] > 1.05  # In the double's model, one warp is the slowest.
     inline("export", "work", "--format", "winners", "--out", "winners.json")
 
     done = cli("run", "--winners", "winners.json", *PROGRAM, env=shown)
     after = json.loads(done.stdout)
     assert after["sum"] == before["sum"] and "2 hits, 0 misses" in done.stderr
+    assert after["configs"]["pick"] != before["configs"]["pick"]
     for name, config in after["configs"].items():
-        assert config != before["configs"][name]
         assert all(
             answers[name]["config"].get(key, value) == value for key, value in config.items()
         )

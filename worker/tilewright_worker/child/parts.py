@@ -29,6 +29,10 @@ Make = Callable[[], Any]
 T = TypeVar("T")
 
 
+class NotRunnable(InputError):
+    """The kernel may be sound, and too little is known of its call to run it."""
+
+
 @dataclass(frozen=True)
 class ShapePart:
     name: str

@@ -19,7 +19,7 @@ from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_co
 from tilewright_worker.child.checking import arrays, cases
 from tilewright_worker.child.checking.arguments import each_leaf, leaves_of
 from tilewright_worker.child.checking.workload import TIMED, Workload
-from tilewright_worker.child.parts import Parts, workload_for
+from tilewright_worker.child.parts import NotRunnable, Parts, workload_for
 from tilewright_worker.dry_run import profiling
 from tilewright_worker.dry_run.compiling import imported
 from tilewright_worker.dry_run.interpreters import TritonWatch, jax_on_the_host
@@ -124,7 +124,10 @@ class Execution:
         parts = None
         if not kernel.reference:
             default = partial(self._built, declared.default, declared.default_binary)
-            made = workload_for(kernel, self._shape, self._backend, default)
+            try:
+                made = workload_for(kernel, self._shape, self._backend, default)
+            except NotRunnable as error:
+                raise OutOfReach(str(error)) from None
             parts = made if isinstance(made, Parts) else None
             self._workload = made.timed[0][1] if isinstance(made, Parts) else made
         assert self._workload

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tilewright_core.capture.launch import Launch, Tensor
+from tilewright_core.capture.launch import Launch, Scalar, Tensor, leaves
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.trial import Status
@@ -19,6 +19,7 @@ from tilewright_worker.child.blame import on_the_kernel
 from tilewright_worker.child.checking import arrays, oracles, pieces, scales, trees
 from tilewright_worker.child.checking.arguments import Arguments
 from tilewright_worker.child.checking.cases import InputCase
+from tilewright_worker.child.parts import NotRunnable
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.frontends.triton.replay import binding
 from tilewright_worker.frontends.triton.replay.accesses import Accesses
@@ -53,8 +54,8 @@ class LaunchCheck:
     ) -> None:
         """There are no `accesses` under Triton's interpreter, which makes no IR."""
         named = list(binding.named_tensors(launch))
-        if accesses and accesses.follows_addresses:
-            raise InputError(
+        if accesses.follows_addresses if accesses else _seems_given_an_address(launch):
+            raise NotRunnable(
                 "The kernel makes pointers of integers, and the program's addresses mean nothing "
                 "in another process. It can be compiled, and cannot be run."
             )
@@ -80,7 +81,7 @@ class LaunchCheck:
             written = {binding.place_of(tensor) for _, tensor in named if tensor.written}
             unknown = list(launch.unknown)
         if unknown:
-            raise InputError(
+            raise NotRunnable(
                 f"The capture does not have the values of {', '.join(unknown)}, which the kernel "
                 "may use as indices. It can be compiled, and is never run on made-up ones. "
                 "Capture the program on a GPU, with smaller index tensors if they were too large."
@@ -205,6 +206,13 @@ class LaunchCheck:
             again = self._original(inputs)
             noise = {i: max(noise[i], _difference(first[i], again[i])) for i in noisy}
         return {i: min(4 * max(noise[i], noisy[i]), _MOST_NOISE) for i in noisy if noise[i]}
+
+
+def _seems_given_an_address(launch: Launch) -> bool:
+    """No size or stride is so large. Capture itself looks for addresses inside tensors."""
+    given = leaves(launch.original.arguments.values())
+    numbers = (one.value for one in given if isinstance(one, Scalar) and type(one.value) is int)
+    return any(2**40 <= number < 2**48 for number in numbers)
 
 
 def _overflows(before: Any, after: Any) -> float:

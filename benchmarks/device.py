@@ -29,6 +29,7 @@ GPUS = ("cuda", "hip")
 STEPS = {
     "modes": (GPUS, 40, "device_steps.py modes"),
     "matmul": (GPUS, 150, "triton_peers.py"),
+    "loop": (GPUS, 150, "device_loop.py"),
     "resolution": (GPUS, 30, "device_steps.py resolution"),
     "commands": (GPUS, 55, "device_steps.py commands"),
     "layer": (GPUS, 35, "device_steps.py layer"),

@@ -14,7 +14,8 @@ from typing import Any
 from tilewright._formats.moe import coverage, models
 from tilewright._formats.moe.names import SGLANG, VLLM
 from tilewright._workflows.answer_stores import located
-from tilewright._workflows.compile import CompileOutcome, compile_all
+from tilewright._workflows.compile import compile_all
+from tilewright._workflows.compilers import CompileOutcome
 from tilewright._workflows.connect import Db
 from tilewright._workflows.export import run_export
 from tilewright._workflows.kernel_source import KernelSource

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilewright_core.values import Shape
 from tilewright_worker.frontends.gpu import hollow
@@ -67,7 +66,7 @@ class _HollowArray(np.ndarray[Any, Any]):
         if dtype.kind in "biu":
             raise hollow.UnknownValues(f"NumPy's {ufunc.__name__}")
         axis = kwargs.get("axis", 0)
-        axes = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        axes = range(self.ndim) if axis is None else np.atleast_1d(axis) % (self.ndim or 1)
         left = [size for i, size in enumerate(self.shape) if i not in axes]
         if kwargs.get("keepdims"):
             left = [1 if i in axes else size for i, size in enumerate(self.shape)]

@@ -14,7 +14,8 @@ _SIZE_AT = {"standard_normal": 0, "random": 0, "normal": 2, "uniform": 2, "integ
 _NEED_NO_VALUES = {
     *(np.shape, np.ndim, np.size, np.result_type, np.empty_like, np.zeros_like, np.iscomplexobj),
     *(np.reshape, np.transpose, np.swapaxes, np.moveaxis, np.expand_dims, np.squeeze, np.split),
-    *(np.broadcast_to, np.clip, np.max, np.min, np.sum, np.mean, np.round, np.astype),
+    *(np.broadcast_to, np.clip, np.max, np.min, np.sum, np.mean, np.round),
+    getattr(np, "astype", None),  # New in NumPy 2.
 }
 """These only look at the layout, make views, or call methods that `_HollowArray` has."""
 

@@ -103,7 +103,12 @@ class Constraint:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = getattr(error, "msg", error)
             raise InputError(f"Constraint {text!r} cannot be read: {reason}.") from None
-        self._term = self._build(tree.body, 0)
+        self.tree = tree.body
+        self._term = self.term(self.tree)
+
+    def term(self, node: ast.expr) -> _Term:
+        """A function that evaluates a part of `tree`, and raises whatever Python would."""
+        return self._build(node, 0)
 
     def holds(self, scope: _Scope) -> bool:
         """Whether the values pass. A division by zero rules them out."""
@@ -165,6 +170,23 @@ class Constraint:
             f"Constraint {self.text!r} uses {ast.unparse(node)!r}, which constraints do not allow. "
             f"Use names, numbers, strings, arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
         )
+
+
+def names_of(node: ast.AST) -> list[str]:
+    """The parameters and shape keys in a part of a constraint, from left to right."""
+    if isinstance(node, ast.Name):
+        return [node.id]
+    if isinstance(node, ast.Attribute):
+        return []
+    parts = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+    return list(dict.fromkeys(name for part in parts for name in names_of(part)))
+
+
+def conjuncts(node: ast.expr) -> list[ast.expr]:
+    """The parts that `and` joins."""
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+        return [one for part in node.values for one in conjuncts(part)]
+    return [node]
 
 
 def _is_a_value(name: str) -> bool:

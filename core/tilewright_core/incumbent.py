@@ -50,7 +50,7 @@ def displaces(challenger: Winner, incumbent: Winner) -> bool:
 
 def carried_over(config: Config, space: Space, default: Config) -> dict[str, Value] | None:
     """An earlier winner in today's space, where a new parameter takes its default, if it fits."""
-    adapted = {name: config.get(name, value) for name, value in default.items()}
+    adapted = space.canonical({name: config.get(name, value) for name, value in default.items()})
     return adapted if config.keys() & default.keys() and space.allows(adapted) else None
 
 

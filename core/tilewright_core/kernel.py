@@ -18,6 +18,7 @@ from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Config, Shape, Value, canonical, check_value, format_values
 
 _Parameters = Mapping[str, Iterable[Any]]
+Active: TypeAlias = Mapping[str, str] | Callable[[Shape, Target], Mapping[str, str]] | None
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
 """One number, or an entry for each result by its position or key."""
 _GROUPS: dict[str, tuple[str, ...]] = {"gpu": ("cuda", "hip"), "any": DEVICE_KINDS}
@@ -47,6 +48,7 @@ class Kernel:
     timing: str
     baseline: Callable[..., Any] | None
     bytes: Callable[[Shape], float] | None
+    active: Active = None
     _program: Callable[[Shape, Target], LayoutProgram] | None = None
     """Only a kernel from `tilewright.xla` has one."""
     _rivals: Callable[[Shape, Target], Rivals | None] | None = None
@@ -74,6 +76,7 @@ def kernel(
     inputs: Callable[[Shape, Any], Any],
     reference: Callable[..., Any] | None = None,
     constraints: Sequence[str] | Callable[[Shape, Target], Sequence[str]] = (),
+    active: Active = None,
     compile: Callable[[Shape, Config, Target], bytes] | None = None,
     shape_defaults: Shape | None = None,
     outputs: Sequence[int] = (),
@@ -97,6 +100,8 @@ def kernel(
         reference: Takes those arguments, less the `outputs`, and returns the right result.
             Without it, results must agree with the default config's.
         constraints: Expressions over config and shape names that a config must meet.
+        active: For a parameter that matters only sometimes, an expression that says when, as in
+            `{"atomic": "split_k > 1"}`. Elsewhere it keeps the default's value.
         compile: `fn(shape, config, target) -> bytes`, run without the device. The bytes reach
             the decorated function as its third argument.
         shape_defaults: Values for shape keys that the user leaves out.
@@ -145,6 +150,7 @@ def kernel(
             build=build,
             space=space,
             constraints=constraints,
+            active=active,
             default=default,
             inputs=inputs,
             reference=reference,
@@ -178,13 +184,17 @@ def space_for(kernel: Kernel, shape: Shape, target: Target) -> Space:
     rules = (
         kernel.constraints(shape, target) if callable(kernel.constraints) else kernel.constraints
     )
-    return Space.of(parameters, rules, shape)
+    space = Space.of(parameters, rules, shape)
+    active = kernel.active(shape, target) if callable(kernel.active) else kernel.active
+    if active is None:
+        return space
+    return space.where(active, default_for(kernel, shape, target, space))
 
 
 def default_for(kernel: Kernel, shape: Shape, target: Target, space: Space) -> dict[str, Value]:
     """The default config. It may break this shape's constraints; the caller checks that."""
     given = kernel.default(shape, target) if callable(kernel.default) else kernel.default
-    return _whole_config(kernel, given, space)
+    return space.canonical(_whole_config(kernel, given, space))
 
 
 def _whole_config(kernel: Kernel, given: object, space: Space) -> dict[str, Value]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tilewright_core.answer import Answer, Query
+from tilewright_core.conditions import Condition
 from tilewright_core.values import Value
 
 
@@ -46,6 +47,7 @@ class Record:
     """Its share, by rounds, of the time that its jobs spent choosing configs."""
     results: tuple[Result, ...] = ()
     bytes: float | None = None
+    conditions: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)

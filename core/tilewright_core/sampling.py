@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright_core import constraint
+from tilewright_core import conditions, constraint
 from tilewright_core.constraint import Constraint
 from tilewright_core.space import Row, Space
 
@@ -42,16 +42,36 @@ def valid(space: Space, rows: Rows) -> NDArray[np.bool_]:
     """Which of `rows` meet every constraint."""
     keep = np.ones(len(rows), dtype=bool)
     columns = list(range(len(space.names)))
-    for text in space.constraints:
+    for text in space.rules:
         keep[keep] = _holds(space, constraint.parse(text), rows[keep], columns)
     return keep
+
+
+def active(space: Space, rows: Rows) -> NDArray[np.bool_]:
+    """For each cell of `rows`, whether its parameter is active in that row."""
+    found = np.ones(rows.shape, dtype=bool)
+    columns = list(range(len(space.names)))
+    for name, test in conditions.tests(space.conditions).items():
+        found[:, space.names.index(name)] = _holds(space, constraint.parse(test), rows, columns)
+    return found
+
+
+def canonical(space: Space, rows: Rows) -> Rows:
+    """`rows` with each inactive parameter at its one value. Some may then be equal."""
+    if not space.conditions:
+        return rows
+    idle = np.zeros(len(space.names), dtype=np.int16)
+    for one in space.conditions:
+        at = space.names.index(one.parameter)
+        idle[at] = space.parameters[at].values.index(one.otherwise)
+    return np.where(active(space, rows), rows, idle)
 
 
 @lru_cache(maxsize=64)
 def pool(space: Space, draw: int = 0) -> Pool:
     """The space's configs, or sample number `draw` of them. Equal arguments give equal pools."""
     rng = np.random.default_rng(draw)
-    waiting = [constraint.parse(text) for text in space.constraints]
+    waiting = [constraint.parse(text) for text in space.rules]
     rows: Rows = np.zeros((1, 0), dtype=np.int16)
     order = _order(space, waiting)
     size, complete = 1.0, True
@@ -88,7 +108,7 @@ def pool(space: Space, draw: int = 0) -> Pool:
 
 def walk(space: Space) -> Iterator[Row]:
     """Every valid config in order, without holding them all."""
-    rules = [constraint.parse(text) for text in space.constraints]
+    rules = [constraint.parse(text) for text in space.rules]
     position = {name: i for i, name in enumerate(space.names)}
     due: list[list[Constraint]] = [[] for _ in space.names]
     for rule in rules:

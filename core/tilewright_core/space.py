@@ -1,13 +1,15 @@
 """A search space for one shape, as plain data."""
 
+import keyword
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from tilewright_core import constraint
+from tilewright_core.conditions import Condition, as_constraints, inactive
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.spelling import names_in, stored, symbolic, typed
 from tilewright_core.values import Config, Shape, Value, check_value, digest, format_values
@@ -33,11 +35,15 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Space:
-    """Every combination of the parameters' values that meets the constraints for `shape`."""
+    """Every combination of the parameters' values that meets the constraints for `shape`.
+
+    Of configs that differ only in inactive parameters, it has one.
+    """
 
     parameters: tuple[Parameter, ...]
     constraints: tuple[str, ...] = ()
     shape: dict[str, Value] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
 
     @classmethod
     def of(
@@ -45,6 +51,7 @@ class Space:
         parameters: Mapping[str, Iterable[Any]],
         constraints: Iterable[str] = (),
         shape: Shape | None = None,
+        conditions: Iterable[Condition] = (),
     ) -> "Space":
         """Builds a space from a declaration, or raises `InputError` naming what is wrong."""
         if not isinstance(parameters, Mapping) or not parameters:
@@ -55,31 +62,80 @@ class Space:
         if len(texts) > MAX_CONSTRAINTS:
             raise InputError(f"The space has more than {MAX_CONSTRAINTS} constraints.")
         listed = tuple(_parameter(name, values) for name, values in parameters.items())
-        space = cls(listed, texts, dict(shape or {}))
+        space = cls(listed, texts, dict(shape or {}), tuple(conditions))
         space._check_names()
+        space._check_conditions()
+        return space
+
+    def where(self, active: Mapping[str, str], default: Config) -> "Space":
+        """With conditions. An inactive parameter has the default's value, or else its first."""
+        if not isinstance(active, Mapping):
+            raise InputError(
+                "active= is a dict of parameter names to conditions, such as "
+                f"{{'atomic': 'split_k > 1'}}, not {active!r:.60}."
+            )
+        conditions = []
+        for name, when in active.items():
+            at = self._place_of_conditional(name)
+            otherwise = self._positions[at].get(_tagged(default[name]), 0)
+            conditions.append(Condition(name, when, self.parameters[at].values[otherwise]))
+        space = replace(self, conditions=tuple(conditions))
+        space._check_conditions()
         return space
 
     def _check_names(self) -> None:
         if shared := sorted(set(self.names) & set(self.shape)):
             raise InputError(f"{shared[0]!r} is both a parameter and a shape key; rename one.")
-        known = [*self.names, *self.shape]
         for text in self.constraints:
-            if not isinstance(text, str):
-                raise InputError(f"Constraints are strings such as 'rows <= m', not {text!r}.")
-            for name in sorted(constraint.parse(text).names - set(known)):
-                raise InputError(
-                    f"Constraint {text!r} names {name!r}, which is neither a parameter "
-                    f"({', '.join(self.names)}) nor a key of the shape "
-                    f"({format_values(self.shape)})." + suggestion(name, known)
+            self._check_expression("Constraint", text)
+
+    def _check_expression(self, kind: str, text: object) -> None:
+        known = [*self.names, *self.shape]
+        if not isinstance(text, str):
+            raise InputError(f"{kind}s are strings such as 'rows <= m', not {text!r}.")
+        for name in sorted(constraint.parse(text).names - set(known)):
+            raise InputError(
+                f"{kind} {text!r} names {name!r}, which is neither a parameter "
+                f"({', '.join(self.names)}) nor a key of the shape "
+                f"({format_values(self.shape)})." + suggestion(name, known)
+            )
+        for name in sorted(constraint.parse(text).dotted - self._dotted):
+            raise InputError(
+                f"{kind} {text!r} uses {name!r}, which is no parameter's value."
+                + (
+                    suggestion(name, self._dotted)
+                    or " A member of an IntEnum or a StrEnum is written as its value."
                 )
-            for name in sorted(constraint.parse(text).dotted - self._dotted):
+            )
+
+    def _place_of_conditional(self, name: str) -> int:
+        if name not in self.names:
+            raise InputError(
+                f"active= names {name!r:.60}, which is not a parameter."
+                + suggestion(str(name), self.names)
+            )
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise InputError(f"To have a condition, {name!r} needs a name that Python would take.")
+        return self.names.index(name)
+
+    def _check_conditions(self) -> None:
+        if len({one.parameter for one in self.conditions}) < len(self.conditions):
+            raise InputError("A parameter has one condition at most.")
+        for one in self.conditions:
+            values = self.parameters[self._place_of_conditional(one.parameter)].values
+            self._check_expression("Condition", one.when)
+            if [_tagged(v) for v in values if v == one.otherwise] != [_tagged(one.otherwise)]:
                 raise InputError(
-                    f"Constraint {text!r} uses {name!r}, which is no parameter's value."
-                    + (
-                        suggestion(name, self._dotted)
-                        or " A member of an IntEnum or a StrEnum is written as its value."
-                    )
+                    f"Where it is inactive, {one.parameter!r} is {one.otherwise!r}, so just one of "
+                    "its values must equal that."
                 )
+        for text in self.rules:
+            constraint.parse(text)
+
+    @cached_property
+    def rules(self) -> tuple[str, ...]:
+        """All that a config must meet: a constraint for each condition, and the declared ones."""
+        return (*as_constraints(self.conditions), *self.constraints)
 
     @cached_property
     def _dotted(self) -> set[str]:
@@ -92,7 +148,7 @@ class Space:
 
     @cached_property
     def key(self) -> str:
-        return digest([[[p.name, p.values] for p in self.parameters], self.constraints, self.shape])
+        return digest([[[p.name, p.values] for p in self.parameters], self.rules, self.shape])
 
     @cached_property
     def _positions(self) -> list[dict[tuple[type, Value], int]]:
@@ -125,7 +181,12 @@ class Space:
     def broken_by(self, config: Config) -> str | None:
         """The first constraint that `config` breaks."""
         scope = {**self.shape, **config}
-        return next((t for t in self.constraints if not constraint.parse(t).holds(scope)), None)
+        return next((t for t in self.rules if not constraint.parse(t).holds(scope)), None)
+
+    def canonical(self, config: Config) -> dict[str, Value]:
+        """The config that stands for all that differ from `config` only in inactive parameters."""
+        idle = inactive(self.conditions, self.shape, config) if self.conditions else ()
+        return {**config, **{one.parameter: one.otherwise for one in idle}}
 
     def allows(self, config: Config) -> bool:
         return self.row(config) is not None and self.broken_by(config) is None
@@ -146,7 +207,8 @@ def check_config(given: object) -> dict[str, Value]:
 def completed(space: Space, default: Config, given: Config) -> dict[str, Value]:
     """`given` as the space spells it, with the default's values for the parameters it leaves out.
 
-    Raises `InputError` for a name or a value that the space lacks. Constraints play no part.
+    So have inactive ones, whatever was given. Raises `InputError` for a name or a value that the
+    space lacks. Constraints play no part.
     """
     parameters = {parameter.name: parameter for parameter in space.parameters}
     for name in given:
@@ -155,10 +217,10 @@ def completed(space: Space, default: Config, given: Config) -> dict[str, Value]:
                 f"The config sets {name!r:.60}, which is not a parameter."
                 f"{suggestion(name, space.names)} There are: {', '.join(space.names):.300}."
             )
-    return {
-        name: _as_spelt(parameter, given[name]) if name in given else default[name]
-        for name, parameter in parameters.items()
-    }
+    spelt = {name: _as_spelt(parameters[name], value) for name, value in given.items()}
+    return space.canonical(
+        {name: spelt[name] if name in spelt else default[name] for name in parameters}
+    )
 
 
 def _as_spelt(parameter: Parameter, value: Value) -> Value:

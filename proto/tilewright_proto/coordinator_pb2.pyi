@@ -654,15 +654,27 @@ class Parameter(_message.Message):
     values: _containers.RepeatedCompositeFieldContainer[Value]
     def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
 
+class Condition(_message.Message):
+    __slots__ = ("parameter", "when", "otherwise")
+    PARAMETER_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
+    OTHERWISE_FIELD_NUMBER: _ClassVar[int]
+    parameter: str
+    when: str
+    otherwise: Value
+    def __init__(self, parameter: _Optional[str] = ..., when: _Optional[str] = ..., otherwise: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+
 class Space(_message.Message):
-    __slots__ = ("parameters", "constraints", "shape")
+    __slots__ = ("parameters", "constraints", "shape", "conditions")
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
     parameters: _containers.RepeatedCompositeFieldContainer[Parameter]
     constraints: _containers.RepeatedScalarFieldContainer[str]
     shape: Values
-    def __init__(self, parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., constraints: _Optional[_Iterable[str]] = ..., shape: _Optional[_Union[Values, _Mapping]] = ...) -> None: ...
+    conditions: _containers.RepeatedCompositeFieldContainer[Condition]
+    def __init__(self, parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., constraints: _Optional[_Iterable[str]] = ..., shape: _Optional[_Union[Values, _Mapping]] = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ...) -> None: ...
 
 class Placement(_message.Message):
     __slots__ = ("parameter", "instruction", "operand")
@@ -889,7 +901,7 @@ class Result(_message.Message):
     def __init__(self, id: _Optional[int] = ..., job: _Optional[int] = ..., config_json: _Optional[str] = ..., phase: _Optional[str] = ..., status: _Optional[str] = ..., message: _Optional[str] = ..., median_ns: _Optional[float] = ..., paired_ns: _Optional[float] = ..., samples_ns: _Optional[_Iterable[float]] = ..., build_s: _Optional[float] = ..., check_s: _Optional[float] = ..., timing_s: _Optional[float] = ..., measured_s: _Optional[float] = ..., origin: _Optional[str] = ..., predicted_ns: _Optional[float] = ..., libraries_json: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results", "bytes")
+    __slots__ = ("number", "answer", "default", "flops", "space_size", "pruned_share", "model_s", "results", "bytes", "conditions")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FIELD_NUMBER: _ClassVar[int]
@@ -899,6 +911,7 @@ class Record(_message.Message):
     MODEL_S_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
     number: int
     answer: Answer
     default: Values
@@ -908,7 +921,8 @@ class Record(_message.Message):
     model_s: float
     results: _containers.RepeatedCompositeFieldContainer[Result]
     bytes: float
-    def __init__(self, number: _Optional[int] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., model_s: _Optional[float] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., bytes: _Optional[float] = ...) -> None: ...
+    conditions: _containers.RepeatedCompositeFieldContainer[Condition]
+    def __init__(self, number: _Optional[int] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., default: _Optional[_Union[Values, _Mapping]] = ..., flops: _Optional[float] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., model_s: _Optional[float] = ..., results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., bytes: _Optional[float] = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ...) -> None: ...
 
 class Records(_message.Message):
     __slots__ = ("records", "notes", "next_page")

@@ -76,7 +76,7 @@ def _describe(source: KernelSource, precedent: Precedent) -> ShapeDescription:
         )
     if precedent.fixed_space:
         listed: dict[str, tuple[Value, ...]] = {p.name: p.values for p in like.parameters}
-        space = Space.of(listed, like.constraints, precedent.shape)
+        space = Space.of(listed, like.constraints, precedent.shape, like.conditions)
         return ShapeDescription(space, precedent.default)
     if not source.bundle and source.entry not in KERNELS:
         raise InputError(

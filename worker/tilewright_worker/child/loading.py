@@ -7,7 +7,7 @@ import importlib.util
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -102,6 +102,8 @@ def describe_shapes(
     spelling = {key.casefold(): key for key in kernel.shape_defaults}
     if not callable(kernel.constraints) and not callable(kernel.space):
         texts = [text for text in kernel.constraints if isinstance(text, str) and len(text) > 1]
+        if isinstance(kernel.active, Mapping):
+            texts += [text for text in kernel.active.values() if isinstance(text, str)]
         names = {name for text in texts for name in constraint.parse(text).names}
         spelling |= {name.casefold(): name for name in names if name not in kernel.space}
     probed: set[frozenset[str]] = set()
@@ -172,7 +174,7 @@ def declared(kernel: Kernel, shape: Shape, target: Target) -> Declared | None:
     return {
         **{f"Values of {each.name}": list(each.values) for each in space.parameters},
         "The default": [format_values({name: value}) for name, value in default.items()],
-        "Constraints": list(space.constraints),
+        "Constraints": list(space.rules),
     }
 
 

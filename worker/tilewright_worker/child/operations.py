@@ -125,7 +125,7 @@ class Operations:
                 shapes=described,
                 installed=self._imports.look_up(libraries),
                 fixed_space=not any(
-                    map(callable, (kernel.space, kernel.constraints, kernel.default))
+                    map(callable, (kernel.space, kernel.constraints, kernel.active, kernel.default))
                 ),
             )
         )

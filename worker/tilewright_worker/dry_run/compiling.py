@@ -167,7 +167,7 @@ def _size(described: ShapeDescription) -> str:
     space = described.space
     count = space.combinations
     configs = f"{count:,} config{'s' * (count > 1)}" if count < 10**12 else "Over 10^12 configs"
-    return configs + " before constraints" * bool(space.constraints)
+    return configs + " before constraints" * bool(space.rules)
 
 
 def _binary(kernel: Kernel, shape: Shape, config: Config, request: DryRunRequest) -> str:

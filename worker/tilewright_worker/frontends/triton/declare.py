@@ -25,6 +25,7 @@ def kernel(
     space: _Parameters | Callable[[Shape, Target], _Parameters] | None = None,
     default: Config | Callable[[Shape, Target], Config] | None = None,
     constraints: _Constraints = (),
+    active: core.Active = None,
     shape_defaults: Shape | None = None,
     outputs: Sequence[int] = (),
     inplace: Sequence[int] = (),
@@ -62,6 +63,8 @@ def kernel(
 
     if max_spill_bytes is not None and (type(max_spill_bytes) is not int or max_spill_bytes < 0):
         raise InputError(f"max_spill_bytes={max_spill_bytes!r} must be a count of bytes, or None.")
+    if space is None and active is not None:
+        raise InputError("With active=, give space= too: an autotuner's list is tried as it is.")
     layers = Layers(jitted, own_configs=space is None)
     if space is None:
         space = listed.parameters(layers.rows)
@@ -84,6 +87,7 @@ def kernel(
             inputs=inputs,
             reference=reference,
             constraints=constraints,
+            active=active,
             compile=stages.compile,
             shape_defaults=shape_defaults,
             outputs=outputs,

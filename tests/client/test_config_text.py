@@ -48,7 +48,7 @@ def test_the_default_fills_in_and_the_space_spells():
         ("[" * 100_000, "not valid JSON"),
         ("[{}, {}]", "2 entries"),
         ('{"config": null}', "one parameter or more"),
-        ('{"scale": [1]}', "use an int"),
+        ('{"scale": {"a": 1}}', "Parameter 'scale'"),
         ('{"scale": NaN}', "finite"),
         ("BLOCK_M=16", "Did you mean 'BLOCK-M'"),
         ("BLOCK-M=17", "values: 16, 32"),

@@ -33,7 +33,7 @@ LINES = "".join(f"{role} {token}\n" for role, token in TOKENS.items())
 METHODS = pb.DESCRIPTOR.services_by_name["Coordinator"].methods
 READS = {"GetJob", "ListJobs", "ListWorkers", "FindAnswers", "FindPrecedents", "GetDemand"}
 READS |= {"FindRecords", "FindSweeps"}
-WRITES = {"SubmitJob", "CancelJob", "ImportRows", "EstimateRunTime"}
+WRITES = {"SubmitJob", "SubmitCapture", "CancelJob", "ImportRows", "EstimateRunTime"}
 honest = Simulated(lambda _, config: 100 + config["x"], {"x": range(3)})
 
 

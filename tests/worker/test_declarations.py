@@ -41,7 +41,7 @@ def declare(tmp_path):
         ({"constraints": "[\"rows < 'a'\"]"}, "fails for rows=1"),
         ({"space": '{"rows": []}'}, "'rows' has no values"),
         ({"space": "{}"}, "The space is empty"),
-        ({"space": '{"rows": [(1, 2)]}'}, "use an int, a float"),
+        ({"space": '{"rows": [object()]}'}, "A value of parameter 'rows'"),
         ({"default": '{"rows": 3}'}, "not among"),
         ({"default": '{"row": 1}'}, "Did you mean 'rows'"),
         ({"inputs": 'lambda shape, rng: shape["k"]'}, "shape key 'k'"),

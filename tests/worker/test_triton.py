@@ -143,7 +143,7 @@ def test_one_binary_gives_equal_bytes_from_any_folder(target, small, tmp_path):
     first = small.plain.compile(N, default, where)
     assert load(f"{copy}:plain").compile(N, default | {"num_stages": 3}, where) == first
     assert small.plain.compile(N, default | {"num_warps": 2}, where) != first
-    small.plain(N, WatchedConfig(default, reads := set()), first)
+    small.plain.build(N, WatchedConfig(default, reads := set()), first)
     assert reads == {"BLOCK", "num_warps"}
 
 

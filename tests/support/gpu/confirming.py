@@ -25,7 +25,7 @@ TARGET = tw.Target("cuda", gpu.NAME, arch="90")
 class OneProcess:
     """Stands in for a `ChildManager`, its state and its child."""
 
-    has_baseline, set_up_s = False, 0.0
+    has_baseline, has_rivals, set_up_s = False, False, 0.0
 
     def __init__(self, kernel, timing, marker, seed):
         self.child, self.resident, self._kernel = self, {}, kernel

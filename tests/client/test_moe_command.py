@@ -11,6 +11,8 @@ PER_TOKEN = {"weights": {"type": "float", "num_bits": 8}}
 PER_TOKEN |= {"input_activations": {"num_bits": 8, "strategy": "token"}}
 DYNAMIC = QWEN3 | {"quantization_config": {"config_groups": {"group_0": PER_TOKEN}}}
 NESTED = {"hidden_size": 1152, "text_config": QWEN3}
+NEXT = QWEN3 | {"architectures": ["Qwen3NextForCausalLM"], "shared_expert_intermediate_size": 768}
+GLM5 = DEEPSEEK | {"architectures": ["GlmMoeDsaForCausalLM"]}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +24,9 @@ NESTED = {"hidden_size": 1152, "text_config": QWEN3}
         (QWEN2, "sglang --tp 4", "E=64,N=640,G", (8, 3584)),
         (NESTED, "vllm --tp 4 --ep 4", "E=32,N=768,G", (8, 2048)),
         (QWEN3, "sglang --tp 4 --ep 2", "E=64,N=384,G", (8, 2048)),
+        (NEXT, "sglang", "E=129,N=768,G", (8, 2048)),
+        (GLM5, "sglang --dtype bf16", "E=257,N=2048,G", (8, 7168)),
+        (MIXTRAL | {"expert_hidden_dim": 512}, "vllm", "E=8,N=512,G", (2, 4096)),
         (DYNAMIC, "vllm", "E=128,N=768,G,dtype=fp8_w8a8", (8, 2048)),
         (DYNAMIC, "sglang", "E=128,N=768,G,dtype=fp8_w8a8,per_channel_quant=True", (8, 2048)),
         (AWQ, "vllm --tp 4", "E=128,N=192,G,dtype=int4_w4a16", (8, 2048)),

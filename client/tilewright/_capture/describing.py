@@ -1,5 +1,6 @@
 """Makes the records of a kernel's launch that has not been seen before."""
 
+import linecache
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,8 @@ class Describer:
         self._kernel, self._jit, self._id = kernel, keys.jit_of(kernel), id
         self._access = access_of(self._jit)
         self._offers: dict[Any, tuple[spaces.Offer, records.SpaceRecord]] = {}
+        self.tile_escapes = _is_asked_for_its_tile(self._jit.fn)
+        """Also set once a grid, hook or heuristic that sees the config may keep something."""
 
     def lookup(self, grid: Any, args: Any, kwargs: dict[str, Any]) -> keys.Key:
         if self._kernel is self._jit:
@@ -47,6 +50,7 @@ class Describer:
         except (TypeError, AttributeError) as error:
             raise NotReplayable(f"its hook or heuristics cannot be followed: {error}") from None
         reads, effects = launcher.table(offer.settings)
+        self.tile_escapes |= launcher.may_keep_config()
         given |= constant
         with unobserved():
             found = SeenArguments({n: given[n] for n in names if n in given}, self._access, sight)
@@ -91,6 +95,12 @@ class Describer:
             offer = spaces.for_autotuner(configs, self._jit, self._access, launcher.defaults)
             found = self._offers[alike] = offer, _record(offer)
         return found
+
+
+def _is_asked_for_its_tile(function: Any) -> bool:
+    """By its own file, perhaps in a backward pass that this run of the program never reaches."""
+    text = "".join(linecache.getlines(function.__code__.co_filename))
+    return any(f"{function.__name__}.{name}" in text for name in ("best_config", "cache["))
 
 
 def _record(offer: spaces.Offer) -> records.SpaceRecord:

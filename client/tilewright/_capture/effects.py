@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright._capture.arguments import NotReplayable, is_descriptor, is_tensor, scalar
-from tilewright._capture.isolation import isolated
+from tilewright._capture.isolation import isolated, may_keep_things
 from tilewright._runtime.keys import jit_of
 from tilewright_core.capture.launch import Effect, Scalar
 from tilewright_core.spelling import stored
@@ -159,6 +159,11 @@ class Launcher:
                     effects[text] = self._effect(setting, reads, when)
             if varied == [name for name in names if name in reads]:
                 return tuple(varied), tuple(filter(None, effects.values()))
+
+    def may_keep_config(self) -> bool:
+        """Asked after `table`, which finds the hooks, and the heuristics that read a parameter."""
+        rules = [rule for n, (_, rule) in enumerate(self._rules) if n not in self._constant]
+        return any(map(may_keep_things, (self._grid, *self._hooks, *rules)))
 
     def _effect(self, setting: Setting, reads: set[str], when: list[Any]) -> Effect | None:
         try:

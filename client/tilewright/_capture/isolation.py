@@ -26,7 +26,7 @@ def isolated(function: Any, stand_in: Callable[[Any], Any] = lambda value: value
             inner = copied(value.func, depth, home, changes)
             return functools.partial(inner, *value.args, **value.keywords)
         if isinstance(value, MethodType) and depth == _DEPTH:
-            owner = copied(value.__self__, 0, home, may_change_things(value))
+            owner = copied(value.__self__, 0, home, _may_change_things(value))
             return MethodType(copied(value.__func__, depth, home, changes), owner)
         if isinstance(value, FunctionType) and depth and home in (None, value.__module__):
             return remade(value, depth - 1)
@@ -39,7 +39,7 @@ def isolated(function: Any, stand_in: Callable[[Any], Any] = lambda value: value
 
     def remade(old: FunctionType, depth: int) -> FunctionType:
         def own(value: Any) -> Any:
-            return copied(value, depth, old.__module__, may_change_things(old))
+            return copied(value, depth, old.__module__, _may_change_things(old))
 
         names = {name for code in _codes(old.__code__) for name in code.co_names}
         names |= {"__builtins__", "__name__"}
@@ -54,18 +54,32 @@ def isolated(function: Any, stand_in: Callable[[Any], Any] = lambda value: value
     return copied(function, _DEPTH, None, False)
 
 
-def may_change_things(function: Any) -> bool:
+def may_keep_things(function: Any, depth: int = _DEPTH) -> bool:
+    """Whether it, or a function of its module that it calls, may leave a value for later.
+
+    Setting a descriptor's `block_shape` is part of the launch, and leaves none.
+    """
+    function = getattr(function, "func", function)
+    if not depth or not isinstance(code := getattr(function, "__code__", None), CodeType):
+        return False
+    named = [function.__globals__.get(name) for one in _codes(code) for name in one.co_names]
+    named += [one for cell in function.__closure__ or () for one in _contents(cell)]
+    helpers = (f for f in named if type(f) is FunctionType and f.__module__ == function.__module__)
+    return _changes(code, "block_shape") or any(may_keep_things(f, depth - 1) for f in helpers)
+
+
+def _may_change_things(function: Any) -> bool:
     """Whether its own code assigns to anything but its locals, or adds to a container."""
     code = getattr(getattr(function, "func", function), "__code__", None)
     return code is not None and _changes(code)
 
 
 @functools.lru_cache(maxsize=4096)
-def _changes(code: CodeType) -> bool:
+def _changes(code: CodeType, harmless: str = "") -> bool:
     return any(
         step.argval in _MUTATORS
         if step.opname in ("LOAD_METHOD", "LOAD_ATTR")
-        else step.opname in _STORES and step.argval not in inner.co_cellvars
+        else step.opname in _STORES and step.argval not in (*inner.co_cellvars, harmless)
         for inner in _codes(code)
         for step in dis.get_instructions(inner)
     )

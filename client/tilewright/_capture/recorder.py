@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 from tilewright._capture import spaces
 from tilewright._capture.admission import Admission
 from tilewright._capture.arguments import NotReplayable, Sight, origin_of, tensors_of
 from tilewright._capture.describing import Describer
-from tilewright._capture.isolation import may_change_things
 from tilewright._capture.journal import Journal
 from tilewright._capture.signature import Signature, signature
 from tilewright._runtime import keys, machine
@@ -46,6 +46,7 @@ class Recorder:
         self._kernels: dict[Any, _Watched] = {}
         self._by_id: dict[str, _Watched] = {}
         self._written: set[Any] = set()
+        self._were_read: WeakSet[Any] = WeakSet()
         self._notes = 0
         self._awaited = threading.local()
 
@@ -150,7 +151,7 @@ class Recorder:
         record, space, offer = watched.describer.describe(grid, args, kwargs, sight)
         self._once(space.id, space)
         self._journal.write(record)
-        if offer.listed and may_change_things(grid):
+        if offer.listed and (watched.describer.tile_escapes or watched.kernel in self._were_read):
             self.choice_was_read(watched.kernel)
         if offer.listed and not self._target:
             self._awaited.choice = watched, record.lookup, offer
@@ -168,6 +169,8 @@ class Recorder:
                 self._once(digest([watched.id, lookup]), record)
 
     def choice_was_read(self, tuner: Any) -> None:
+        """Perhaps before its first launch, as when a module sizes a buffer by its list."""
+        self._were_read.add(tuner)
         if watched := self._kernels.get(id(tuner)):
             self._once(("shared", watched.id), records.SharedRecord(watched.id))
 

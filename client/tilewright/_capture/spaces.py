@@ -11,7 +11,7 @@ from tilewright._capture import tiles
 from tilewright._capture.access import Access
 from tilewright._capture.arguments import NotReplayable
 from tilewright._capture.effects import Launcher, Setting
-from tilewright._capture.isolation import isolated, may_change_things, texts_in
+from tilewright._capture.isolation import isolated, may_keep_things, texts_in
 from tilewright_core.capture import widening
 from tilewright_core.errors import InputError
 from tilewright_core.spelling import stored_config
@@ -52,7 +52,7 @@ def for_plain(
         name
         for name in constants
         if widening.is_tile(own.get(name))
-        and not may_change_things(grid)
+        and not may_keep_things(grid)
         and tiles.is_free_block(access, name, name in launcher.grid_reads)
     ]
     for name in (*options, *blocks):

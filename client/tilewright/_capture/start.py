@@ -98,19 +98,8 @@ def _before(owner: Any, name: str, first: Callable[..., None]) -> None:
 
 
 def _watch_autotuners(kind: Any, tell: Callable[..., None]) -> None:
-    def read(tuner: Any) -> Any:
-        if "best_config" not in vars(tuner):
-            raise AttributeError(f"{type(tuner).__name__!r} object has no attribute 'best_config'")
-        reader = str(sys._getframe(1).f_globals.get("__name__"))
-        if not reader.startswith(("triton.", "tilewright.")):
-            tell("choice_was_read", tuner)
-        return vars(tuner)["best_config"]
-
-    def write(tuner: Any, config: Any) -> None:
-        vars(tuner)["best_config"] = config
-        tell("chose", tuner, config)
-
-    kind.best_config = property(read, write, lambda tuner: vars(tuner).pop("best_config"))
+    for name in ("best_config", "cache", "configs"):
+        setattr(kind, name, _watched_attribute(name, tell))
     bench = kind._bench
 
     @functools.wraps(bench)
@@ -123,6 +112,30 @@ def _watch_autotuners(kind: Any, tell: Callable[..., None]) -> None:
             hooks.launching.hidden = before
 
     kind._bench = unwatched
+
+
+def _watched_attribute(name: str, tell: Callable[..., None]) -> property:
+    """One from which a program can learn an autotuner's tile, and hand it to another kernel."""
+
+    def read(tuner: Any) -> Any:
+        if name not in vars(tuner):
+            raise AttributeError(f"{type(tuner).__name__!r} object has no attribute {name!r}")
+        caller = sys._getframe(1)
+        package = str(caller.f_globals.get("__name__")).partition(".")[0]
+        is_ours = package == "triton" or package.partition("_")[0] == "tilewright"
+        # A subclass needs its own list and cache to do its job, as does torch.compile.
+        owners = {"torch", *(kind.__name__ for kind in type(tuner).__mro__)}
+        is_routine = not owners.isdisjoint([package, *caller.f_code.co_qualname.split(".")])
+        if not is_ours and (name == "best_config" or not is_routine):
+            tell("choice_was_read", tuner)
+        return vars(tuner)[name]
+
+    def write(tuner: Any, value: Any) -> None:
+        vars(tuner)[name] = value
+        if name == "best_config":
+            tell("chose", tuner, value)
+
+    return property(read, write, lambda tuner: vars(tuner).pop(name))
 
 
 def _has_values(tensor: Any) -> bool:

@@ -47,7 +47,7 @@ class ChoiceRecord:
 
 @dataclass(frozen=True)
 class SharedRecord:
-    """The program read this autotuner's `best_config`, or its grid's function keeps something."""
+    """The program can learn this autotuner's tile, and may hand it to another kernel."""
 
     kernel: str
 

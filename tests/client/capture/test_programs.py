@@ -151,7 +151,9 @@ def test_one_key_covers_a_subclasss_launches(shown):
 
 
 def test_what_something_else_depends_on_is_left_alone(shown):
-    for name in ("forward", "told"):
+    sharing = [name for name in shown.kernels if name.startswith("sharing")]
+    assert len(sharing) == 6
+    for name in ("forward", "told", *sharing):
         choices = shown.kernels[name].keys[0].choices
         assert choices.parameters["BLOCK"] == (32, 64) and "BLOCK" in choices.held
         assert choices.parameters["num_warps"] == (1, 2, 4, 8)

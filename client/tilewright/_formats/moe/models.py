@@ -16,7 +16,7 @@ _FIELDS = {
         *("num_experts_per_tok", "num_experts_per_token", "experts_per_token"),
         *("top_k_experts", "moe_topk", "moe_top_k", "moe_k"),
     ),
-    "n": ("moe_intermediate_size", "ffn_hidden_size", "intermediate_size"),
+    "n": ("moe_intermediate_size", "expert_hidden_dim", "ffn_hidden_size", "intermediate_size"),
     "k": ("moe_hidden_size", "hidden_size", "d_model"),
 }
 """Each size's names in the families of models. The first that a config has counts."""
@@ -24,6 +24,7 @@ _NESTED = ("thinker_config", "text_config", "llm_config", "language_config", "ff
 _FLOATS = ("bfloat16", "float16")
 _SHORT = {"bf16": "bfloat16", "fp16": "float16", "fp8": "fp8_w8a8", "int4": "int4_w4a16"}
 _LEAST_GROUP = 32
+_GLM4 = ("Glm4MoeForCausalLM", "Glm4MoeLiteForCausalLM")
 
 
 def read(model: str) -> dict[str, Any]:
@@ -128,8 +129,10 @@ def _fused(fields: Mapping[str, Any]) -> int:
     """SGLang runs these models' shared expert as one more routed one, unless told not to."""
     names = fields.get("architectures")
     name = str(names[0]) if isinstance(names, list) and names else ""
-    is_v3 = name.startswith("DeepseekV3") and fields.get("n_routed_experts") == 256
-    return int((is_v3 or name == "Glm4MoeForCausalLM") and fields.get("n_shared_experts") == 1)
+    if name.startswith("Qwen3Next"):
+        return int(fields.get("shared_expert_intermediate_size") == _size(fields, "n"))
+    is_v3 = name.startswith(("DeepseekV3", "GlmMoeDsa")) and _size(fields, "experts") == 256
+    return int((is_v3 or name in _GLM4) and fields.get("n_shared_experts") == 1)
 
 
 def _types(

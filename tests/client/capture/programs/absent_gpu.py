@@ -85,10 +85,12 @@ def by_warps(x, WIDE: tl.constexpr):
 
 class Subclass(Autotuner):
     def run(self, *args, **kwargs):
+        assert self.configs and len(self.cache) < 2
         return super().run(*args, **kwargs)
 
 
 assert torch.cuda.get_device_capability() == (9, 0)
+assert torch._C._cuda_getCurrentRawStream(0) == 0  # bitsandbytes and vLLM call it.
 g, out = -torch.rand(2_000_000) - 1, torch.empty(16, device="cuda")
 index = torch.empty(16, dtype=torch.int32, device="cuda")
 fill[(1,)](index, BLOCK=16)
@@ -109,10 +111,35 @@ tuner = Subclass(tunable, tunable.arg_names, CONFIGS, [], None, None)
 for n in (1000, 1000, 3000):
     tuner[lambda meta, n=n: (triton.cdiv(n, meta["BLOCK"]),)](torch.empty(n), n)
 forward[(1,)](out)
-forward.best_config.kwargs["BLOCK"]
+backward_that_never_runs = [lambda: forward.best_config.kwargs["BLOCK"]]
 blocks = []
 told[lambda meta: blocks.append(meta["BLOCK"]) or (1,)](out)
 assert blocks == [32]
+
+
+def keep(arguments):
+    blocks.append(arguments["BLOCK"])
+    return 1
+
+
+@triton.jit
+def sharing(x, BLOCK: tl.constexpr, ONE: tl.constexpr = 1):
+    tl.store(x + tl.arange(0, BLOCK), 0, mask=True)
+
+
+hooked = [triton.Config(config.kwargs, config.num_warps, pre_hook=keep) for config in CONFIGS]
+by_pick, by_list, by_cache, by_helper, by_hook, by_heuristic = (
+    triton.autotune(hooked if way == "hook" else CONFIGS, key=[way])(
+        triton.heuristics({"ONE": keep})(sharing) if way == "heuristic" else sharing
+    )
+    for way in ("pick", "list", "cache", "helper", "hook", "heuristic")
+)
+assert len(by_list.configs) == 4
+for kernel in (by_pick, by_list, by_cache, by_hook, by_heuristic):
+    kernel[(1,)](out)
+by_helper[lambda meta: (keep(meta),)](out)
+assert blocks == [32] * 4
+assert by_pick.best_config in dict(by_cache.cache).values()
 strange_hook[(1,)](counter := torch.zeros(1))
 assert counter.item() == 1
 strange_argument[(1,)](object())

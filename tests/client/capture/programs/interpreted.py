@@ -1,5 +1,6 @@
 """Launches kernels in every way, under Triton's interpreter, and prints all that could change."""
 
+import inspect
 import multiprocessing
 import os
 import random
@@ -10,8 +11,6 @@ import threading
 import torch
 import triton
 import triton.language as tl
-
-seen = []
 
 
 @triton.jit
@@ -27,7 +26,7 @@ def gather(gate, token_ids, out, weights, BLOCK: tl.constexpr):
 
 
 def clear(arguments):
-    seen.append("hook")
+    print("hook")
     arguments["total"].zero_()
 
 
@@ -38,7 +37,7 @@ def prune(configs, named, **kwargs):
 
 def bench(call, quantiles):
     call()
-    return [-seen[-1]] * 3
+    return [-inspect.getclosurevars(call).nonlocals["config"].kwargs["BLOCK"]] * 3
 
 
 @triton.autotune(
@@ -47,7 +46,7 @@ def bench(call, quantiles):
     prune_configs_by={"early_config_prune": prune},
     do_bench=bench,
 )
-@triton.heuristics({"EVEN": lambda a: seen.append(a["BLOCK"]) or a["n"] % a["BLOCK"] == 0})
+@triton.heuristics({"EVEN": lambda a: print(a["BLOCK"]) or a["n"] % a["BLOCK"] == 0})
 @triton.jit
 def add_up(x, total, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -91,7 +90,7 @@ def main():
     total = torch.ones(1)
     for _ in range(2):
         add_up[lambda meta: (triton.cdiv(80, meta["BLOCK"]),)](x.detach(), total, 80)
-    print(x.grad.sum(), x.sum(), out.sum(), total, torch.rand(1), random.random(), seen, flush=True)
+    print(x.grad.sum(), x.sum(), out.sum(), total, torch.rand(1), random.random(), flush=True)
     print("to standard error", file=sys.stderr, flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -91,6 +91,7 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
         is_current_stream_capturing=False,
         default_stream=stream,
     )
+    _answer(undo, torch._C, _cuda_getCurrentRawStream=0)  # Libraries look it up at import.
     _answer(undo, torch.cuda.nvtx, range_push=0, range_pop=0, mark=None)
     _answer(
         undo,

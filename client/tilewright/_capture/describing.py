@@ -76,7 +76,8 @@ class Describer:
     ) -> tuple[spaces.Offer, records.SpaceRecord]:
         constants = keys.constexprs_of(self._jit) | {"num_warps", "num_stages"}
         own = [(n, v) for n, v in given.items() if n in constants and type(v) is int]
-        alike = (*own, getattr(grid, "__code__", None), *sorted(launcher.grid_reads))
+        site = getattr(grid, "__code__", None), spaces.binary_is_kept()
+        alike = (*own, *site, *sorted(launcher.grid_reads))
         if not (found := self._offers.get(alike)):
             offer = spaces.for_plain(self._jit, self._access, given, launcher, grid)
             found = self._offers[alike] = offer, _record(offer)

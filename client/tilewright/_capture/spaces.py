@@ -1,10 +1,13 @@
 """The configs that a captured launch may be tried with."""
 
 import copy
+import dis
+import functools
 import itertools
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from tilewright._capture import tiles
@@ -55,6 +58,11 @@ def for_plain(
         and not may_keep_things(grid)
         and tiles.is_free_block(access, name, name in launcher.grid_reads)
     ]
+    if binary_is_kept():
+        kept = launcher.grid_reads.intersection(blocks)
+        held |= dict.fromkeys(
+            sorted(kept), "the program may launch the binary on a grid of its own"
+        )
     for name in (*options, *blocks):
         if outside is None or name in outside:
             held[name] = "a heuristic reads it"
@@ -62,6 +70,25 @@ def for_plain(
     values = [[own[n]] if n in held else widening.around(n, own[n]) for n in names]
     rows = [dict(zip(names, row, strict=True)) for row in itertools.product(*values)]
     return Offer([Setting(row) for row in rows], list(map(stored_config, rows)), 0, held)
+
+
+def binary_is_kept() -> bool:
+    """Whether the program uses what the launch in progress returns.
+
+    FlagGems does, to launch that binary again on the grid that its own block size gives.
+    """
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0].partition("_")[0]
+        is_programs = package not in ("triton", "tilewright")
+        if is_programs and (step := _step_after(frame.f_code, frame.f_lasti)) != "RETURN_VALUE":
+            return step != "POP_TOP"
+    return False
+
+
+@functools.lru_cache(maxsize=4096)
+def _step_after(code: CodeType, offset: int) -> str:
+    return next((one.opname for one in dis.get_instructions(code) if one.offset > offset), "")
 
 
 def _read_by_heuristics(jit: Any) -> set[str] | None:

@@ -101,6 +101,21 @@ def test_a_block_is_free_only_where_that_is_evident():
     assert [kernel for kernel in kernels if tiles.knows_its_warps(access_of(kernel))] == [whole_row]
 
 
+def test_a_block_stays_where_the_program_keeps_the_binary(tmp_path):
+    layout.prepare(tmp_path)
+    recorder, x = Recorder(Journal(str(tmp_path)), "", lambda tensor: True), torch.ones(8)
+
+    def launch(n):
+        return recorder.launched(lookup, lambda m: (n // m["BLOCK"],), (x, x, x, n), {"BLOCK": 16})
+
+    launch(512)
+    binaries = [launch(1024)]
+    varied = {
+        key.shape["n"]: list(key.choices.parameters) for key in read(tmp_path).kernels[0].keys
+    }
+    assert binaries and varied == {512: ["BLOCK", "num_warps"], 1024: ["num_warps"]}
+
+
 def test_a_step_counter_neither_grows_the_capture_nor_hides_frequent_shapes(
     record, tmp_path, monkeypatch
 ):

@@ -15,14 +15,15 @@ AFTER_TUNING_S = 35
 """For the two runs of the layer that are compared."""
 
 
-def command(*words, **variables):
+def command(*words, statuses=(0,), **variables):
     """Returns its standard error."""
     print(*words, flush=True)
     done = subprocess.run(
         list(map(str, words)), env=os.environ | variables, stderr=subprocess.PIPE, text=True
     )
     print(done.stderr, flush=True)
-    done.check_returncode()
+    if done.returncode not in statuses:
+        done.check_returncode()
     return done.stderr
 
 
@@ -42,7 +43,10 @@ def loop(bench):
     captured = layer(*TILEWRIGHT, "capture", "--out", work, "--")
     bench.figure("the layer's first step, tuned by its libraries, s", captured["first_s"])
     tuning_s = round(max(bench.left_s - AFTER_TUNING_S, 20))
-    command(*TILEWRIGHT, "tune", work, *store, "--time", f"{tuning_s}s", "--no-ray")
+    # With status 1 some kernel has failed alone, and the others still have their winners.
+    command(
+        *TILEWRIGHT, "tune", work, *store, "--time", f"{tuning_s}s", "--no-ray", statuses=(0, 1)
+    )
     command(*TILEWRIGHT, "export", work, *store, "--format", "winners", "--out", winners)
 
     theirs = layer()
@@ -51,9 +55,9 @@ def loop(bench):
     bench.detail(tuning_s=tuning_s, step_ms=[theirs["step_ms"], ours["step_ms"]], said=ours["said"])
     error = float((ours["output"] - theirs["output"]).norm() / theirs["output"].norm())
     bench.figure("the layer's output with winners, relative difference", error, "at most", 0.01)
-    bench.figure(
-        f"its speed-up after {tuning_s} s", theirs["step_ms"] / ours["step_ms"], "at least", 0.99
-    )
+    # A rehearsal times two steps, which cannot resolve 1%.
+    speedup, settled = theirs["step_ms"] / ours["step_ms"], not bench.modelled
+    bench.figure(f"its speed-up after {tuning_s} s", speedup, "at least", 0.99, settled=settled)
     bench.figure(
         "its first step with winners / without", ours["first_s"] / captured["first_s"], "at most", 1
     )

@@ -223,5 +223,5 @@ def _chosen(kernel: "TritonKernel | DeclaredKernel") -> ChosenKernel:
             found = KernelSource.of(kernel.reference)
     except InputError as error:
         return replace(chosen, error=str(error))
-    why = " ".join(["None of its launches can be replayed.", *kernel.notes])
+    why = f"None of its launches can be replayed: {'; '.join(kernel.notes) or 'none was kept'}."
     return replace(chosen, source=found, error="" if chosen.shapes else why)

@@ -23,6 +23,8 @@ class Observation:
     """None when the config failed."""
     cost_s: float | None = None
     """What the trial took in all, compiling included."""
+    build: str = ""
+    """Equal for configs that are the same kernel, launched alike. Empty where that is not known."""
 
 
 @dataclass(frozen=True, eq=False)

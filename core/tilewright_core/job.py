@@ -10,6 +10,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.savings import Savings
 from tilewright_core.space import check_config
 from tilewright_core.timing_modes import modes_named
+from tilewright_core.trial_budget import DEFAULT_TRIALS, MAX_AUTO_TRIALS, Stop
 from tilewright_core.values import Value, check_value
 
 EACH_DEVICE = "each"
@@ -19,7 +20,6 @@ MAX_SHAPE_KEYS = 64
 MAX_TRIALS = 10**9
 MAX_PRIORITY = 100
 MAX_TRY_CONFIGS = 100
-DEFAULT_TRIALS = 100
 DEFAULT_TIMEOUT_S = 60.0
 OUT_OF_BUDGET = "The budget ran out before"
 """Begins the message of a capture's shape that has no answer, though nothing is wrong with it."""
@@ -104,6 +104,8 @@ class JobRequest:
     """To time right after the default, whose values stand for the parameters that they omit."""
     kernels: tuple[JobKernel, ...] = ()
     """Those of a capture; empty in a job for one kernel."""
+    auto_trials: bool = False
+    """In place of `trials`: each shape stops when more is unlikely to pay."""
 
     def for_kernel(self, index: int) -> "JobRequest":
         """What it asks of one of its kernels."""
@@ -125,8 +127,15 @@ class JobRequest:
         return self.time_s is not None or self.total_trials is not None
 
     @property
+    def stops_early(self) -> bool:
+        """Whether a shape may end of its own accord. A number that was asked for is kept to."""
+        return self.auto_trials or (self.is_campaign and self.trials is None)
+
+    @property
     def trial_limit(self) -> int | None:
-        """Distinct configs per shape; None when only time or the space's size ends the search."""
+        """Trials per shape; None when only a budget or the space's size ends the search."""
+        if self.auto_trials:
+            return MAX_AUTO_TRIALS
         if self.trials is None and not self.is_campaign and self.strategy != "exhaustive":
             return DEFAULT_TRIALS
         return self.trials
@@ -153,6 +162,8 @@ class JobRequest:
         for name, count in (("trials", self.trials), ("total-trials", self.total_trials)):
             if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_TRIALS):
                 raise InputError(f"{name} must be an int from 1 to {MAX_TRIALS:,}, not {count}.")
+        if self.auto_trials and self.trials is not None:
+            raise InputError("trials is either a number or auto.")
         if self.kernels:
             self._validate_kernels()
         elif self.total_trials is not None and self.total_trials < len(self.shapes):
@@ -221,6 +232,15 @@ class TaskStatus:
     """In a recheck: `good`, `regressed` or `broken`."""
     bytes: float | None = None
     kernel: str = ""
+    twins: int = 0
+    stopped: str = ""
+    """A `Stop`, or empty."""
+
+
+@dataclass(frozen=True)
+class Stops:
+    stopped: Stop
+    shapes: int
 
 
 @dataclass(frozen=True)
@@ -273,3 +293,6 @@ class JobStatus:
     """How many a capture's job has; 0 for any other job."""
     savings: Savings | None = None
     """For a capture's job that has ended, where its shapes were asked for."""
+    twins: int = 0
+    """Configs that were the same kernel as one already timed. `tried` leaves them out."""
+    stops: tuple[Stops, ...] = ()

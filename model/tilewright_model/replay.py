@@ -12,7 +12,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.history import Observation, Source, distance
 from tilewright_core.space import Row, Space
 from tilewright_core.values import Config, Shape, Value, check_value, digest
-from tilewright_model import policy
+from tilewright_model import policy, stopping
 from tilewright_model.problem import PriorSpec, Problem
 
 
@@ -86,6 +86,9 @@ class Round:
     tried: tuple[Observation, ...]
     note: str
     """The policy's, such as why the round fell back to random picks."""
+    expected_gain: float | None = None
+    has_settled: bool = False
+    """Whether `--trials auto` would end with this round."""
 
 
 def rounds(
@@ -101,6 +104,7 @@ def rounds(
     space = recording.space
     sources = tuple(sorted(dict.fromkeys(history), key=lambda s: distance(s.shape, space.shape)))
     seen: tuple[Observation, ...] = ()
+    gains: list[float | None] = []
     while (left := min(trials, len(recording.rows)) - len(seen)) > 0:
         problem = Problem(
             space, seen, seed=seed, allowed=recording.rows, history=sources, prior=prior
@@ -110,7 +114,8 @@ def rounds(
         if not tried or len(tried) != len(proposal.picks):
             raise RuntimeError("The policy did not keep to the recorded configs.")
         seen += tried
-        yield Round(tried, proposal.note)
+        gains += [proposal.expected_gain] * len(tried)
+        yield Round(tried, proposal.note, proposal.expected_gain, stopping.has_settled(seen, gains))
 
 
 def _value(recorded: Any, originals: dict[Value, Any]) -> Value:

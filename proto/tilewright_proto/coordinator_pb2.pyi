@@ -67,7 +67,7 @@ class JobKernel(_message.Message):
     def __init__(self, name: _Optional[str] = ..., entry: _Optional[str] = ..., bundle: _Optional[str] = ..., shapes: _Optional[int] = ..., file: _Optional[str] = ..., device_kinds: _Optional[_Iterable[str]] = ..., calls: _Optional[float] = ..., error: _Optional[str] = ...) -> None: ...
 
 class JobRequest(_message.Message):
-    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs", "kernels")
+    __slots__ = ("entry", "shapes", "bundle", "trials", "time_s", "timeout_s", "seed", "strategy", "device", "total_trials", "weights", "cold", "recheck", "retune", "retry_failed", "priority", "model", "file", "timing", "try_configs", "kernels", "auto_trials")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class JobRequest(_message.Message):
     TIMING_FIELD_NUMBER: _ClassVar[int]
     TRY_CONFIGS_FIELD_NUMBER: _ClassVar[int]
     KERNELS_FIELD_NUMBER: _ClassVar[int]
+    AUTO_TRIALS_FIELD_NUMBER: _ClassVar[int]
     entry: str
     shapes: _containers.RepeatedCompositeFieldContainer[Values]
     bundle: str
@@ -110,7 +111,8 @@ class JobRequest(_message.Message):
     timing: str
     try_configs: _containers.RepeatedCompositeFieldContainer[Values]
     kernels: _containers.RepeatedCompositeFieldContainer[JobKernel]
-    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ..., timing: _Optional[str] = ..., try_configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., kernels: _Optional[_Iterable[_Union[JobKernel, _Mapping]]] = ...) -> None: ...
+    auto_trials: bool
+    def __init__(self, entry: _Optional[str] = ..., shapes: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., bundle: _Optional[str] = ..., trials: _Optional[int] = ..., time_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., seed: _Optional[int] = ..., strategy: _Optional[str] = ..., device: _Optional[str] = ..., total_trials: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., cold: bool = ..., recheck: bool = ..., retune: bool = ..., retry_failed: bool = ..., priority: _Optional[int] = ..., model: _Optional[str] = ..., file: _Optional[str] = ..., timing: _Optional[str] = ..., try_configs: _Optional[_Iterable[_Union[Values, _Mapping]]] = ..., kernels: _Optional[_Iterable[_Union[JobKernel, _Mapping]]] = ..., auto_trials: bool = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("request", "files", "model")
@@ -217,7 +219,7 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[JobStatus, _Mapping]]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict", "bytes", "kernel")
+    __slots__ = ("shape", "state", "tried", "planned", "space_size", "pruned_share", "best_config", "best_ns", "default_ns", "flops", "message", "verdict", "bytes", "kernel", "twins", "stopped")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TRIED_FIELD_NUMBER: _ClassVar[int]
@@ -232,6 +234,8 @@ class TaskStatus(_message.Message):
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     BYTES_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
+    TWINS_FIELD_NUMBER: _ClassVar[int]
+    STOPPED_FIELD_NUMBER: _ClassVar[int]
     shape: Values
     state: str
     tried: int
@@ -246,7 +250,17 @@ class TaskStatus(_message.Message):
     verdict: str
     bytes: float
     kernel: str
-    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ..., bytes: _Optional[float] = ..., kernel: _Optional[str] = ...) -> None: ...
+    twins: int
+    stopped: str
+    def __init__(self, shape: _Optional[_Union[Values, _Mapping]] = ..., state: _Optional[str] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., space_size: _Optional[float] = ..., pruned_share: _Optional[float] = ..., best_config: _Optional[_Union[Values, _Mapping]] = ..., best_ns: _Optional[float] = ..., default_ns: _Optional[float] = ..., flops: _Optional[float] = ..., message: _Optional[str] = ..., verdict: _Optional[str] = ..., bytes: _Optional[float] = ..., kernel: _Optional[str] = ..., twins: _Optional[int] = ..., stopped: _Optional[str] = ...) -> None: ...
+
+class Stops(_message.Message):
+    __slots__ = ("stopped", "shapes")
+    STOPPED_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
+    stopped: str
+    shapes: int
+    def __init__(self, stopped: _Optional[str] = ..., shapes: _Optional[int] = ...) -> None: ...
 
 class Failures(_message.Message):
     __slots__ = ("status", "count", "example")
@@ -259,7 +273,7 @@ class Failures(_message.Message):
     def __init__(self, status: _Optional[str] = ..., count: _Optional[int] = ..., example: _Optional[str] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered", "timing", "kernels", "savings")
+    __slots__ = ("id", "kernel", "state", "message", "device", "toolchain", "strategy", "submitted_at", "elapsed_s", "left_s", "shapes", "shapes_done", "tried", "planned", "reused", "model_s", "failures", "tasks", "audit", "siblings", "priority", "steered", "timing", "kernels", "savings", "twins", "stops")
     ID_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -285,6 +299,8 @@ class JobStatus(_message.Message):
     TIMING_FIELD_NUMBER: _ClassVar[int]
     KERNELS_FIELD_NUMBER: _ClassVar[int]
     SAVINGS_FIELD_NUMBER: _ClassVar[int]
+    TWINS_FIELD_NUMBER: _ClassVar[int]
+    STOPS_FIELD_NUMBER: _ClassVar[int]
     id: int
     kernel: str
     state: str
@@ -310,7 +326,9 @@ class JobStatus(_message.Message):
     timing: str
     kernels: int
     savings: Savings
-    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ..., kernels: _Optional[int] = ..., savings: _Optional[_Union[Savings, _Mapping]] = ...) -> None: ...
+    twins: int
+    stops: _containers.RepeatedCompositeFieldContainer[Stops]
+    def __init__(self, id: _Optional[int] = ..., kernel: _Optional[str] = ..., state: _Optional[str] = ..., message: _Optional[str] = ..., device: _Optional[str] = ..., toolchain: _Optional[str] = ..., strategy: _Optional[str] = ..., submitted_at: _Optional[str] = ..., elapsed_s: _Optional[float] = ..., left_s: _Optional[float] = ..., shapes: _Optional[int] = ..., shapes_done: _Optional[int] = ..., tried: _Optional[int] = ..., planned: _Optional[int] = ..., reused: _Optional[int] = ..., model_s: _Optional[float] = ..., failures: _Optional[_Iterable[_Union[Failures, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., audit: _Optional[_Union[Audit, _Mapping]] = ..., siblings: _Optional[_Iterable[int]] = ..., priority: _Optional[int] = ..., steered: _Optional[int] = ..., timing: _Optional[str] = ..., kernels: _Optional[int] = ..., savings: _Optional[_Union[Savings, _Mapping]] = ..., twins: _Optional[int] = ..., stops: _Optional[_Iterable[_Union[Stops, _Mapping]]] = ...) -> None: ...
 
 class Savings(_message.Message):
     __slots__ = ("shapes", "shapes_confirmed", "calls_covered", "time_covered", "time_saved", "time_estimated", "kernels_untimed", "time_ns")
@@ -421,14 +439,16 @@ class Found(_message.Message):
     def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., complete: bool = ..., next_offset: _Optional[int] = ...) -> None: ...
 
 class Observation(_message.Message):
-    __slots__ = ("config", "time_ns", "cost_s")
+    __slots__ = ("config", "time_ns", "cost_s", "build")
     CONFIG_FIELD_NUMBER: _ClassVar[int]
     TIME_NS_FIELD_NUMBER: _ClassVar[int]
     COST_S_FIELD_NUMBER: _ClassVar[int]
+    BUILD_FIELD_NUMBER: _ClassVar[int]
     config: Values
     time_ns: float
     cost_s: float
-    def __init__(self, config: _Optional[_Union[Values, _Mapping]] = ..., time_ns: _Optional[float] = ..., cost_s: _Optional[float] = ...) -> None: ...
+    build: str
+    def __init__(self, config: _Optional[_Union[Values, _Mapping]] = ..., time_ns: _Optional[float] = ..., cost_s: _Optional[float] = ..., build: _Optional[str] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("key", "observations", "shape", "default", "device")

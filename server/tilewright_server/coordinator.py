@@ -139,7 +139,7 @@ class Coordinator:
         request.validate()
         if request.kernels or (bundle and bundle.private):
             raise InputError("A capture's job is sent with SubmitCapture.")
-        strategies.check(request.strategy, has_prior=bool(request.model))
+        strategies.check(request.strategy, bool(request.model), request.auto_trials)
         if model:
             priors.check_model(model)
         with self.database.write() as connection:
@@ -158,7 +158,7 @@ class Coordinator:
     def submit_capture(self, request: JobRequest, files: Iterable[Bundle]) -> Submitted:
         """The kernels' sources are stored, and their launches are not."""
         request.validate()
-        strategies.check(request.strategy, has_prior=False)
+        strategies.check(request.strategy, auto_trials=request.auto_trials)
         if not request.kernels or request.bundle:
             raise InputError("A capture's job lists its kernels, each with its own bundle.")
         wanted = {kernel.bundle for kernel in request.kernels} - {""}

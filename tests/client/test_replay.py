@@ -10,7 +10,7 @@ from support import ROOT
 from tilewright._formats import kernel_tuner
 from tilewright._workflows.recordings import load
 from tilewright_core.errors import InputError
-from tilewright_model import policy, replay
+from tilewright_model import policy, replay, stopping
 
 REAL = ROOT.parent / "shared" / "data" / "recorded-spaces" / "convolution" / "A100.json.gz"
 PARAMETERS = {"x": [1, 2, 4, 8, 16, 32], "y": [1, 2, 3, 4, 5, 6], "z": [0, 1, 2, 3]}
@@ -97,6 +97,19 @@ def test_the_table_gives_scores_by_budget_and_stops_at_the_spaces_end(inline, sa
     rows = [line.split()[:2] for line in done.stdout.splitlines()[-3:]]
     assert rows == [["10", "0.250"], ["20", "0.500"], ["22", "1.000"]]
     assert "seed 1" in done.stderr and "22 recorded configs" in done.stderr
+
+
+def test_auto_ends_each_run_by_the_stopping_rule_and_says_why(inline, save, monkeypatch):
+    path, ends = save(cache()), itertools.cycle([True, False, True])
+    monkeypatch.setattr(stopping, "has_settled", lambda results, gains: next(ends))
+    options = ("replay", path, "--trials", "auto", "--seeds", 2, "--round-size", 3)
+    runs = inline.json(*options)["runs"]
+    assert [(len(run["configs"]), run["stopped"]) for run in runs] == [
+        (3, "settled"),
+        (6, "settled"),
+    ]
+    done = inline(*options)
+    assert "3 to 6" in done.stdout and "6 trials: more trials are unlikely to pay" in done.stderr
 
 
 def test_lists_come_back_as_recorded(inline, save):

@@ -10,3 +10,10 @@ from tilewright_server.coordinator import Coordinator
 def coordinator(store):
     with closing(Coordinator(Database(store))) as running:
         yield running
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """For what no database does differently."""
+    with closing(Coordinator(Database(tmp_path / "store.db"))) as running:
+        yield running

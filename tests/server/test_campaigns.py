@@ -72,6 +72,10 @@ def test_a_shape_stops_once_more_is_unlikely_to_pay(coordinator):
     assert audit.pruned_tried >= 1 and audit.pruned_won == 0 and audit.pruned_slowdown > 1
     assert audit.pairs_in_order > 0.7 * audit.pairs > 0
 
+    again = JobRequest("fake", shapes(64), auto_trials=True)
+    assert worker.run(coordinator, again) == (answer,) and len(worker.leases) == 1
+    assert worker.status.tasks[0].stopped == "settled"
+
 
 @pytest.mark.parametrize(
     "change",

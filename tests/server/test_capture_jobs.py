@@ -31,13 +31,6 @@ def captured(name, calls, space=SPACE, time_ns=slope, target=CPU, **options):
     return Captured(name, calls, Simulated(time_ns, space, target=target), **options)
 
 
-@pytest.fixture
-def alone(tmp_path):
-    """For what no database does differently."""
-    with closing(Coordinator(Database(tmp_path / "store.db"))) as running:
-        yield running
-
-
 def test_kernels_for_two_devices_are_stored_apart_and_a_broken_one_fails_alone(coordinator):
     small = {"x": [0, 10, 25]}
     kernels = [

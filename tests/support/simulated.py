@@ -41,6 +41,10 @@ class Simulated:
     checked_against: str = "reference"
     amounts: dict = field(default_factory=dict)
     """Every shape's `flops` and `bytes`."""
+    binary: object = None
+    """`fn(config)`, which gives the hash of its binary."""
+    reads: tuple = ()
+    """The parameters that a launch reads."""
 
     @property
     def info(self):
@@ -76,7 +80,15 @@ class Simulated:
         time_ns = formula(shape, config) if config else self.baseline_ns(shape)
         if time_ns is None:
             return Measurement(config, phase, Status.CRASH, "It crashed.")
-        return Measurement(config, phase, Status.OK, "", (float(time_ns),) * stats.BLOCKS)
+        taken = Measurement(config, phase, Status.OK, "", (float(time_ns),) * stats.BLOCKS)
+        if self.binary and phase is Phase.SEARCH:
+            return replace(taken, binary=self.binary(config), reads=self.reads)
+        return taken
+
+    def is_twin(self, coordinator, lease):
+        if not self.binary or lease.kind is not TrialKind.SEARCH:
+            return False
+        return coordinator.match_binary(lease.trial, lease.attempt, self.binary(lease.configs[0]))
 
     def run(self, coordinator, request, answer=None, bundle=None):
         """Serves one job to its end. `answer` may stand between the leases and the reports."""
@@ -89,9 +101,10 @@ class Simulated:
             while coordinator.store.job(job).state.is_open:
                 while plan():
                     pass
-                if (lease := coordinator.lease(self.info, 0)) and (
-                    report := (answer or self)(lease)
-                ):
+                lease = coordinator.lease(self.info, 0)
+                if not lease or self.is_twin(coordinator, lease):
+                    continue
+                if report := (answer or self)(lease):
                     assert coordinator.report(report) is Receipt.ACCEPTED
         self.status = coordinator.store.job(job, 1000, audit=True)
         return coordinator.store.find(Query(job=job)).answers

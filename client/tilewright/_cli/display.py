@@ -48,7 +48,7 @@ class Display:
             self._live.stop()
         if last and (last.tried or last.failures):
             say(summary(last))
-            for line in steering_lines(last):
+            for line in (*stop_lines(last), *steering_lines(last)):
                 say(line)
             for line in failure_lines(last):
                 say(line, "yellow")
@@ -123,6 +123,15 @@ def summary(status: JobStatus) -> str:
     return f"job {status.id}: {work}, in {clock(status.elapsed_s)}"
 
 
+def stop_lines(status: JobStatus) -> list[str]:
+    lines = [
+        f"  {count(one.shapes, 'shape')} stopped: {one.stopped.reason}" for one in status.stops
+    ]
+    if status.twins:
+        lines.append(f"  {status.twins:,} more cost no trial: each is the same kernel as another")
+    return lines
+
+
 def steering_lines(status: JobStatus) -> list[str]:
     if not status.steered:
         return []
@@ -181,7 +190,7 @@ def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:
             for amount in (task.flops, task.bytes)
         ),
         f"{task.default_ns / task.best_ns:.2f}x" if task.default_ns and task.best_ns else "-",
-        task.verdict if task.verdict and task.state is TaskState.DONE else task.state,
+        (task.state is TaskState.DONE and (task.verdict or task.stopped)) or task.state,
     ]
 
 

@@ -93,7 +93,11 @@ def show_job(
             lines += [f"{format_values(task.shape)}: {task.message}" for task in said]
         else:  # Thousands of shapes may say the same, and a kernel that failed has none.
             lines += [*jobs.notes(job, db, server), str(status.savings or "")]
-        lines += [display.summary(status), *display.steering_lines(status)]
+        lines += [
+            display.summary(status),
+            *display.stop_lines(status),
+            *display.steering_lines(status),
+        ]
         lines += [*display.failure_lines(status)]
         lines += audit_lines(status.audit) if status.audit else []
         lines += [

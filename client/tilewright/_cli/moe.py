@@ -68,8 +68,8 @@ def moe(
         str, typer.Option(metavar="KIND:ARCH", help="Only compile, for a GPU such as cuda:90.")
     ] = "",
     trials: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Configs per batch size: 100, or with --target 1."),
+        str | None,
+        typer.Option(metavar="N|auto", help="Configs per batch size: 100, or with --target 1."),
     ] = None,
     time: Annotated[
         str | None, typer.Option(metavar="DURATION", help="A budget for the job: 90s, 10m, 2h.")
@@ -88,6 +88,7 @@ def moe(
     from tilewright._workflows import moe as steps
     from tilewright._workflows.session import LocalFleet
 
+    limit = options.trials(trials)
     sizes = values_of("--batch-sizes", batch_sizes.replace(",", "/")) if batch_sizes else []
     plan = steps.planned(model, package, tp, ep, dtype, block, shared_experts, sizes, gpu, target)
     notes: list[str] = []
@@ -96,10 +97,10 @@ def moe(
         print(f"kernel  {plan.kernel}\nshapes  tokens={tokens},{format_values(plan.layer)}")
         print(f"table   {plan.file_name}", flush=True)
     if target and not dry_run:
-        plan, notes = steps.compiled(plan, target, trials, timeout, builders)
+        plan, notes = steps.compiled(plan, target, limit, timeout, builders)
     elif not dry_run:
         folder = steps.checked_out(plan, out, is_partial)
-        search = {"trials": trials, "time": time, "timeout": timeout, "timing": timing}
+        search = {"trials": limit, "time": time, "timeout": timeout, "timing": timing}
         fleet, note = LocalFleet(not no_ray, workers, None, builders), partial(say, style="dim")
         with Display(as_json) as display:
             ended = steps.tuned(plan, db, server, fleet, note, display, device=device, **search)

@@ -1,13 +1,15 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, overload
 
 import typer
 
 from tilewright._cli import completion
 from tilewright_core import logs
+from tilewright_core.errors import InputError
 from tilewright_core.timing_modes import CHOICES
+from tilewright_core.trial_budget import Trials
 from tilewright_model.strategies import STRATEGIES
 from tilewright_worker.kernels import KERNELS
 
@@ -182,3 +184,16 @@ Builders = Annotated[
 def all_shapes(shape: list[str] | None, shapes: list[Path] | None) -> list[str | Path]:
     """What --shape and --shapes give together."""
     return [*(shape or ()), *(shapes or ())]
+
+
+@overload
+def trials(text: str) -> Trials: ...
+@overload
+def trials(text: None) -> None: ...
+def trials(text: str | None) -> Trials | None:
+    if text == "auto":
+        return "auto"
+    try:
+        return None if text is None else int(text)
+    except ValueError:
+        raise InputError(f"--trials takes a whole number or auto, not {text!r:.60}.") from None

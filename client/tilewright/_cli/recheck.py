@@ -26,9 +26,9 @@ def recheck(
         bool, typer.Option("--retune", help="Search again for the regressed and broken shapes.")
     ] = False,
     trials: Annotated[
-        int | None,
+        str | None,
         typer.Option(
-            metavar="N", help="With --retune: new configs for each such shape. 100 by default."
+            metavar="N|auto", help="With --retune: new configs for each such shape. 100 by default."
         ),
     ] = None,
     timeout: options.Timeout = f"{DEFAULT_TIMEOUT_S:g}",
@@ -57,7 +57,7 @@ def recheck(
             LocalFleet(not no_ray, workers, cores, builders),
             display,
             retune=retune,
-            trials=trials,
+            trials=options.trials(trials),
             timeout=timeout,
             seed=seed,
             device=device,

@@ -23,7 +23,12 @@ def replay(
         Path,
         typer.Argument(metavar="FILE", help="A Kernel Tuner cache, or a TpuGraphs .npz or .pb."),
     ],
-    trials: Annotated[int, typer.Option(metavar="N", help="Configs to try in each run.")] = 100,
+    trials: Annotated[
+        str,
+        typer.Option(
+            metavar="N|auto", help="Configs to try in each run; auto stops as `tune` would."
+        ),
+    ] = "100",
     seeds: Annotated[int, typer.Option(metavar="S", help="Run seeds 0 to S-1.")] = 5,
     round_size: Annotated[
         int, typer.Option(metavar="N", help="Configs to propose between looks at the results.")
@@ -55,7 +60,7 @@ def replay(
     with listening() as listener:
         done = workflow.replay(
             file,
-            trials=trials,
+            trials=options.trials(trials),
             seeds=seeds,
             round_size=round_size,
             history=history or (),
@@ -66,7 +71,10 @@ def replay(
         )
     recording, runs = done.recording, done.runs
     if as_json:
-        print_json({"runs": [_run(recording, seed, run) for seed, run in enumerate(runs)]})
+        listed = [_run(recording, seed, run) for seed, run in enumerate(runs)]
+        for run, stop in zip(listed, done.stops, strict=False):
+            run["stopped"] = stop
+        print_json({"runs": listed})
     else:
         _print_scores(done.name, recording, [recording.scores(run) for run in runs])
 
@@ -83,8 +91,9 @@ def _print_scores(name: str, recording: "Recording", runs: list[list[float]]) ->
         f"best {nanoseconds(recording.best_ns)}"
     )
     title += literal("\nscore: the best time of the space over the best time found", "dim")
-    rows = []
-    for budget in [*(budget for budget in _BUDGETS if budget < len(runs[0])), len(runs[0])]:
-        scores = [run[budget - 1] for run in runs]
-        rows.append([str(budget), *(f"{figure(scores):.3f}" for figure in (fmean, min, max))])
+    fewest, most = min(map(len, runs)), max(map(len, runs))
+    scores = {str(n): [run[n - 1] for run in runs] for n in _BUDGETS if n < fewest}
+    end = f"{fewest} to {most}, mean {fmean(map(len, runs)):.0f}" if fewest < most else str(most)
+    scores[end] = [run[-1] for run in runs]
+    rows = [[n, *(f"{of(each):.3f}" for of in (fmean, min, max))] for n, each in scores.items()]
     show(title, table([">trials", ">mean score", ">worst seed", ">best seed"], rows))

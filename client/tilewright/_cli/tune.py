@@ -11,6 +11,7 @@ from tilewright._cli.display import Display, conclude_job, place
 from tilewright._cli.output import print_json, say
 from tilewright._workflows.capture_source import source_of
 from tilewright_core.job import DEFAULT_TIMEOUT_S
+from tilewright_core.trial_budget import MAX_AUTO_TRIALS
 
 
 def tune(
@@ -19,10 +20,11 @@ def tune(
     shapes: options.ShapeFiles = None,
     kernels: options.Kernels = None,
     trials: Annotated[
-        int | None,
+        str | None,
         typer.Option(
-            metavar="N",
-            help="Distinct configs per shape, stored ones included. 100 unless there is a budget.",
+            metavar="N|auto",
+            help="Distinct configs per shape, stored ones included. 100 unless there is a budget. "
+            f"auto stops a shape when more is unlikely to pay, or at {MAX_AUTO_TRIALS}.",
         ),
     ] = None,
     time: Annotated[
@@ -81,7 +83,7 @@ def tune(
         time=time,
         timeout=timeout,
         model=model,
-        trials=trials,
+        trials=options.trials(trials),
         total_trials=total_trials,
         cold=cold,
         retry_failed=retry_failed,

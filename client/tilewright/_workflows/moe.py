@@ -25,6 +25,7 @@ from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.target import Target
+from tilewright_core.trial_budget import Trials
 from tilewright_core.values import Value
 from tilewright_worker.devices import accelerators
 from tilewright_worker.frontends.gpu.properties import typical
@@ -67,7 +68,7 @@ def tune_moe(
     gpu: str = "",
     dry_run: bool = False,
     target: str = "",
-    trials: int | None = None,
+    trials: Trials | None = None,
     time: float | str | None = None,
     timeout: float | str = DEFAULT_TIMEOUT_S,
     timing: str = "",
@@ -97,6 +98,7 @@ def tune_moe(
         dry_run: Only work out the sizes and the file's name.
         target: Only compile, for a GPU that need not be here, such as `"cuda:90"`.
         trials: Configs for each batch size: 100 unless there is a `time`, and with a `target` 1.
+            Without one it may be `"auto"`.
 
     The other arguments are those of `tune`.
     """
@@ -184,11 +186,13 @@ def _shapes(table: MoeTable) -> list[dict[str, Value]]:
 def compiled(
     table: MoeTable,
     target: str,
-    trials: int | None,
+    trials: Trials | None,
     timeout: float | str,
     builders: int | None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[MoeTable, list[str]]:
+    if trials == "auto":
+        raise InputError("--target only compiles, so --trials needs a number.")
     done = compile_all(
         KernelSource.of(table.kernel),
         _shapes(table),

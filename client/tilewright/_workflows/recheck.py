@@ -23,6 +23,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState, Submitted
 from tilewright_core.mode_choice import mode_word
 from tilewright_core.recheck import Standing
+from tilewright_core.trial_budget import Trials, split
 from tilewright_core.values import canonical
 
 
@@ -47,7 +48,7 @@ def recheck(
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
     retune: bool = False,
-    trials: int | None = None,
+    trials: Trials | None = None,
     timeout: float | str = DEFAULT_TIMEOUT_S,
     seed: int = 0,
     device: str = "",
@@ -71,7 +72,7 @@ def recheck(
         kernel: As for `best`. Given a stored name, it runs the source that was tuned last.
         shapes: Only these. By default, every shape that has a winner.
         retune: Search again for the regressed and broken shapes.
-        trials: With `retune`, new configs for each such shape. 100 by default.
+        trials: With `retune`, new configs for each such shape, or `"auto"`. 100 by default.
         timeout: The limit for one trial.
         seed: Seeds the search.
         device: A kind of device, or part of a model's name.
@@ -121,7 +122,7 @@ def run_recheck(
     watcher: JobWatcher | None = None,
     *,
     retune: bool,
-    trials: int | None,
+    trials: Trials | None,
     timeout: float | str,
     seed: int,
     device: str,
@@ -130,10 +131,12 @@ def run_recheck(
 ) -> Recheck:
     if trials is not None and not retune:
         raise InputError("--trials needs --retune.")
+    limit, auto = split(trials)
     request = JobRequest(
         entry=source.entry if isinstance(source, KernelSource) else source.name,
         shapes=tuple(shapes_from(shapes)),
-        trials=trials,
+        trials=limit,
+        auto_trials=auto,
         timeout_s=seconds(timeout),
         seed=seed,
         device=device,

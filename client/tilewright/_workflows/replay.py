@@ -9,6 +9,7 @@ from tilewright._workflows import recordings
 from tilewright._workflows.listener import Listener
 from tilewright_core.errors import InputError
 from tilewright_core.history import Observation
+from tilewright_core.trial_budget import MAX_AUTO_TRIALS, Stop, Trials
 from tilewright_model import strategies
 from tilewright_model.replay import Recording, rounds
 
@@ -20,12 +21,14 @@ class Replayed:
     recording: Recording
     runs: list[list[Observation]]
     """For each seed, what was tried, in order."""
+    stops: list[Stop]
+    """Under `auto`, why each run ended."""
 
 
 def replay(
     file: Path,
     *,
-    trials: int,
+    trials: Trials,
     seeds: int,
     round_size: int,
     history: Sequence[Path],
@@ -34,10 +37,11 @@ def replay(
     model: Path | None,
     listener: Listener,
 ) -> Replayed:
-    for option, number in (("--trials", trials), ("--seeds", seeds), ("--round-size", round_size)):
+    auto, limit = trials == "auto", MAX_AUTO_TRIALS if trials == "auto" else trials
+    for option, number in (("--trials", limit), ("--seeds", seeds), ("--round-size", round_size)):
         if number < 1:
             raise InputError(f"{option} must be at least 1, not {number}.")
-    strategies.check(strategy, has_prior=bool(model))
+    strategies.check(strategy, has_prior=bool(model), auto_trials=auto)
     recording, recorded = recordings.space(file, graph, listener.note)
     sources = [source for path in history for source in recordings.history(path, recording)]
     if sources and recording.source() in sources:
@@ -47,19 +51,26 @@ def replay(
     prior = recordings.prior(model, file, recorded, listener.warning) if model else None
     size = len(recording.rows)
     runs: list[list[Observation]] = []
+    stops: list[Stop] = []
     said: set[str] = set()
     for seed in range(seeds):
         tried: list[Observation] = []
-        for done in rounds(recording, trials, seed, round_size, sources, strategy, prior):
+        stop = Stop.CEILING if limit < size else Stop.EXHAUSTED
+        for done in rounds(recording, limit, seed, round_size, sources, strategy, prior):
             tried += done.tried
-            share = (seed + len(tried) / min(trials, size)) / seeds
+            share = (seed + len(tried) / min(limit, size)) / seeds
             listener.progress(share, f"seed {seed}: {count(len(tried), 'trial')}")
             if done.note and done.note not in said:
                 said.add(done.note)
                 listener.warning(done.note)
+            if auto and done.has_settled:
+                stop = Stop.SETTLED
+                break
         score = recording.scores(tried)[-1]
-        listener.note(f"seed {seed}: {score:.3f} after {count(len(tried), 'trial')}")
+        why = f": {stop.reason}" * auto
+        listener.note(f"seed {seed}: {score:.3f} after {count(len(tried), 'trial')}{why}")
+        stops += [stop] * auto
         runs.append(tried)
-    if trials > size:
+    if not auto and limit > size:
         listener.note(f"The runs stopped at the end of the {count(size, 'recorded config')}.")
-    return Replayed(recorded.graph.name if recorded else file.name, recording, runs)
+    return Replayed(recorded.graph.name if recorded else file.name, recording, runs, stops)

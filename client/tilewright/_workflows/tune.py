@@ -21,6 +21,7 @@ from tilewright_core.answer import Answer
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, Submitted
+from tilewright_core.trial_budget import Trials, split
 from tilewright_core.values import Config
 from tilewright_model import strategies
 
@@ -38,7 +39,7 @@ def tune(
     kernel: KernelLike,
     shapes: ShapeLike | Iterable[ShapeLike] | None = None,
     *,
-    trials: int | None = None,
+    trials: Trials | None = None,
     time: float | str | None = None,
     total_trials: int | None = None,
     timeout: float | str = DEFAULT_TIMEOUT_S,
@@ -67,6 +68,7 @@ def tune(
         shapes: Dicts, text as `--shape` takes it, or paths of shape files; one or several.
             An HLO file needs none. Among a capture's, they choose those that have their values.
         trials: Distinct configs per shape, stored ones included. 100 unless there is a budget.
+            `"auto"` stops a shape when more is unlikely to pay, or at 500.
         time: A budget for the whole job, in seconds or as text such as `"10m"`.
         total_trials: A budget of configs for the whole job. Either budget goes to the shapes where
             it should gain most; a shape's key `weight` says how often it occurs.
@@ -135,6 +137,7 @@ class Tuning:
         source: KernelSource | CaptureSource,
         shapes: ShapeLike | Iterable[ShapeLike] | None,
         *,
+        trials: Trials | None = None,
         time: float | str | None = None,
         timeout: float | str = DEFAULT_TIMEOUT_S,
         model: str | os.PathLike[str] | None = None,
@@ -143,6 +146,7 @@ class Tuning:
     ) -> "Tuning":
         """Reads the options of `tune`. `fields` are those that a request takes as they are."""
         trained = None if model is None else _layout_model(model)
+        fields["trials"], fields["auto_trials"] = split(trials)
         fields |= {
             "time_s": None if time is None else seconds(time),
             "timeout_s": seconds(timeout),
@@ -191,7 +195,7 @@ def _submitted(
     elif is_local:
         source.runnable_entry()
     request.validate()
-    strategies.check(request.strategy, has_prior=bool(tuning.model))
+    strategies.check(request.strategy, bool(tuning.model), request.auto_trials)
     with Session(db, server, fleet) as session:
         if isinstance(source, KernelSource):
             submitted = session.remote.submit(request, source.bundle, tuning.model)

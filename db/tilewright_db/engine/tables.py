@@ -190,9 +190,8 @@ tasks = sa.Table(
     _needed("pruned_share", sa.Double, 0.0),
     _needed("spent_s", sa.Double, 0.0),
     _needed("weight", sa.Double, 1.0),
-    # What the model expected of the last round, and the trials since it last expected much.
+    # What the next round is expected to gain.
     sa.Column("gain", sa.Double),
-    _needed("quiet", sa.Integer, 0),
     # In a recheck, the winner that is on trial and how it fared.
     sa.Column("baseline", Json),
     _needed("verdict", sa.Text, ""),
@@ -205,6 +204,10 @@ tasks = sa.Table(
     sa.Column("stored_failures", Json),
     # Its place among the job's `kernels`, if that has any.
     sa.Column("kernel_index", sa.Integer),
+    # The configs that `tried` leaves out, since each is the same kernel as another.
+    _needed("twins", sa.Integer, 0),
+    # Why its search ended: a `Stop`, or empty.
+    _needed("stopped", sa.Text, ""),
     sa.Index("tasks_by_job", "job_id", "state"),
     sa.Index("tasks_by_problem", "problem_id"),
 )
@@ -232,6 +235,8 @@ trials = sa.Table(
     # Both only in a job that has `kernels`.
     sa.Column("kernel_index", sa.Integer),
     sa.Column("compiles", sa.Boolean),
+    # What the model expected of its round.
+    sa.Column("expected_gain", sa.Double),
     sa.Index("trials_by_state", "state", "target_key"),
     sa.Index("trials_by_job", "job_id", "state"),
 )

@@ -40,7 +40,7 @@ def facts(connection: sa.Connection, job: int) -> dict[int, TaskFacts]:
 
 
 def states(connection: sa.Connection, job: int) -> Sequence[Any]:
-    columns = tasks.c["id", "state", "message", "tried", "default_ns", "best_ns"]
+    columns = tasks.c["id", "state", "message", "tried", "twins", "default_ns", "best_ns"]
     return connection.execute(sa.select(*columns).filter_by(job_id=job).order_by("id")).all()
 
 

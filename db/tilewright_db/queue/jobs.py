@@ -74,7 +74,7 @@ def submit(connection: sa.Connection, request: JobRequest, owner: str, shared: b
     """A request that is under way is joined, and takes the higher of the two priorities."""
     data = to_data(request)
     # An interrupted job is found by its key, so new fields do not change that of an old request.
-    newer = ("model", "timing", "try_configs", "kernels")
+    newer = ("model", "timing", "try_configs", "kernels", "auto_trials")
     left_out = {"priority", "file"} | {name for name in newer if not data[name]}
     key = digest({name: value for name, value in data.items() if name not in left_out})
     last = connection.execute(

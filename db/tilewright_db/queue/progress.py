@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from tilewright_core.answer import timestamp
 from tilewright_core.audit import Audit, Forecast, summarise
 from tilewright_core.codec import from_data
-from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus, tally
+from tilewright_core.job import Failures, JobState, JobStatus, Stops, TaskState, TaskStatus, tally
 from tilewright_core.trial import Phase, Status
+from tilewright_core.trial_budget import Stop
 from tilewright_db.engine.tables import jobs, kernels, measurements, problems, tasks, trials
 from tilewright_db.queue import captures, conflicts, ownership
 from tilewright_db.queue.jobs import ELAPSED_S, SILENT_S, no_such_job
@@ -24,7 +25,12 @@ _JOBS = sa.select(
     jobs.c.request["model"].as_string().label("model"),
 )
 _finished = tasks.c.state.in_([TaskState.DONE, TaskState.FAILED])
-_planned = sa.case((_finished, tasks.c.tried), else_=tasks.c.planned)
+_chargeable = tasks.c.space_size - tasks.c.twins
+_planned = sa.case(
+    (_finished, tasks.c.tried),
+    (sa.and_(tasks.c.twins > 0, _chargeable < tasks.c.planned), sa.cast(_chargeable, sa.Integer)),
+    else_=tasks.c.planned,
+)
 _TOTALS = sa.select(
     sa.func.count(sa.case((tasks.c.state == TaskState.WAITING, 1))).label("waiting"),
     sa.func.count().label("shapes"),
@@ -33,6 +39,8 @@ _TOTALS = sa.select(
     sa.func.coalesce(sa.func.sum(_planned), 0).label("planned"),
     sa.func.coalesce(sa.func.sum(tasks.c.tried), 0).label("tried"),
     sa.func.coalesce(sa.func.sum(tasks.c.reused), 0).label("reused"),
+    sa.func.coalesce(sa.func.sum(tasks.c.twins), 0).label("twins"),
+    *(sa.func.count(sa.case((tasks.c.stopped == stop, 1))).label(f"by_{stop}") for stop in Stop),
 ).where(tasks.c.job_id == sa.bindparam("job"))
 _FAILURES = (
     sa.select(measurements.c.status, sa.func.count(), sa.func.max(measurements.c.message))
@@ -137,6 +145,8 @@ def _status(connection: sa.Connection, job: Any, task_limit: int) -> JobStatus:
         tried=totals.tried,
         planned=planned,
         reused=totals.reused,
+        twins=totals.twins,
+        stops=tuple(Stops(stop, n) for stop in Stop if (n := getattr(totals, f"by_{stop}"))),
         model_s=job.model_s,
         priority=job.priority,
         timing=job.timing,

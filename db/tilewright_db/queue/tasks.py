@@ -14,6 +14,7 @@ from tilewright_core.recheck import TunedWinner
 from tilewright_core.rivals import Rivals
 from tilewright_core.space import Space
 from tilewright_core.trial import Description, ShapeDescription
+from tilewright_core.trial_budget import trials_left
 from tilewright_core.values import Config, Shape, Value, digest
 from tilewright_db.engine.database import insert
 from tilewright_db.engine.tables import jobs, kernels, problems, tasks
@@ -33,6 +34,7 @@ class Task:
     state: TaskState
     message: str
     tried: int
+    """Trials, as a budget counts them."""
     reused: int
     planned: int | None
     rounds: int
@@ -42,11 +44,23 @@ class Task:
     best_config: dict[str, Value] | None
     weight: float
     gain: float | None
-    quiet: int
     as_tuned: TunedWinner | None
     """In a recheck, the winner that is on trial."""
     verdict: str
     kernel_index: int | None = None
+    twins: int = 0
+    space_size: float | None = None
+    stopped: str = ""
+
+    @property
+    def configs(self) -> int:
+        return self.tried + self.twins
+
+
+def counts(configs: int, twins: int) -> dict[str, int]:
+    """The columns of a task that has this many results, of which `twins` were not timed."""
+    free = min(twins, max(0, configs - 1))  # A shape with no trial is taken not to have begun.
+    return {"tried": configs - free, "twins": free}
 
 
 def create(
@@ -152,10 +166,11 @@ def _keep_spaces_in_use(
             update(connection, row.id, described=to_data(before))
 
 
-def total_tried(connection: sa.Connection, job: int) -> int:
+def left_of(connection: sa.Connection, job: int, total_trials: int) -> int:
     """With one trial set aside for the default of each shape that has not begun."""
     tried = sa.case((tasks.c.tried > 0, tasks.c.tried), else_=1)
-    return int(connection.scalar(sa.select(sa.func.sum(tried)).where(tasks.c.job_id == job)) or 0)
+    sums = sa.select(sa.func.sum(tried), sa.func.sum(tasks.c.twins)).where(tasks.c.job_id == job)
+    return trials_left(total_trials, *(int(one or 0) for one in connection.execute(sums).one()))
 
 
 def described(connection: sa.Connection, task: Task) -> ShapeDescription:

@@ -34,6 +34,7 @@ class Trial:
     kernel_index: int | None = None
     compiles: bool | None = None
     """Both only in a capture's job."""
+    expected_gain: float | None = None
     id: int = 0
     state: str = QUEUED
 

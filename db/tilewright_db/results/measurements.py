@@ -12,8 +12,8 @@ from tilewright_core.job import JobRequest
 from tilewright_core.libraries import Libraries, still_there
 from tilewright_core.space import Space
 from tilewright_core.trial import Measurement, Phase, Status
-from tilewright_core.values import Config, Value, canonical, format_values, storable
-from tilewright_db.engine.tables import measurements, now, problems
+from tilewright_core.values import Config, Value, canonical, digest, format_values, storable
+from tilewright_db.engine.tables import measurements, now, problems, trials
 from tilewright_db.queue.tasks import Context, Task
 
 MAX_MESSAGE_LENGTH = 4000
@@ -32,6 +32,11 @@ class KnownResult(NamedTuple):
     cost_s: float
     is_duplicate: bool
     """It was not timed, since it is the same kernel as a config that was."""
+    build: str = ""
+    """As an `Observation` has it."""
+    expected_gain: float | None = None
+    """What the model expected of the round that it was tried in."""
+    is_reused: bool = False
 
 
 class TrialRows(NamedTuple):
@@ -109,10 +114,14 @@ _KNOWN = (
     sa.select(
         sa.cast(_m.config, sa.Text).label("config"),
         *_m["phase", "status", "message", "median_ns", "paired_ns", "timeout_s", "twin_of"],
+        *_m["id", "binary"],
+        sa.cast(_m.reads, sa.Text).label("reads"),
+        trials.c.expected_gain,
         _m.job_id.label("job"),
         (_m.build_s + _m.check_s + _m.timing_s).label("cost_s"),
         sa.cast(_m.libraries, sa.Text).label("libraries"),
     )
+    .select_from(measurements.outerjoin(trials))
     .where(_m.problem_id == sa.bindparam("problem"), _m.phase.in_([Phase.SEARCH, Phase.CONFIRM]))
     .where(_IS_FRESH)
     .order_by(_m.id)
@@ -134,6 +143,7 @@ def known(
         stands = row.median_ns or times.failure_stands(row.status, row.timeout_s, request, worked)
         return bool(stands) and row.libraries in same_code and _allows(space, row.config)
 
+    builds = {row.id: _build(row.binary, row.reads, row.config) for row in rows if row.binary}
     found = times.by_config(((row.config, row) for row in filter(counts, rows)), False)
     return [
         KnownResult(
@@ -143,6 +153,9 @@ def known(
             time_ns,
             (trial or rows[-1]).cost_s,
             trial is not None and trial.twin_of is not None,
+            builds.get(trial.twin_of or trial.id, "") if trial else "",
+            trial.expected_gain if trial else None,
+            rows[-1].job != job,
         )
         for text, (time_ns, rows, trial) in found.items()
     ]
@@ -153,6 +166,13 @@ def _config(text: str) -> tuple[str, dict[str, Value]]:
     """Every round reads all of a shape's results again, so each config is decoded only once."""
     config = json.loads(text)
     return canonical(config), config
+
+
+@lru_cache(maxsize=20_000)
+def _build(binary: str, reads: str | None, text: str) -> str:
+    """One binary is another kernel under other launch parameters."""
+    config = _config(text)[1]
+    return digest([binary, {name: config.get(name) for name in json.loads(reads or "[]") or ()}])
 
 
 @lru_cache(maxsize=20_000)

@@ -24,7 +24,9 @@ def learns(strategy: str) -> bool:
     return strategy == "model"
 
 
-def check(strategy: str, has_prior: bool = False) -> None:
+def check(strategy: str, has_prior: bool = False, auto_trials: bool = False) -> None:
     check_choice("strategy", strategy, list(STRATEGIES))
     if has_prior and not learns(strategy):
         raise InputError(f"A trained model cannot steer the strategy {strategy}.")
+    if auto_trials and not learns(strategy):
+        raise InputError(f"--trials auto needs a model, and the strategy {strategy} has none.")

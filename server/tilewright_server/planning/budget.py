@@ -9,14 +9,10 @@ from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.values import Shape
 from tilewright_db.queue.tasks import Task
 
-SMALL_GAIN = 0.003
-"""A round that is expected to cut the best time by less than this is a quiet one."""
-_PATIENCE = 48
-"""The model underrates what it has not seen, so a shape ends only after this many quiet trials."""
 FIRST_GAIN = 0.2
 """What a shape's first round is taken to be worth, before the model has an opinion."""
 HOPE = 0.6
-"""For the same reason, a shape with n trials is granted a gain of this over n on top."""
+"""The model underrates what it has not seen, so a shape with n trials gets this over n on top."""
 CONFIRMATION_TRIALS = 6
 """Confirming a shape takes about as long as this many of its trials."""
 MAX_RESERVE = 0.4
@@ -30,7 +26,7 @@ def expected_improvement(task: Task, request: JobRequest) -> float:
         return math.inf  # Every shape gets its default timed, and so has an answer.
     if request.try_configs and not task.rounds and task.tried - task.reused <= 1:
         return sys.float_info.max  # The configs that it was given come next.
-    gain = FIRST_GAIN if task.gain is None else task.gain + HOPE / task.tried
+    gain = FIRST_GAIN if task.gain is None else task.gain + HOPE / task.configs
     if request.weights:
         # Weights count calls, so what matters is the time saved and not the share.
         gain *= task.weight * (task.best_ns or 1.0)
@@ -48,12 +44,6 @@ def raised_gains(
     nearest = sorted(apart, key=apart.__getitem__)[:_NEIGHBOURS]
     hopes = ((other, gain / (1 + apart[other]) ** 2, expected[other][1]) for other in nearest)
     return {other: hope for other, hope, before in hopes if before is not None and hope > before}
-
-
-def has_settled(task: Task, request: JobRequest) -> bool:
-    """Whether more trials are unlikely to pay. A number of trials that was asked for is kept to."""
-    open_ended = request.is_campaign and request.trials is None
-    return open_ended and task.quiet >= max(_PATIENCE, task.tried // 2)
 
 
 def round_size(usual: int, request: JobRequest, unfinished: Sequence[Task], workers: int) -> int:

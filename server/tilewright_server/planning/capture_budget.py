@@ -5,7 +5,6 @@ spends its time. Rounds then go where calls times time saved is largest, to no m
 there will be time to confirm.
 """
 
-import math
 import statistics
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 
 from tilewright_core.job import JobRequest, TaskState
 from tilewright_core.savings import ShapeCost, estimated_ns
+from tilewright_core.trial_budget import trials_left
 from tilewright_db.queue.captures import TaskFacts
 from tilewright_db.queue.tasks import Task
 from tilewright_server.planning import budget
@@ -48,11 +48,13 @@ class CaptureBudget:
     confirmations_s: Mapping[int, float]
     timers: int
     is_host: bool
+    twins: int = 0
+    """On all devices."""
 
     @cached_property
     def trials_left(self) -> int | None:
         total = self.request.total_trials
-        return None if total is None else max(0, total - self.spent)
+        return None if total is None else max(0, trials_left(total, self.spent, self.twins))
 
     @cached_property
     def _used(self) -> float:
@@ -120,7 +122,9 @@ class CaptureBudget:
         return self._worth(task) > sum(map(self._worth, begun))
 
     def is_searched(self, task: Task) -> bool:
-        return budget.has_settled(task, self.request) or task.tried >= (task.planned or math.inf)
+        if task.planned and trials_left(task.planned, task.tried, task.twins) <= 0:
+            return True
+        return bool(task.stopped) or task.configs == task.space_size
 
     def need_not_wait(self, task: Task) -> bool:
         """Whether its confirmation cannot take the time of one that is worth more."""
@@ -138,12 +142,13 @@ class CaptureBudget:
     def _value(self, number: int, task: Task | None) -> float:
         """What a task's next round should save the program, for each unit of the budget."""
         facts, tried = self.facts[number], task.tried if task else 0
-        fresh, searched = tried - task.reused if task else 0, max(1, tried - facts.rivals)
+        configs = task.configs if task else 0
+        fresh, searched = tried - task.reused if task else 0, max(1, configs - facts.rivals)
         if task and task.gain is not None:
             gain = task.gain + budget.HOPE / searched
         else:
             gain = min(budget.FIRST_GAIN, 2 * budget.HOPE / searched)
-        trials = ROUND_SIZE + max(0, facts.rivals - tried)
+        trials = ROUND_SIZE + max(0, facts.rivals - configs)
         if self.request.time_s and fresh <= 1:
             trials += budget.CONFIRMATION_TRIALS
         pace = 1.0
@@ -165,7 +170,7 @@ class CaptureBudget:
         if not self.request.is_campaign:  # Each gets its trials, and one at a time is cheapest.
             return [*begun, *heavy_first]
         # A list that is left half timed gives no answer.
-        first = [n for n, t in begun.items() if 1 < t.tried < facts[n].rivals]
+        first = [n for n, t in begun.items() if 1 < t.configs < facts[n].rivals]
         if self._used < _PROBES:
             seen = {facts[n].kernel_index for n, ns in self._times_ns.items() if ns or n in busy}
             for number in heavy_first:

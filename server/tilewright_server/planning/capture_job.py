@@ -81,6 +81,7 @@ class CaptureJob:
                 self._confirmations_s,
                 timers=max(1, self._registry.targets().count(target)),
                 is_host=target.kind == "cpu",
+                twins=sum(row.twins for row in states),
             )
             if not (workers := self._registry.capacity(view)):
                 waits.append(self._registry.why_unserved(view, ""))

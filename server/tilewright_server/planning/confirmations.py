@@ -153,7 +153,8 @@ def start_afresh(connection: sa.Connection, task: Task, failed: int) -> TaskStat
     # Neither the default nor what has just failed counts against the new trials.
     planned = request.trial_limit and request.trial_limit + failed + 1
     nothing = dict.fromkeys(("best_config", "best_ns", "default_ns", "stored_failures"))
-    tasks.update(connection, task.id, tried=failed, reused=0, planned=planned, **nothing)
+    counts = tasks.counts(failed, 0)
+    tasks.update(connection, task.id, reused=0, planned=planned, **counts, **nothing)
     return TaskState.SEARCHING
 
 

@@ -14,6 +14,7 @@ from tilewright_core.fleet import Demand
 from tilewright_core.job import EACH_DEVICE, JobRequest, JobState, TaskState
 from tilewright_core.target import Target, key_of
 from tilewright_core.trial import TrialKind
+from tilewright_core.trial_budget import trials_left
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import conflicts, jobs, tasks, trials
 from tilewright_db.queue.jobs import Job
@@ -232,7 +233,7 @@ class Planner:
                 if request.is_campaign and size and task.rounds:
                     return False
                 continue
-            count = 0 if budget.has_settled(task, request) else size or 0
+            count = size or 0
             if size is not None and not task.tried:
                 count = max(count, 1)  # Its default, for which a trial was set aside.
             if task.id in busy and task.rounds and self._is_all_out(task, open_trials):
@@ -245,7 +246,7 @@ class Planner:
     def _is_all_out(task: Task, open_trials: list[Trial]) -> bool:
         """Whether there is only waiting to do, which is told without reading every result."""
         out = sum(trial.task_id == task.id for trial in open_trials)
-        return task.planned is not None and task.tried + out >= task.planned
+        return task.planned is not None and trials_left(task.planned, task.tried, task.twins) <= out
 
     def _search(
         self, request: JobRequest, target: Target, task: Task, count: int, allowance: Allowance
@@ -300,6 +301,6 @@ class Planner:
         if request.total_trials is not None:
             with self._database.read() as connection:
                 in_flight = sum(bool(t.round) for t in trials.unfinished(connection, job.id))
-                spent = in_flight + tasks.total_tried(connection, job.id)
-            size = max(0, min(size, request.total_trials - spent))
+                left = tasks.left_of(connection, job.id, request.total_trials) - in_flight
+            size = max(0, min(size, left))
         return size

@@ -20,6 +20,7 @@ from tilewright_core.libraries import still_there
 from tilewright_core.recheck import judge
 from tilewright_core.target import Target, key_of
 from tilewright_core.trial import Status, TrialKind
+from tilewright_core.trial_budget import MAX_AUTO_TRIALS, Stop, trials_left
 from tilewright_core.values import Config, Value, canonical, digest, format_values
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import conflicts, jobs, tasks, trials
@@ -29,10 +30,9 @@ from tilewright_db.results import answers, history, measurements, winners
 from tilewright_db.results.history import History
 from tilewright_db.results.measurements import KnownResult
 from tilewright_db.results.winners import Winners
-from tilewright_model import priors, strategies
+from tilewright_model import priors, stopping, strategies
 from tilewright_model.problem import Pick, PriorSpec, Problem, Proposal
 from tilewright_server.planning import seeds
-from tilewright_server.planning.budget import SMALL_GAIN
 from tilewright_server.planning.confirmations import (
     earlier_winners,
     finalists,
@@ -49,6 +49,7 @@ from tilewright_server.planning.shape_notes import (
     PASSED_OVER,
     baseline_failed,
     joined,
+    many_twins,
     shape_note,
     wrong_rivals,
 )
@@ -79,6 +80,8 @@ class Search:
     allowance: Allowance
     model_s: float = 0.0
     """What its step spent on choosing a round."""
+    _empty: Proposal | None = None
+    """What the policy said, if its step found nothing to try."""
 
     def __post_init__(self) -> None:
         task = self.task
@@ -101,6 +104,58 @@ class Search:
     def _ranked(self) -> list[KnownResult]:
         timed = [r for r in self.known.values() if r.time_ns and not r.is_duplicate]
         return sorted(timed, key=lambda result: result.time_ns or 0.0)
+
+    @cached_property
+    def _counts(self) -> dict[str, int]:
+        return tasks.counts(len(self.known), sum(r.is_duplicate for r in self.known.values()))
+
+    @property
+    def _tried(self) -> int:
+        return self._counts["tried"]
+
+    @property
+    def _limit(self) -> int | None:
+        """`planned` also counts the configs that were given, which may turn out to be twins."""
+        planned, asked = self.task.planned, self.request.trial_limit
+        return min(planned, asked) if planned and asked and not self.request.recheck else planned
+
+    def _room(self, limit: int) -> int:
+        return trials_left(limit, **self._counts) - len(self.pending)
+
+    @cached_property
+    def _observations(self) -> tuple[Observation, ...]:
+        return tuple(
+            Observation(r.config, r.time_ns, r.cost_s, r.build) for r in self.known.values()
+        )
+
+    @cached_property
+    def _has_settled(self) -> bool:
+        results = self.known.values()
+        if not self.request.stops_early or not strategies.learns(self.request.strategy):
+            return False
+        if not stopping.has_settled(self._observations, [r.expected_gain for r in results]):
+            return False
+        with self.database.read() as connection:
+            evidence = answers.evidence_of(connection, self.task.problem_id)
+        if not evidence or evidence.space_key == self.described.key:
+            return True
+        # What an earlier job expected of another space says nothing of this one.
+        own = [None if r.is_reused else r.expected_gain for r in results]
+        return stopping.has_settled(self._observations, own)
+
+    @property
+    def _stop(self) -> str:
+        """Why the search is over, unless it simply had the trials that were asked for."""
+        request = self.request
+        if self._has_settled:
+            return Stop.SETTLED
+        if self._empty or len(self.known) == self.task.space_size:
+            return Stop.EXHAUSTED if request.stops_early else ""
+        if self._limit and self._tried < self._limit and self._room(self._limit) <= 0:
+            return Stop.TWINS
+        if request.auto_trials and self._tried >= MAX_AUTO_TRIALS:
+            return Stop.CEILING
+        return Stop.BUDGET if request.stops_early and request.is_campaign else ""
 
     @property
     def _default_result(self) -> KnownResult | None:
@@ -142,12 +197,17 @@ class Search:
             # Configs that were asked for by name give way to the clock, but to no count of trials.
             if self._first and (round_size or (self._seeds and self.request.time_s is None)):
                 return self._queue_first()
-            if round_size and self._propose(round_size):
+            if round_size and not self._has_settled and self._propose(round_size):
                 return True
         except InputError as error:
             self._save(state=TaskState.FAILED, message=str(error))
             return True
-        return not self.pending and self._conclude()
+        if self.pending:  # One of them may yet show that the shape has not settled.
+            return False
+        if round_size and self._has_settled and not self.task.stopped:
+            self._save(stopped=Stop.SETTLED)  # The planner chooses when to confirm it.
+            return True
+        return self._conclude()
 
     def _begin(self, round_size: int) -> bool:
         task = self.task
@@ -166,7 +226,8 @@ class Search:
         rivals = self.described.rivals.by_key if self.described.rivals else {}
         if planned and (self._seeds or rivals):
             default_key = [canonical(self.default)] * self.space.allows(self.default)
-            planned = max(planned, len({*self.known, *default_key, *self._seeds, *rivals}))
+            first = {*default_key, *self._seeds, *rivals} - self.known.keys()
+            planned = max(planned, self._tried + len(first))
         best = next(iter(self._ranked), None)
         default = self.known.get(canonical(to_beat(self.described, self.known)[0]))
         failed = (result for result in self.known.values() if result.status is not Status.OK)
@@ -182,9 +243,9 @@ class Search:
                     task.id,
                     state=TaskState.SEARCHING,
                     message="",
-                    tried=len(now),
-                    reused=len(now),
-                    planned=planned and max(planned, len(now)),
+                    **self._counts,
+                    reused=self._tried,
+                    planned=planned and max(planned, self._tried),
                     space_size=pool.size,
                     best_config=best and best.config,
                     best_ns=best and best.time_ns,
@@ -252,9 +313,7 @@ class Search:
         return bool(picks)
 
     def _propose(self, round_size: int) -> bool:
-        count = round_size
-        if (limit := self.task.planned) is not None:
-            count = min(count, limit - len(self.known) - len(self.pending))
+        count = round_size if self._limit is None else min(round_size, self._room(self._limit))
         if count <= 0:
             return False
         started = time.perf_counter()
@@ -262,13 +321,15 @@ class Search:
         if proposal.picks:
             self.model_s = time.perf_counter() - started
             self._commit(proposal)
+        else:
+            self._empty = proposal
         return bool(proposal.picks)
 
     def _problem(self) -> Problem:
         """All that choosing a round needs from the store."""
         return Problem(
             self.space,
-            tuple(Observation(r.config, r.time_ns, r.cost_s) for r in self.known.values()),
+            self._observations,
             tuple(self.pending),
             self.request.seed,
             timed_budget=self.request.time_s is not None,
@@ -278,7 +339,7 @@ class Search:
             prior=self._prior(),
         )
 
-    def _candidates(self, picks: Sequence[Pick]) -> list[Trial]:
+    def _candidates(self, picks: Sequence[Pick], gain: float | None = None) -> list[Trial]:
         default = self._default_result
         timed = (result for result in self.known.values() if result.time_ns)
         reference = default if default and default.time_ns else next(timed, None)
@@ -291,6 +352,7 @@ class Search:
                 round=self.task.rounds + 1,
                 origin=pick.origin,
                 predicted_ns=pick.predicted_ns,
+                expected_gain=gain,
             )
             for pick in picks
         ]
@@ -300,13 +362,12 @@ class Search:
             log.warning(
                 "job %d: %s", self.task.job_id, proposal.note, extra={"job": self.task.job_id}
             )
-        new, gain = self._candidates(proposal.picks), proposal.expected_gain
         self._save(
-            new,
+            self._candidates(proposal.picks, proposal.expected_gain),
             rounds=self.task.rounds + 1,
             pruned_share=proposal.pruned_share,
-            gain=gain,
-            quiet=self.task.quiet + len(new) if gain is not None and gain < SMALL_GAIN else 0,
+            gain=proposal.expected_gain,
+            stopped="",
             message=proposal.note or self.task.message,
         )
 
@@ -318,15 +379,21 @@ class Search:
             given = self.request.try_configs
             message = joined(message, *seeds.notes(given, self.described, self.known))
             message = joined(message, wrong_rivals(self.described.rivals, self.known))
+            message = joined(message, self._empty.note if self._empty else "")
+        stop = self._stop if self.known else ""
+        if stop == Stop.TWINS:
+            message = joined(message, many_twins(self._counts["twins"], len(self.known)))
         with self.database.write() as connection:
+            if stop != self.task.stopped:
+                tasks.update(connection, self.task.id, stopped=stop)
             found = winners.of(connection, problem)
             if self.known and not self._has_config_to_beat:
-                answers.save(connection, problem, None, self.default, len(self.known))
+                answers.save(connection, problem, None, self.default, self._tried)
                 note = LIST_UNFINISHED if self._untimed_rivals else LIST_LOST
                 tasks.end_unanswered(connection, self.task.id, note)
                 return True
             if not self._ranked:
-                answers.save(connection, problem, None, self.default, len(self.known))
+                answers.save(connection, problem, None, self.default, self._tried)
                 if found.incumbent and self.known:
                     stays = format_values(found.incumbent.config)
                     message = f"The stored winner stays {stays:.300}. {message}"
@@ -337,7 +404,7 @@ class Search:
             retry = failure and (self.request.retry_failed or failure.status is Status.LOST)
             if not retry and self._is_confirmed(connection, found, wanted):
                 message = joined(message, baseline_failed(failure) if failure else "")
-                answers.uphold(connection, problem, len(self.known))
+                answers.uphold(connection, problem, self._tried)
                 tasks.update(connection, self.task.id, state=TaskState.DONE, message=message)
                 return True
         if not self.allowance.confirms:

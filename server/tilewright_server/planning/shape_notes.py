@@ -54,6 +54,13 @@ def wrong_rivals(rivals: Rivals | None, known: Mapping[str, KnownResult]) -> str
     )
 
 
+def many_twins(twins: int, configs: int) -> str:
+    return (
+        f"The search ended early: {twins:,} of its {configs:,} configs were the same kernel as "
+        "another. Take out the parameters that change nothing, or give more trials."
+    )
+
+
 def default_failed(status: Status, message: str) -> str:
     return f"The default failed, so there is no speed-up to report ({status}: {message})"
 

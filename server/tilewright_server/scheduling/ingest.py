@@ -161,7 +161,7 @@ def file_duplicate(connection: sa.Connection, number: int, attempt: int, binary:
     if original is None or isinstance(trials.settle(connection, [(number, attempt)])[0], Receipt):
         return False
     measurements.append_duplicate(connection, trial.job_id, number, trial.configs[0], original)
-    tasks.update(connection, task.id, tried=task.tried + 1, spent_s=task.spent_s + original.build_s)
+    tasks.update(connection, task.id, **tasks.counts(task.configs + 1, task.twins + 1))
     return True
 
 
@@ -182,7 +182,8 @@ def _paired(trial: Trial, taken: tuple[Measurement, ...]) -> tuple[Measurement, 
 def _file_searches(connection: sa.Connection, context: Context, group: list[_Searched]) -> None:
     task, default, rivals, entries = context.task, context.default, context.rivals, []
     best_config, best_ns, default_ns = task.best_config, task.best_ns, task.default_ns
-    spent_s, tried = task.spent_s, task.tried + len(group)
+    spent_s, configs = task.spent_s, task.configs + len(group)
+    counts = tasks.counts(configs, task.twins)
     for trial, taken, imported in group:
         candidate, time_ns = _paired(trial, taken)
         # A failure may have come before the import that would have explained it.
@@ -199,13 +200,11 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
             best_config, best_ns = candidate.config, time_ns
     measurements.append(connection, context, entries)
 
-    # A real gain shows that the model was wrong to expect none.
     gained = best_ns and task.best_ns and best_ns < _SURPRISE * task.best_ns
     tasks.update(
         connection,
         task.id,
-        tried=tried,
-        quiet=0 if gained else task.quiet,
+        **counts,
         spent_s=spent_s,
         best_config=best_config,
         best_ns=best_ns,
@@ -216,6 +215,6 @@ def _file_searches(connection: sa.Connection, context: Context, group: list[_Sea
         for other, gain in raised_gains(expected, task.id, 1 - best_ns / task.best_ns).items():
             tasks.update(connection, other, gain=gain)
     # The autotuner's list comes first. The best of a part of it may be worse than what runs now.
-    if best_ns and (not rivals or rivals.picked or tried >= len(rivals.configs)):
+    if best_ns and (not rivals or rivals.picked or configs >= len(rivals.configs)):
         so_far = stats.Verdict(0, best_ns, default_ns)
-        answers.save(connection, task.problem_id, best_config, default, tried, so_far)
+        answers.save(connection, task.problem_id, best_config, default, counts["tried"], so_far)

@@ -1,4 +1,4 @@
-"""Timing modes, baselines, a shape's bytes, what results were held to, and jobs for captures."""
+"""Timing modes, baselines, a shape's bytes, what results were held to, captures, and stopping."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -27,6 +27,11 @@ def upgrade() -> None:
     op.add_column("tasks", sa.Column("kernel_index", sa.Integer))
     op.add_column("trials", sa.Column("kernel_index", sa.Integer))
     op.add_column("trials", sa.Column("compiles", sa.Boolean))
+
+    op.add_column("trials", sa.Column("expected_gain", sa.Double))
+    op.drop_column("tasks", "quiet")
+    op.add_column("tasks", sa.Column("twins", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("tasks", sa.Column("stopped", sa.Text, nullable=False, server_default=""))
 
     when = "strftime('%Y-%m-%dT%H:%M:%fZ', x.measured_at, 'unixepoch')"
     # Replacing a view keeps its grants, and the views that people have built on it.

@@ -39,8 +39,8 @@ class Recording:
         """
         originals: dict[Value, Any] = {}
         seen = [
-            Observation({name: _value(config[name], originals) for name in parameters}, *figures)
-            for config, *figures in results
+            Observation({name: _value(config[name], originals) for name in parameters}, ns, cost)
+            for config, ns, cost in results
         ]
         if not any(result.time_ns for result in seen):
             raise InputError(f"None of its {len(seen):,} configs has a valid time.")

@@ -38,7 +38,7 @@ from tilewright_worker.fleet.ray_builder import RayBuilders
 ray.init(cluster.address)
 slot = dataclasses.replace(discovery.cpu_slots()[0], builder_cores=(0, 0))
 bundle = gather(pathlib.Path(sys.argv[3]))
-shape = {"log": os.path.abspath("log"), "build_s": 0, "faults": False, "twins": 1}
+shape = {"log": os.path.abspath("log"), "build_s": 0, "faults": False}
 lease = Lease(1, 1, TrialKind.SEARCH, "staged", bundle.key, (shape,), 60, 1)
 make = RayBuilders(slot, None)
 lanes = [make(slot.builder(0), {}, lambda key: bundle, threading.Event()) for _ in range(2)]

@@ -86,11 +86,11 @@ def test_auto_needs_a_model_and_no_number(alone, wrong):
 
 
 @pytest.mark.parametrize("budget", ["trials", "total_trials"])
-def test_twins_cost_no_trial_and_a_rerun_goes_on_from_the_same_count(coordinator, problems, budget):
+def test_twins_cost_no_trial_and_a_rerun_goes_on_from_the_same_count(alone, problems, budget):
     space = {"x": range(6), "grid": [1, 2], "idle": range(3)}
     worker = Simulated(slope, space, binary=lambda config: f"b{config['x']}", reads=("grid",))
     for limit in (9, 9, 11):
-        [answer] = worker.run(coordinator, JobRequest("fake", SHAPE, **{budget: limit}))
+        [answer] = worker.run(alone, JobRequest("fake", SHAPE, **{budget: limit}))
         assert answer.trials == worker.status.tried == limit and worker.status.twins
         timed = [lease for lease in worker.leases if lease.kind == "search"]
         assert len(timed) == limit - worker.status.reused
@@ -102,7 +102,7 @@ def test_twins_cost_no_trial_and_a_rerun_goes_on_from_the_same_count(coordinator
 
 
 @pytest.mark.parametrize("budget", ["trials", "total_trials"])
-def test_millions_of_twins_come_to_an_end(alone, budget):
+def test_millions_of_twins_come_to_an_end(alone, inline, tmp_path, budget):
     worker = Simulated(lambda *given: 100, MILLIONS, binary=lambda config: "same")
     request = JobRequest("fake", SHAPE, strategy="random", **{budget: 4})
     for _ in range(2):
@@ -112,6 +112,9 @@ def test_millions_of_twins_come_to_an_end(alone, budget):
     [task] = worker.status.tasks
     assert task.stopped == (Stop.TWINS if budget == "trials" else Stop.BUDGET)
     assert ("19 of its 20 configs were the same kernel" in task.message) == (budget == "trials")
+    shown = inline("jobs", "show", 2, "--db", tmp_path / "store.db").stdout
+    assert f"1 shape stopped: {Stop(task.stopped).reason}" in shown
+    assert "19 more cost no trial" in shown
 
 
 def test_twins_among_the_configs_given_leave_no_room_for_others(alone):

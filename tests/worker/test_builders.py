@@ -53,27 +53,13 @@ def test_builders_compile_together_and_apart_from_the_timing_process(cli, tmp_pa
     assert "shared memory" in failed[3]["message"] and not cli.processes()
 
 
-def test_identical_binaries_are_timed_once_for_each_way_of_launching_them(cluster, tmp_path):
-    shape = {"log": str(tmp_path / "log"), "twins": 4, "launches": 2}
-    [answer] = cluster.tune(kernel("staged"), shape)
+def test_identical_binaries_cost_one_trial_for_each_way_of_launching_them(cluster):
+    [answer] = cluster.tune(kernel("doubled"), {}, trials=3)
     timed = [row["config"] for row in cluster.searched if row["samples_ns"] != "[]"]
-    assert timed == [{"x": x, "launch": n} for x in (0, 4, 8) for n in (1, 2)]
-    assert (answer.trials, answer.config) == (6, {"x": 8, "launch": 2})
-    assert "same kernel as launch=2,x=8" in cluster.searched[-1]["message"]
+    assert [(config["tile"], config["grid"]) for config in timed] == [(2, 1), (2, 2), (4, 1)]
+    assert (answer.trials, len(cluster.searched)) == (3, 5)
+    assert "same kernel as grid=2,tile=2,unused=0" in cluster.searched[3]["message"]
     assert all(row["config"] in timed for row in cluster.rows if row["phase"] == "confirm")
-
-
-def test_what_a_compiler_drops_costs_no_trial_and_another_grid_does(cluster, inline):
-    [answer] = cluster.tune(kernel("doubled"), {}, trials=4)
-    timed = [tuple(row["config"].items()) for row in cluster.searched if row["samples_ns"] != "[]"]
-    assert answer.trials == len(timed) == 4 and len(cluster.searched) == 7
-    assert {(c["tile"], c["grid"]) for c in map(dict, timed)} == {(2, 1), (2, 2), (4, 1), (4, 2)}
-
-    done = inline(
-        "tune", kernel("doubled"), "--shape", "n=1", "--trials", "auto", "--server", cluster.address
-    )
-    assert "1 shape stopped: no config is left to try" in done.stderr
-    assert "6 more cost no trial" in done.stderr
 
 
 @pytest.mark.parametrize(

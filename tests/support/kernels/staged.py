@@ -22,14 +22,14 @@ def build(shape, config, target):
         raise tw.InvalidConfig("It needs 300 KiB of shared memory.")
     if shape["faults"] and config["x"] == 4:
         os.abort()
-    return str(config["x"] // shape["twins"]).encode()
+    return str(config["x"]).encode()
 
 
 @tw.kernel(
     space={"x": range(12), "launch": [1, 2]},
     constraints=["launch <= launches"],
     default={"x": 0, "launch": 1},
-    shape_defaults={"build_s": 0.0, "twins": 1, "launches": 1, "faults": False},
+    shape_defaults={"build_s": 0.0, "launches": 1, "faults": False},
     inputs=lambda shape, rng: rng.random(4),
     reference=abs,
     compile=build,

@@ -80,6 +80,7 @@ def _leaves(args):
 
 def _interpret(jit, grid, args):
     """Triton's own loop leaves the language patched after a nested call, so nothing compiles."""
+    from triton import language
     from triton.runtime import JITFunction, interpreter
 
     mend_interpreter()
@@ -100,7 +101,9 @@ def _interpret(jit, grid, args):
         )
         undo.enter_context(as_functions)
         in_order = {"gdc_wait": _unheard, "gdc_launch_dependents": _unheard}
-        undo.enter_context(mock.patch.multiple("triton.language.extra.cuda", **in_order))
+        # Triton loads this module twice, so the attribute is not what its name imports.
+        for module in (language.extra.cuda, "triton.language.extra.cuda"):
+            undo.enter_context(mock.patch.multiple(module, **in_order))
         body = interpreted(jit)
         named = {
             one.name: arg if one.is_constexpr else interpreter._implicit_cvt(arg)

@@ -2,6 +2,7 @@
 
 layout: unet3d.npz with its distinct configs split 70/30, beside boosted trees on the same split.
 tiles: each kernel of op_tuning_data.pb, scored by a network that was trained on the others.
+    "alone" is that network without the default's head start.
 memory: the peak of `graph rank` on a graph of 21,918 nodes, and of `graph train` as its data grows.
 """
 
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +39,7 @@ def layout(options):
     [graph] = reading.read(options.data / UNET)
     count, gap = len(graph.configs.features), noise.repeats_differ_by(graph.configs)
     print(f"{count} distinct configs; repeats differ by up to {gap:.4%}")
-    print(
-        "seed  tau: model  trees  network alone  clear: model  trees  alone  seconds  on the core"
-    )
+    print("seed  tau: model  trees  clear: model  trees  seconds  on the core")
     rows = []
     for seed in options.seeds:
         lines = np.split(np.random.default_rng(seed).permutation(count), [round(0.7 * count)])
@@ -49,49 +49,55 @@ def layout(options):
         spent = [time.monotonic(), time.process_time()] - began
         ranker, times = Ranker.load(model, "layout"), held.configs.times_ns
         assert not ranker.seen.lines(held).any()
-        orders = ranker.scores(held), baseline.scores(ranker.part, held), ranker.embed(held)[0]
+        orders = ranker.scores(held), baseline.scores(ranker.part, held)
         taus = [metrics.tau(times, scores) for scores in orders]
         rows.append([*taus, *(metrics.clear_tau(times, scores, gap) for scores in orders), *spent])
         print(_layout_line(seed, rows[-1]), flush=True)
         _keep(options, f"layout-{seed}", model)
     means = np.mean(rows, 0)
     print(_layout_line("mean", means))
-    return means[0] >= means[1] and max(row[6] for row in rows) <= TIME_LIMIT_S
+    return means[2] >= means[3] and max(row[4] for row in rows) <= TIME_LIMIT_S
 
 
 def _layout_line(name, row):
-    return "{:>4}{:12.3f}{:7.3f}{:15.3f}{:14.3f}{:7.3f}{:7.3f}{:9.0f}{:13.0f}".format(name, *row)
+    return "{:>4}{:12.3f}{:7.3f}{:14.3f}{:7.3f}{:9.0f}{:13.0f}".format(name, *row)
 
 
 def tiles(options):
     graphs = list(reading.read(options.data / "pb/op_tuning_data.pb"))
-    scored = []
-    print("seed  kernel                          configs  top 1  top 5  default  random 1")
+    scored, networks = [], []
+    print("seed  kernel                          configs  top 1  top 5  default  random 1   alone")
     for seed in options.seeds:
         for left_out in graphs:
             if len(left_out.configs.timed) < 2:
                 continue  # Its configs have no tile sizes, and so no order.
             model = trained([graph for graph in graphs if graph is not left_out], seed)
-            one = evaluation.score(left_out, Ranker.load(model, "tile"))
+            ranker = Ranker.load(model, "tile")
+            one = evaluation.score(left_out, ranker)
             assert one.data == evaluation.NEW
+            alone = evaluation.score(left_out, replace(ranker, margin=None)).methods["model"]
+            networks.append(replace(one, methods={"model": alone}))
             scored.append(one)
             ours, default, random = (one.methods[key] for key in ("model", "default", "random"))
             print(
                 f"{seed:4}  {one.name:32.32}{one.configs:7}{ours.top_1:7.1%}{ours.top_5:7.1%}"
-                f"{default.top_1:9.1%}{random.top_1:10.1%}",
+                f"{default.top_1:9.1%}{random.top_1:10.1%}{alone.top_1:8.1%}",
                 flush=True,
             )
             _keep(options, f"tile-{seed}-without-{one.name}", model)
     # With five configs or fewer, any order has the best among its first five.
-    for title, group in (("all", scored), ("over 5 configs", [s for s in scored if s.configs > 5])):
-        [summary] = evaluation.summarise(group)
+    for title, fewest in (("over 5 configs", 6), ("all", 0)):
+        [summary], [network] = (
+            evaluation.summarise(one for one in group if one.configs >= fewest)
+            for group in (scored, networks)
+        )
         print(f"{title}: {summary.graphs // len(options.seeds)} kernels")
-        for name, figures in summary.methods.items():
+        for name, figures in (summary.methods | {"alone": network.methods["model"]}).items():
             rest = (
                 "" if figures.tau is None else f", top 5 {figures.top_5:.1%}, tau {figures.tau:.2f}"
             )
             print(f"  {name:8} top 1 {figures.top_1:.1%}{rest}")
-    return summary.methods["model"].top_1 < summary.methods["random"].top_1
+    return summary.methods["model"].top_1 <= summary.methods["default"].top_1 + 1e-9
 
 
 def memory(options):

@@ -22,22 +22,29 @@ def _save(path, **arrays):
     return path
 
 
-def tile_file(path, seed, count=40, sign=1):
-    """Each tile costs its area and an overhead, so the best fit the shape and are large."""
+def tile_file(path, seed, count=40, sign=1, default=None):
+    """Each tile costs its area and an overhead, so the best fit the shape and are large.
+
+    `default` is the place of the compiler's choice among the configs, from the fastest.
+    """
     rng = np.random.default_rng(seed)
     extents = rng.integers(8, 40, 2)
     tiles = rng.integers(1, extents + 1, (count, 2))
     configs = np.zeros((count, 24), np.float32)
     configs[:, 8:10], configs[:, 14], configs[:, 15] = tiles, tiles.sum(1), tiles.prod(1)
     costs = np.ceil(extents / tiles).prod(1) * (tiles.prod(1) + 5)
+    times, normalizer = (1e6 * (costs / costs.mean()) ** sign).astype(np.int64), 10**6
+    if default is not None:
+        order = np.roll(np.argsort(times), -default)
+        configs, times, normalizer = configs[order], times[order], times[order[0]]
     return _save(
         path,
         node_feat=_nodes([extents * [8, 128]] * 2),
         node_opcode=np.array([PARAMETER, ADD], np.uint8),
         edge_index=np.array([[1, 0]]),
         config_feat=configs,
-        config_runtime=(1e6 * (costs / costs.mean()) ** sign).astype(np.int64),
-        config_runtime_normalizers=np.full(count, 10**6),
+        config_runtime=times,
+        config_runtime_normalizers=np.full(count, normalizer),
     )
 
 

@@ -84,7 +84,7 @@ def _table(parameter: Parameter) -> NDArray[np.int8]:
 
 def _scores_and_traits(ranker: Ranker, graph: Graph) -> NDArray[np.float64]:
     scores, embeddings = ranker.embed(graph)
-    return np.column_stack([scores, embeddings.astype(np.float64)])
+    return np.column_stack([ranker.with_head_start(graph, scores), embeddings.astype(np.float64)])
 
 
 @lru_cache(_KEPT_MODELS)

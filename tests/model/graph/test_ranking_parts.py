@@ -4,7 +4,6 @@ import io
 import itertools
 import json
 import zipfile
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,7 +22,6 @@ from tilewright_model.graph.ranking import (
     metrics,
     noise,
     seen,
-    ties,
     training,
 )
 
@@ -138,17 +136,6 @@ def test_a_config_is_held_out_whatever_else_the_file_has(tmp_path):
     some = seen.only(graph, np.arange(0, len(held), 3))
     assert (seen.held_out(seen.config_keys(some), 0.3, 1) == held[::3]).all()
     assert held.mean() == pytest.approx(0.3, abs=0.05)
-
-
-@pytest.mark.parametrize("real", [True, False])
-def test_ties_are_broken_only_where_tiny_differences_repeat(tmp_path, real):
-    [graph] = reading.read(layout_file(tmp_path / "g.npz", 0, count=500))
-    features, times = graph.configs.features, graph.configs.times_ns
-    tiny = 50.0 * (features[:, 0, 6] == features[:, 3, 0]) * real
-    graph = replace(graph, configs=replace(graph.configs, times_ns=times + tiny))
-    examples = training.gather([seen.only(graph, np.arange(160))], tmp_path, training.Settings())
-    scores = ties.scores(Part({}, ties.fit(examples, 0)), graph)[160:]
-    assert np.corrcoef(scores, tiny[160:])[0, 1] > 0.7 if real else not scores.any()
 
 
 def test_the_stored_trees_predict_as_scikit_learn_does(tmp_path):

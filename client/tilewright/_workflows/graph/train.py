@@ -227,9 +227,13 @@ def _line(kind: str, part: "Part") -> str:
         count(facts[f"{noun}s"], noun) for noun in ("config", "graph", "step")
     )
     line = f"{kind.title()}s: {configs} of {graphs}, {steps}"
-    if facts["valid_tau"] is None:
+    if facts["valid_tau"] is not None:
+        line += f"; kept step {facts['kept_step']:,}, the best on validation"
+    if "margin" not in facts:
         return line + "."
-    return line + f"; kept step {facts['kept_step']:,}, the best on validation."
+    if facts["margin"] is None:
+        return line + ". It was not shown to beat the default on new kernels, so that ranks first."
+    return line + f". On new kernels the default ranks first unless led by {facts['margin']:.3g}."
 
 
 def _scores(files: Sequence[Path], parts: "dict[str, Part]", listener: Listener) -> "list[Summary]":

@@ -25,6 +25,8 @@ class Example:
     validates: bool
     configs: int
     key: int
+    default: int | None
+    """The line of the compiler's own choice, if that is known and among these."""
 
     def subgraph(self) -> Subgraph:
         with np.load(f"{self.path}.subgraph") as arrays:
@@ -78,4 +80,5 @@ def store(graph: Graph, path: Path, hold_out: float, seed: int) -> Example | Non
         np.save(f"{path}.configs.npy", configs.features[lines])
     except OSError as error:
         raise InputError(f"{path.parent} cannot be written: {error.strerror or error}.") from None
-    return Example(str(path), configs.kind, validates, len(lines), seen.graph_key(graph))
+    default = next(iter(np.flatnonzero(lines == configs.default).tolist()), None)
+    return Example(str(path), configs.kind, validates, len(lines), seen.graph_key(graph), default)

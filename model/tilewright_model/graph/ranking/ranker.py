@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from tilewright_core.errors import InputError
 from tilewright_model.graph import model_file, sage
 from tilewright_model.graph.program import Graph, Kind
-from tilewright_model.graph.ranking import ties
+from tilewright_model.graph.ranking.margin import Margin
 from tilewright_model.graph.ranking.network import INPUTS, Placed, RankingNetwork
 from tilewright_model.graph.ranking.seen import Seen
 
-REVISION = 1
-"""Of the network and its inputs. A change to either is a new one, and the old must still run."""
+REVISION = 2
+"""Of the network, its inputs and the use of its scores. The old ones must still run.
+
+2 gave tile parts their margin.
+"""
 MAX_WIDTH = 1024
 
 
@@ -24,6 +27,7 @@ class Ranker:
     seen: Seen
     """What it was trained on."""
     part: model_file.Part
+    margin: Margin | None
 
     @classmethod
     def load(
@@ -37,18 +41,28 @@ class Ranker:
                 f"{model.name} has a {kind} network of revision {revision}, and this Tilewright "
                 f"runs up to {REVISION}. Upgrade Tilewright."
             )
-        if revision != REVISION or type(width) is not int or not 0 < width <= MAX_WIDTH:
+        if revision not in (1, REVISION) or type(width) is not int or not 0 < width <= MAX_WIDTH:
             raise InputError(f"{model.name} is damaged: its {kind} settings fit no network.")
         network = RankingNetwork(kind, width)
         sage.restore(network, part.arrays, model.name)
-        return cls(network.to(device).eval(), Seen.of(part, model.name), part)
+        margin = Margin.of(part, model.name) if kind == "tile" and revision != 1 else None
+        return cls(network.to(device).eval(), Seen.of(part, model.name), part, margin)
 
     def scores(self, graph: Graph) -> NDArray[np.float64]:
         """One for each line of the graph's configs; lower is faster.
 
-        The difference of two is the log-odds of their order. No score depends on the other configs.
+        No score depends on the other configs. A tile default has a head start, so that it comes
+        first unless the network is sure of another.
         """
-        return self.embed(graph)[0] + ties.scores(self.part, graph)
+        return self.with_head_start(graph, self.embed(graph)[0])
+
+    def with_head_start(self, graph: Graph, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From the network's own scores."""
+        assert graph.configs is not None
+        if self.margin is None or graph.configs.default is None:
+            return scores
+        is_default = np.arange(len(scores)) == graph.configs.default
+        return np.where(is_default, scores - self.margin.head_start(graph), scores)
 
     def embed(self, graph: Graph) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
         """The network's scores, and the vectors of which they are a linear function."""

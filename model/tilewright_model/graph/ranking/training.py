@@ -10,7 +10,7 @@ import numpy as np
 from tilewright_model.graph import sage
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph, Kind
-from tilewright_model.graph.ranking import baseline, seen, ties
+from tilewright_model.graph.ranking import baseline, margin, seen
 from tilewright_model.graph.ranking import examples as stored
 from tilewright_model.graph.ranking.examples import Example
 from tilewright_model.graph.ranking.fitting import RankingFit, RankingState
@@ -69,10 +69,24 @@ def _part(
     configs = sum(example.configs for example in learned)
     width = _WIDE if configs > _CONFIGS_FOR_WIDE else _NARROW
     usual = min(_FIRST_STEPS + _STEPS_A_GRAPH[kind] * len(learned), 100 + 4 * configs)
-    fit = RankingFit(examples, width, settings.seed, settings.steps or usual, time_s)
-    fit.resume(checkpoint := folder / f"{kind}.checkpoint")
-    fit.run(checkpoint, lambda: progress(kind, fit.done, fit.state))
-    best = fit.best()
+    steps, halves = settings.steps or usual, margin.halves(examples) if kind == "tile" else []
+    # With half of the steps, a half's network goes over each graph as often, and is as bold.
+    work = 2 if halves else 1
+
+    def fitted(name: str, own: Sequence[Example], before: float, size: float) -> RankingFit:
+        fit = RankingFit(own, width, settings.seed, math.ceil(size * steps), size * time_s / work)
+        fit.resume(checkpoint := folder / f"{name}.checkpoint")
+        fit.run(checkpoint, lambda: progress(kind, (before + size * fit.done) / work, fit.state))
+        return fit
+
+    fit = fitted(kind, examples, 0, 1)
+    best, own = fit.best(), Part({})
+    if kind == "tile":
+        new = margin.challenges(best, [one for one in examples if one.validates])
+        for i, half in enumerate(halves):
+            network = fitted(f"{kind}-half-{i}", half, 1 + i / 2, 1 / 2).best()
+            new += margin.challenges(network, halves[1 - i])
+        own = margin.Margin.fit(new, margin.challenges(best, learned)).part()
 
     listed = learned if configs <= seen.MAX_CONFIGS else []
     keys = np.concatenate([np.zeros(0, np.uint64), *(one.labels()["key"] for one in listed)])
@@ -90,5 +104,5 @@ def _part(
         "valid_graphs": len(examples) - len(learned),
         "valid_tau": fit.state.best_tau,
     }
-    fitted = ties.fit(learned, settings.seed) | baseline.fit(learned, settings.seed)
-    return Part(facts, sage.weights(best) | record.arrays() | fitted)
+    arrays = sage.weights(best) | record.arrays() | baseline.fit(learned, settings.seed)
+    return Part({**facts, **own.settings}, {**arrays, **own.arrays})

@@ -6,6 +6,7 @@ is written here from a description of its regression method; its derived feature
 """
 
 import argparse
+import random
 import subprocess
 import sys
 import time
@@ -17,15 +18,18 @@ from sklearn.tree import DecisionTreeRegressor
 
 from tilewright._formats.heuristic import building
 from tilewright._workflows.connect import connect
+from tilewright._workflows.heuristic import RISK
 from tilewright_core.answer import Query
 from tilewright_model.heuristic import cases, features
 from tilewright_model.heuristic.evaluation import evaluate
 
 LOGS = {
-    "mixed_mm": "mixedmm_a100_data.zip",
-    "pad_mm": "pad_mm_a100_data.zip",
-    "mm": "a100_mm.zip",
-    "flex_attention": "flexattention_a100_data.zip",
+    "mixed_mm": "autoheuristic/mixedmm_a100_data.zip",
+    "pad_mm": "autoheuristic/pad_mm_a100_data.zip",
+    "mm": "autoheuristic/a100_mm.zip",
+    "flex_attention": "autoheuristic/flexattention_a100_data.zip",
+    "cutlass": "cutlass --format table --kernel cutlass --shape-columns m,n,k --time-column Runtime"
+    " --unit ms --config-columns Operation,split_k_slices,cta_m,cta_n,cta_k,warps_m,warps_n",
 }
 DEPTHS, LEAF_SIZES = (5, 10, 13, 15, 17, 20, 23, 10_000), (1, 2, 5, 10)
 
@@ -100,7 +104,8 @@ def predict(tree, depth, table):
 
 def decision_ms(module, sweeps, shapes):
     """The slowest shape's time to choose among every label of the log, as the best of three."""
-    labels = sorted({one.config["choice"] for sweep in sweeps for one in sweep.results})
+    configs = {repr(one.config): one.config for sweep in sweeps for one in sweep.results}
+    labels = [config.get("choice", config) for _, config in sorted(configs.items())]
 
     def once(shape):
         start = time.thread_time()
@@ -110,45 +115,69 @@ def decision_ms(module, sweeps, shapes):
     return max(min(once(shape) for _ in range(3)) for shape in shapes)
 
 
+def stored(options, kernel):
+    with closing(connect(options.db, None, create=True)) as store:
+        if not store.find(Query(kernel, limit=1)).answers:
+            path, *more = LOGS[kernel].split()
+            command = ["import", options.data / path, *more, "--db", options.db]
+            command = [sys.executable, "-m", "tilewright", *command]
+            subprocess.run(command, check=True, stdout=sys.stderr)
+        return store.sweeps(Query(kernel)).sweeps
+
+
+def measure(options, kernel, sweeps, method, seed):
+    """The scores on all shapes that were neither fitted nor calibrated on, and the costs."""
+    shuffled = random.Random(seed).sample(sweeps, len(sweeps))
+    given, withheld = shuffled[: (end := round(options.share * len(sweeps)))], shuffled[end:]
+    split = cases.split(cases.stable_cases(given).cases, seed)
+    unseen = split.test + cases.stable_cases(withheld).cases
+    if method == "pytorch":
+        return evaluate(Baseline(kernel, split), unseen), ()
+    built = building.build(given, {}, method, False, seed, options.risk)
+    module, shapes = building.load(built.text), [case.shape for case in unseen[:40]]
+    found = evaluate(module, unseen) if withheld else built.report.test
+    return found, (built.report.size_bytes / 1000, decision_ms(module, sweeps, shapes))
+
+
+def row(kernel, method, seed, runs):
+    """Counts are summed over the runs, and costs are the largest."""
+    found, costs = zip(*runs, strict=True)
+    wrong, answers = sum(one.wrong for one in found), sum(one.right + one.wrong for one in found)
+    cost = "{:.0f} | {:.1f}".format(*np.max(costs, 0)) if costs[0] else "|"
+    return (
+        f"| {kernel} | {method} | {seed} | {answers / sum(one.shapes for one in found):.1%} "
+        f"| {wrong} of {answers} ({wrong / max(1, answers):.2%}) "
+        f"| {np.mean([one.forced_mean_slowdown for one in found]):.2%} "
+        f"| {max(one.forced_worst_slowdown for one in found):.0%} | {cost} |"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("logs", type=Path, help="the folder of AutoHeuristic's data sets")
+    parser.add_argument("data", type=Path, help="the folder of autoheuristic/ and cutlass/")
     parser.add_argument("--db", type=Path, default=Path("build/heuristics.db"))
     parser.add_argument("--kernels", nargs="+", choices=LOGS, default=list(LOGS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     methods = ["boosted", "tree", "pytorch"]
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
+    parser.add_argument("--risk", type=float, default=RISK)
+    parser.add_argument(
+        "--share", type=float, default=1.0, help="of the shapes to give it; the rest are scored too"
+    )
     options = parser.parse_args()
 
     print("| log | method | seed | answered | wrong answers | forced, mean | worst | kB | ms |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for kernel in options.kernels:
-        with closing(connect(options.db, None, create=True)) as store:
-            if not store.find(Query(kernel, limit=1)).answers:
-                command = ["import", options.logs / LOGS[kernel], "--db", options.db]
-                command = [sys.executable, "-m", "tilewright", *command]
-                subprocess.run(command, check=True, stdout=sys.stderr)
-            sweeps = store.sweeps(Query(kernel)).sweeps
-        stable = cases.stable_cases(sweeps).cases
+        sweeps = stored(options, kernel)
         for method in options.methods:
+            if method == "pytorch" and kernel == "cutlass":
+                continue  # It needs Inductor's labels.
+            runs = []
             for seed in options.seeds:
-                split, cost = cases.split(stable, seed), "| |"
-                if method == "pytorch":
-                    found = evaluate(Baseline(kernel, split), split.test)
-                else:
-                    built = building.build(sweeps, {}, method, False, seed)
-                    shapes = [case.shape for case in split.test[:40]]
-                    spent_ms = decision_ms(building.load(built.text), sweeps, shapes)
-                    found = built.report.test
-                    cost = f"{built.report.size_bytes / 1000:.0f} | {spent_ms:.1f} |"
-                answers = found.right + found.wrong
-                print(
-                    f"| {kernel} | {method} | {seed} | {answers / found.shapes:.1%} "
-                    f"| {found.wrong} of {answers} ({found.wrong / max(1, answers):.2%}) "
-                    f"| {found.forced_mean_slowdown:.2%} | {found.forced_worst_slowdown:.0%} "
-                    f"| {cost}",
-                    flush=True,
-                )
+                runs.append(measure(options, kernel, sweeps, method, seed))
+                print(row(kernel, method, seed, runs[-1:]), flush=True)
+            print(row(kernel, method, "all", runs), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
-from tilewright._workflows.heuristic import FORMATS, MODELS, run_heuristic
+from tilewright._workflows.heuristic import FORMATS, MODELS, RISK, run_heuristic
 
 if TYPE_CHECKING:
     from tilewright_model.heuristic.evaluation import Evaluation
@@ -44,6 +44,12 @@ def heuristic(
             "Repeat for more.",
         ),
     ] = None,
+    risk: Annotated[
+        float,
+        typer.Option(
+            metavar="SHARE", help="The most of choose()'s answers that may be over 2% slow."
+        ),
+    ] = RISK,
     seed: Annotated[int, typer.Option(metavar="S", help="Seeds the split and the trees.")] = 0,
     device: options.Device = "",
     timing: options.Timing = "",
@@ -54,7 +60,7 @@ def heuristic(
     """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
     with errors.status("Learning"):
         built = run_heuristic(
-            kernel, out, model, format_name, also or (), seed, device, timing, db, server
+            kernel, out, model, format_name, also or (), risk, seed, device, timing, db, server
         )
     for note in built.notes:
         say(note, "yellow")

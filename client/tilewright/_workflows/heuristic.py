@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MODELS = ("boosted", "tree")
 FORMATS = ("python", "inductor")
+RISK = 0.01
+_MAX_RISK = 0.5
 _Path = str | os.PathLike[str]
 
 
@@ -28,6 +30,7 @@ def heuristic(
     model: str = MODELS[0],
     format: str = FORMATS[0],
     evaluate: _Path | Iterable[_Path] = (),
+    risk: float = RISK,
     seed: int = 0,
     device: str = "",
     timing: str = "",
@@ -44,6 +47,7 @@ def heuristic(
         model: `boosted`, or `tree` for one readable tree.
         format: `python`, or `inductor` to add a `LearnedHeuristic` class.
         evaluate: Stored kernels, or files that `import_files` recognises, to score it on as well.
+        risk: The most of `choose`'s answers that may be wrong, that is, over 2% slow.
         seed: Seeds the split and the trees.
         device: Needed when the kernel has results for several devices.
         timing: Needed when it has results in several timing modes.
@@ -58,7 +62,7 @@ def heuristic(
     listed = [evaluate] if isinstance(evaluate, str | os.PathLike) else evaluate
     further = [os.fspath(one) for one in listed]
     built = run_heuristic(
-        kernel, Path(out), model, format, further, seed, device, timing, db, server
+        kernel, Path(out), model, format, further, risk, seed, device, timing, db, server
     )
     for note in built.notes:
         warnings.warn(note, stacklevel=2)
@@ -71,6 +75,7 @@ def run_heuristic(
     model: str,
     format_name: str,
     evaluate: Iterable[str],
+    risk: float,
     seed: int,
     device: str,
     timing: str,
@@ -81,6 +86,11 @@ def run_heuristic(
     check_choice("format", format_name, FORMATS)
     if not (isinstance(seed, int) and 0 <= seed < 2**32):
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed!r:.40}.")
+    if not (isinstance(risk, int | float) and 0 < risk <= _MAX_RISK):
+        raise InputError(
+            f"--risk is a share above 0 and up to {_MAX_RISK}, such as 0.05 for 5%, "
+            f"not {risk!r:.40}."
+        )
     if out.expanduser().is_dir() or not out.expanduser().parent.is_dir():
         raise InputError(f"{out} cannot be written: give --out a file in a folder that exists.")
     from tilewright._formats.heuristic import building
@@ -92,7 +102,7 @@ def run_heuristic(
         sweeps = heuristic_data.stored(store, kernel, device, timing)
         answers = [sweep.answer for sweep in sweeps]
         further = {name: heuristic_data.named(store, name, answers) for name in evaluate}
-    built = building.build(sweeps, further, model, format_name == "inductor", seed)
+    built = building.build(sweeps, further, model, format_name == "inductor", seed, float(risk))
     write(out, built.text)
     built = replace(built, notes=[*built.notes, *unreferenced(answers)])
     if format_name == "inductor" and not out.name.startswith("_"):

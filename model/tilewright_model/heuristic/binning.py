@@ -22,12 +22,12 @@ class Features:
 
     @classmethod
     def cut(cls, formulas: Sequence[Formula], examples: Examples) -> "Features":
-        return cls(tuple(formulas), tuple(_cuts(examples.rows.table([f])[:, 0]) for f in formulas))
+        return cls(tuple(formulas), tuple(cuts(examples.rows.table([f])[:, 0]) for f in formulas))
 
     def bins(self, examples: Examples) -> Bins:
         columns = [
-            np.searchsorted(cuts, examples.rows.table([formula])[:, 0]).astype(np.uint8)
-            for formula, cuts in zip(self.formulas, self.cuts, strict=True)
+            np.searchsorted(own, examples.rows.table([formula])[:, 0]).astype(np.uint8)
+            for formula, own in zip(self.formulas, self.cuts, strict=True)
         ]
         return np.column_stack(columns)
 
@@ -35,7 +35,7 @@ class Features:
         return Features(tuple(self.formulas[i] for i in kept), tuple(self.cuts[i] for i in kept))
 
 
-def _cuts(column: Floats) -> Floats:
+def cuts(column: Floats) -> Floats:
     values = np.unique(column)
     below = np.arange(len(values) - 1)
     if len(values) > _MAX_STEPS:

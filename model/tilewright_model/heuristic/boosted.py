@@ -1,19 +1,16 @@
 """Boosted trees that score a shape's configs against each other."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tilewright_model import trees
-from tilewright_model.heuristic import calibration, trust
-from tilewright_model.heuristic.binning import Bins, Features
-from tilewright_model.heuristic.cases import TOLERANCE, Split
+from tilewright_model.heuristic import calibration, chance
+from tilewright_model.heuristic.binning import Features
+from tilewright_model.heuristic.cases import Split
+from tilewright_model.heuristic.chance import Contenders, Node
 from tilewright_model.heuristic.examples import Examples
 from tilewright_model.heuristic.features import Floats, Formula, parameters_in
-
-Node = Any
-"""A leaf's value, or `[feature, cut, node for at most the cut, node for above it]`."""
 
 _TREES, _LEAVES, _RATE = 300, 40, 0.07
 _FOLDS = 4
@@ -31,12 +28,12 @@ _STAKES = 0.05
 
 @dataclass(frozen=True)
 class Boosted:
-    """A config's score is the sum of its leaves. Confidence starts from the first one's lead."""
+    """A config's score is the sum of its leaves."""
 
     formulas: tuple[Formula, ...]
     trees: tuple[Node, ...]
-    trust: tuple[Node, ...]
-    """Their sum is added to the lead. Features -3 to -1 are the leads over three rivals."""
+    doubt: tuple[Node, ...]
+    """Their mean is the chance that the first choice is wrong."""
     threshold: float
 
     @property
@@ -44,60 +41,44 @@ class Boosted:
         return {"trees": len(self.trees)}
 
 
-def learn(features: Features, split: Split, seed: int) -> Boosted:
+def learn(features: Features, split: Split, seed: int, risk: float) -> Boosted:
     """Each quarter of the shapes serves in turn to validate; the model kept is fitted to all four.
 
     One quarter alone holds too few wrong answers to place the threshold well.
     """
     features = _screened(features, Examples(split.train, thin=True), seed)
     cases = split.validation + split.train
-    judged = []
+    losses, contenders = [], []
     for fold in range(_FOLDS):
         train = Examples([c for i, c in enumerate(cases) if i % _FOLDS != fold], thin=True)
         model = _fit(features, train, _TREES, _RATE, seed)
         held_out = Examples(cases[fold::_FOLDS])
         bins = features.bins(held_out)
         stages = model.stages(bins, _STEP)
-        judged.append([_judge(held_out, bins, scores) for scores in stages])
-    best = int(np.argmin(np.sum([[stage[0] for stage in fold] for fold in judged], axis=0)))
-    leads, firsts, slowdown = (
-        np.concatenate([fold[best][i] for fold in judged]) for i in (1, 2, 3)
-    )
-    folds = np.sort(np.arange(len(cases)) % _FOLDS)
-    doubter, confidence = trust.learn(leads, firsts, slowdown, folds, seed)
-    threshold = calibration.threshold(confidence, slowdown > TOLERANCE)
+        losses.append([_loss(held_out, scores) for scores in stages])
+        contenders.append([Contenders.of(held_out, bins, scores) for scores in stages])
+    best = int(np.argmin(np.sum(losses, axis=0)))
+    doubt, confidence, wrong = chance.learn([fold[best] for fold in contenders], features, seed)
+    threshold = calibration.threshold(confidence, wrong, risk)
 
     final = _fit(features, Examples(cases, thin=True), (best + 1) * _STEP, _RATE, seed)
-    scoring = _nested(final.flat(), features, 0, 1.0)
-    adjusting = _nested(doubter.flat(), features, trust.RIVALS, trust.WEIGHT) if doubter else ()
-    return Boosted(features.formulas, scoring, adjusting, threshold)
+    return Boosted(features.formulas, _nested(final.flat(), features), doubt, threshold)
 
 
-def _nested(
-    flat: trees.FlatTrees, features: Features, leads: int, weight: float
-) -> tuple[Node, ...]:
-    """The table that was fitted had `leads` columns before the features."""
-
+def _nested(flat: trees.FlatTrees, features: Features) -> tuple[Node, ...]:
     def node(i: int) -> Node:
         if flat.is_leaf(i):
-            return weight * float(flat.values[i])
-        feature = int(flat.columns[i]) - leads
-        cuts = trust.LEAD_CUTS if feature < 0 else features.cuts[feature]
-        return [feature, float(cuts[int(flat.values[i])]), *map(node, flat.sides[i])]
+            return float(flat.values[i])
+        feature = int(flat.columns[i])
+        cut = float(features.cuts[feature][int(flat.values[i])])
+        return [feature, cut, *map(node, flat.sides[i])]
 
     return tuple(map(node, flat.roots))
 
 
-def _judge(examples: Examples, bins: Bins, scores: Floats) -> tuple[Any, ...]:
-    """The loss, then for each shape its first choice's leads, features and slowdown."""
+def _loss(examples: Examples, scores: Floats) -> float:
     wanted, weights = _targets(examples)
-    loss = -(weights * wanted * np.log(examples.shares(scores) + 1e-300)).sum()
-    order = examples.order(scores)
-    first, places = order[examples.starts], np.arange(1, trust.RIVALS + 1)
-    rivals = order[(examples.starts[:, None] + places).clip(max=len(order) - 1)]
-    exists = places < np.bincount(examples.shape_of)[:, None]
-    leads = np.where(exists, scores[first, None] - scores[rivals], trust.NO_RIVAL)
-    return loss, leads, bins[first], examples.slowdown[first]
+    return float(-(weights * wanted * np.log(examples.shares(scores) + 1e-300)).sum())
 
 
 def _targets(examples: Examples) -> tuple[Floats, Floats]:

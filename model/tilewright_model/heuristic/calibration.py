@@ -7,28 +7,26 @@ from numpy.typing import NDArray
 
 from tilewright_model.heuristic.features import Floats
 
-PROMISED = 0.01
-"""The most of its answers for new shapes that a heuristic should get wrong."""
-_MAX_SEEN = 0.006
-"""Of validation answers. The rest of the promise is a margin for chance, here and in later use."""
-_MAX_ESTIMATED = 0.003
-_MAX_RISK = 0.1
-"""For any one answer, however safe the others make the average."""
+_DEVIATIONS = 2
+"""The margin for chance, in standard deviations of the number of wrong answers."""
+_ANY_ONE = 10
+"""No answer may have over this many times the risk, however safe the others make the average."""
 
 
-def threshold(confidence: Floats, wrong: NDArray[np.bool_]) -> float:
-    """The lowest that is safe, from the validation shapes' first choices; infinite if none is.
+def threshold(confidence: Floats, wrong: NDArray[np.bool_], risk: float) -> float:
+    """The lowest at which at most `risk` of new answers should be wrong; infinite if none is.
 
-    Wrong answers are counted with one more than were seen. Few shapes can never pass that, so it is
-    also enough that a fitted curve of risk against confidence clears a stricter limit.
+    It is found from the validation shapes' first choices. Their wrong answers are few, and a
+    threshold set just above one would be set by luck. So the number to expect is halfway between
+    those seen and those that a fitted curve of risk against confidence gives.
     """
     order = np.argsort(-confidence, kind="stable")
     confidence, wrong = confidence[order], wrong[order]
-    risk, answers = _risk(confidence, wrong), np.arange(1, len(order) + 1)
-    doubt = np.cumsum(risk) > _MAX_ESTIMATED * answers
-    safe = np.cumsum(wrong) + doubt <= _MAX_SEEN * answers
+    fitted, answers = _risk(confidence, wrong), np.arange(1, len(order) + 1)
+    expected = np.cumsum(wrong + fitted) / 2
+    safe = expected + _DEVIATIONS * np.sqrt(expected) <= risk * answers
     # A threshold cannot part equal confidences.
-    safe &= (risk <= _MAX_RISK) & np.append(confidence[:-1] > confidence[1:], True)
+    safe &= (fitted <= _ANY_ONE * risk) & np.append(confidence[:-1] > confidence[1:], True)
     return float(confidence[safe][-1]) if safe.any() else math.inf
 
 

@@ -33,7 +33,9 @@ class Heuristic:
     nearest: nearest_winners.NearestWinners | None
 
 
-def train(sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int) -> Heuristic:
+def train(
+    sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int, risk: float
+) -> Heuristic:
     """No time of a test shape is fitted, but where a config ran or failed is taken from all."""
     learnt = split.train if single_tree else split.train + split.validation
     whole = Examples(split.train)
@@ -43,9 +45,9 @@ def train(sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int) -
     with trees.one_thread():
         cut = Features.cut(formulas + waves.propose(formulas, whole), whole)
         if single_tree:
-            model = tree.learn(cut, whole, Examples(split.validation), seed)
+            model = tree.learn(cut, whole, Examples(split.validation), seed, risk)
         else:
-            model = boosted.learn(cut, split, seed)
+            model = boosted.learn(cut, split, seed, risk)
 
     stored = Domain([sweep.answer.shape for sweep in sweeps])
     seen: dict[str, set[Any]] = {k: {case.shape.get(k) for case in learnt} for k in stored.keys}

@@ -43,7 +43,9 @@ class Tree:
     settings: dict[str, int]
 
 
-def learn(features: Features, train: Examples, validation: Examples, seed: int) -> Tree:
+def learn(
+    features: Features, train: Examples, validation: Examples, seed: int, risk: float
+) -> Tree:
     """Keeps the tree whose first choices are fastest, and of equals the smallest."""
     bins, held_out = features.bins(train), features.bins(validation)
     target = np.log(np.log(train.slowdown) + _FLOOR)
@@ -70,7 +72,9 @@ def learn(features: Features, train: Examples, validation: Examples, seed: int) 
     odds = np.log((right + 0.5) / (nodes.n_node_samples - right + 0.5)).round(2)
     ends = _descend(nodes, held_out, depth)
     picks = validation.picks(-slowdowns[ends])
-    threshold = calibration.threshold(odds[ends[picks]], validation.slowdown[picks] > TOLERANCE)
+    threshold = calibration.threshold(
+        odds[ends[picks]], validation.slowdown[picks] > TOLERANCE, risk
+    )
 
     def node(i: int, left: int) -> Branch | Leaf:
         if not left or nodes.children_left[i] < 0:

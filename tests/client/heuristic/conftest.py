@@ -89,7 +89,7 @@ def toy(tmp_path_factory, run):
             sweeps=sweeps,
             path=folder / "toy.py",
             module=SimpleNamespace(**runpy.run_path(str(folder / "toy.py"))),
-            tree=building.build(sweeps, {}, "tree", False, 0),
+            tree=building.build(sweeps, {}, "tree", False, 0, 0.01),
             label=label,
             labels=["extern_mm", *map(label, TILES)],
             unseen=shapes(100, 2),

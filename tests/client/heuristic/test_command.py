@@ -58,13 +58,23 @@ def test_python_writes_the_same_module_and_returns_the_evaluation(toy, tmp_path)
     assert done.keys() == toy.report.keys() and done["further"][str(more)]["shapes"] == 30
 
 
+def test_the_risk_sets_how_often_it_answers(toy, tmp_path):
+    options = {"out": tmp_path / "tree.py", "model": "tree", "db": toy.cli.db}
+    with pytest.warns(UserWarning, match="under 0.01%.*higher --risk"):
+        strict = tw.heuristic("toy_mm", risk=1e-4, **options)
+    assert (strict["risk"], strict["test"]["unsure"]) == (1e-4, 80) and toy.tree.report.test.right
+    for risk in (0, 5, float("nan"), "1%"):
+        with pytest.raises(InputError, match=r"--risk is a share.*0\.05"):
+            tw.heuristic("toy_mm", risk=risk, **options)
+
+
 def test_the_seed_changes_the_split(toy):
-    assert building.build(toy.sweeps, {}, "tree", False, 1).text != toy.tree.text
+    assert building.build(toy.sweeps, {}, "tree", False, 1, 0.01).text != toy.tree.text
 
 
 def test_too_few_shapes(toy):
     with pytest.raises(InputError, match=r"at least 10 shapes .* there are 9"):
-        building.build(toy.sweeps[:9], {}, "boosted", False, 0)
+        building.build(toy.sweeps[:9], {}, "boosted", False, 0, 0.01)
 
 
 def test_several_devices_need_a_choice(toy):
@@ -98,4 +108,4 @@ def test_a_data_set_that_is_missing_or_of_another_kernel(toy):
         heuristic_data.named(store, "absent.txt", [toy.sweeps[0].answer])
     other = [replace(s, answer=replace(s.answer, shape={"rows": 1})) for s in toy.sweeps[:2]]
     with pytest.raises(InputError, match="lacks 'm'"):
-        building.build(toy.sweeps[:40], {"other": other}, "tree", False, 0)
+        building.build(toy.sweeps[:40], {"other": other}, "tree", False, 0, 0.01)

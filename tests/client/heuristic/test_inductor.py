@@ -16,7 +16,7 @@ def test_torch_loads_the_class_and_it_decides_as_the_model_does(toy, tmp_path, m
         LearnedHeuristicController as Controller,
     )
 
-    (tmp_path / "_Toy.py").write_text(building.build(toy.sweeps, {}, "tree", True, 0).text)
+    (tmp_path / "_Toy.py").write_text(building.build(toy.sweeps, {}, "tree", True, 0, 0.01).text)
     monkeypatch.setattr(artifacts, "__path__", [*artifacts.__path__, str(tmp_path)])
     monkeypatch.setattr(Controller, "existing_heuristics", defaultdict(list))
     monkeypatch.setattr(Controller, "heuristics_initialized", False)
@@ -42,4 +42,6 @@ def test_torch_loads_the_class_and_it_decides_as_the_model_does(toy, tmp_path, m
 
 def test_other_results_are_refused(toy):
     with pytest.raises(InputError, match="AutoHeuristic logs"):
-        building.build([replace(s, details_json="{}") for s in toy.sweeps], {}, "tree", True, 0)
+        building.build(
+            [replace(s, details_json="{}") for s in toy.sweeps], {}, "tree", True, 0, 0.01
+        )

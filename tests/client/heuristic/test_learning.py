@@ -8,7 +8,8 @@ import pytest
 from tilewright_core.answer import Answer
 from tilewright_core.sweep import Sweep, Timed
 from tilewright_core.trial import Status
-from tilewright_model.heuristic import calibration, cases, features, trust, waves
+from tilewright_model.heuristic import calibration, cases, chance, features, waves
+from tilewright_model.heuristic.binning import Features
 from tilewright_model.heuristic.evaluation import evaluate
 from tilewright_model.heuristic.examples import Examples
 
@@ -46,7 +47,8 @@ def test_the_definitions():
     assert (found.worst_slowdown, found.forced_worst_slowdown) == (0.5, 1)
 
 
-def test_the_threshold_keeps_its_promise_on_new_answers():
+@pytest.mark.parametrize(("risk", "share"), [(0.01, 0.5), (0.05, 0.75)])
+def test_the_threshold_keeps_its_promise_on_new_answers(risk, share):
     rng = np.random.default_rng(0)
 
     def draw(count):
@@ -54,10 +56,11 @@ def test_the_threshold_keeps_its_promise_on_new_answers():
         return confidence, rng.random(count) < 1 / (1 + np.exp(confidence - 1))
 
     confidence, wrong = draw(100_000)
-    for _ in range(10):
-        answered = confidence >= calibration.threshold(*draw(3000))
-        assert wrong[answered].mean() < 0.01 and answered.mean() > 0.5
-    assert calibration.threshold(confidence[:500], rng.random(500) < 0.3) == math.inf
+    answered = [confidence >= calibration.threshold(*draw(3000), risk) for _ in range(20)]
+    # A margin of two standard deviations fails about once in 40.
+    assert sum(wrong[one].mean() > risk for one in answered) <= 1
+    assert np.mean(answered, axis=1).min() > share
+    assert calibration.threshold(confidence[:500], rng.random(500) < 0.3, risk) == math.inf
 
 
 @pytest.mark.parametrize("units", [0, 108, 132])
@@ -80,11 +83,16 @@ def test_the_size_of_a_wave_is_found_only_if_there_is_one(units):
     assert found[:1] == ([("fill", grid, ("number", units))] if units else [])
 
 
-def test_a_lead_counts_for_less_where_leads_have_misled():
+def test_near_ties_are_safe_and_a_lead_is_not_where_times_are_erratic():
     rng = np.random.default_rng(0)
-    erratic, leads = rng.random(1200) < 0.3, np.full((1200, 3), 2.0)
-    slowdown = np.where(erratic & (rng.random(1200) < 0.3), 1.1, 1.0)
-    bins, folds = erratic[:, None].astype(np.uint8), np.arange(1200) % 4
-    _, confidence = trust.learn(leads, bins, slowdown, folds, 0)
-    assert confidence[erratic].max() < 2 < confidence[~erratic].min()
-    assert trust.learn(leads, bins, np.ones(1200), folds, 0)[0] is None
+    erratic = np.arange(600) % 3 == 0
+    lost = erratic & (rng.random(600) < 0.3)
+    slowdown = np.where(erratic[:, None], [1, 1.1], [1.003, 1])
+    slowdown[lost] = 1.1, 1
+    leads = np.where(erratic[:, None], 4, 0.1) * [1, -1]
+    rows = leads, np.repeat(erratic[:, None, None], 2, 1).astype(np.uint8), slowdown, leads > 0
+    parts = zip(*(np.split(np.concatenate(one), 4) for one in rows), strict=True)
+    folds = [chance.Contenders(*part) for part in parts]
+    _, odds, wrong = chance.learn(folds, Features((("key", "m"),), (np.array([0.5]),)), 0)
+    assert (wrong == lost).all() and odds[~erratic].min() > 4
+    assert 1 / (1 + np.exp(odds[erratic].mean())) == pytest.approx(0.3, abs=0.08)

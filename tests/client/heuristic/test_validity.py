@@ -29,7 +29,7 @@ def everything(space):
 
 
 def learn(sweeps):
-    return building.load(building.build(sweeps, {}, "tree", False, 0).text)
+    return building.load(building.build(sweeps, {}, "tree", False, 0, 0.01).text)
 
 
 def test_smm_gets_only_configs_of_its_own_space():
@@ -106,7 +106,7 @@ def test_an_older_source_is_left_out():
     space = Space.of({"gone": [1, 2]}, [], {"k": 99})
     old = sweep(space, everything(space), lambda c: c["gone"])
     old = replace(old, answer=replace(old.answer, kernel_version="v0", measured_at="1"))
-    built = building.build([old, *sweeps], {}, "boosted", False, 0)
+    built = building.build([old, *sweeps], {}, "boosted", False, 0, 0.01)
     assert "older source" in built.notes[0]
     assert building.load(built.text).rank({"k": 99}) == [{"tile": 1}, {"tile": 2}]
 
@@ -121,7 +121,7 @@ def test_text_stays_text(model):
         space = Space.of(listed, [f"mode != 'never' or kind == {odd!r}"], shape)
         time_ns = lambda c, size=size: 1 + ((c["mode"] == odd) != size % 2) + c[f"{odd}2"] / 9  # noqa: E731
         sweeps.append(sweep(space, everything(space), time_ns, kernel=odd))
-    module = building.load(building.build(sweeps, {}, model, False, 0).text)
+    module = building.load(building.build(sweeps, {}, model, False, 0, 0.01).text)
     assert odd == module.KERNEL
     ranked = module.rank({odd: 7, "kind": odd * 2})
     assert ranked[0] == {"mode": odd, f"{odd}2": 1} and len(ranked) == 4

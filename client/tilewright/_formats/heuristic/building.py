@@ -12,7 +12,7 @@ from tilewright._formats.heuristic import inductor, source
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import canonical
-from tilewright_model.heuristic import calibration, cases, training
+from tilewright_model.heuristic import cases, training
 from tilewright_model.heuristic.evaluation import Chooser, Evaluation, evaluate
 
 MAX_BYTES = 1_000_000
@@ -33,6 +33,7 @@ class HeuristicReport:
     shapes_left_out: int
     training_shapes: int
     validation_shapes: int
+    risk: float
     threshold: float | None
     """None when no confidence was safe."""
     test: Evaluation
@@ -52,12 +53,13 @@ def build(
     model: str,
     for_inductor: bool,
     seed: int,
+    risk: float,
 ) -> Built:
     identity = inductor.identify(sweeps) if for_inductor else None
     sweeps, notes = _one_version(sweeps)
     about, filtered = sweeps[0].answer, cases.stable_cases(sweeps)
     split = cases.split(filtered.cases, seed)
-    heuristic = training.train(sweeps, split, model == "tree", seed)
+    heuristic = training.train(sweeps, split, model == "tree", seed, risk)
     text = source.module(heuristic, about, identity)
     if (size := len(text.encode())) >= MAX_BYTES:
         raise InputError(
@@ -82,11 +84,14 @@ def build(
 
     threshold = heuristic.model.threshold
     if math.isinf(threshold):
-        notes.append("No confidence was safe on the validation shapes, so only `rank` is of use.")
-    elif len(split.validation) * calibration.PROMISED < 3:
         notes.append(
-            f"{len(split.validation)} validation shapes are too few to show that "
-            f"{1 - calibration.PROMISED:.0%} of `choose`'s answers are right."
+            f"No confidence kept wrong validation answers safely under {100 * risk:g}%, "
+            "so only `rank` is of use. Add shapes, or allow a higher --risk."
+        )
+    elif (checked := len(split.validation if model == "tree" else learnt)) * risk < 3:
+        notes.append(
+            f"{checked} validation shapes are too few to show that "
+            f"{100 * (1 - risk):g}% of `choose`'s answers are right."
         )
     report = HeuristicReport(
         about.kernel,
@@ -100,6 +105,7 @@ def build(
         filtered.shapes_left_out,
         len(split.train),
         len(split.validation),
+        risk,
         None if math.isinf(threshold) else threshold,
         evaluate(chooser, split.test),
         scored,

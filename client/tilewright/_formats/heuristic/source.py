@@ -11,11 +11,11 @@ from typing import Any
 from tilewright._formats.heuristic import expressions, inductor
 from tilewright._runtime.heuristic import boosted, chooser, mover, tree
 from tilewright_core.answer import Answer
-from tilewright_model.heuristic.boosted import Boosted, Node
+from tilewright_model.heuristic.boosted import Boosted
+from tilewright_model.heuristic.chance import LEAD, Node
 from tilewright_model.heuristic.features import parameters_in
 from tilewright_model.heuristic.training import Heuristic
 from tilewright_model.heuristic.tree import Branch, Leaf, Tree
-from tilewright_model.heuristic.trust import RIVALS
 from tilewright_model.heuristic.validity import Needs
 
 _HEAD = '''\
@@ -140,16 +140,16 @@ def _boosted(model: Boosted) -> str:
             yield from parts(node[2])
             yield from parts(node[3])
 
-    every = model.trees + model.trust
+    every = model.trees + model.doubt
     used = {node[0] for tree in every for node in parts(tree) if isinstance(node, list)}
     needs = {i: parameters_in(model.formulas[i]) for i in sorted(used) if i >= 0}
     of_shape, of_config = [i for i in needs if not needs[i]], [i for i in needs if needs[i]]
-    place = {old: new for new, old in enumerate([*range(-RIVALS, 0), *of_shape, *of_config])}
+    place = {old: new for new, old in enumerate([LEAD, *of_shape, *of_config])}
 
     def packed(node: Node, least: float) -> Node:
         if not isinstance(node, list):
             # No leaf is negative, and none so large that the sum could spill out of its lane.
-            most = (1 << boosted._LANE) // len(every) - 1
+            most = (1 << boosted._LANE) // len(model.trees) - 1
             return min(most, round((node - least) * boosted._UNIT))
         cut = int(node[1]) if node[1] == int(node[1]) and abs(node[1]) < 1e9 else node[1]
         return [place[node[0]], cut, packed(node[2], least), packed(node[3], least)]
@@ -157,7 +157,7 @@ def _boosted(model: Boosted) -> str:
     def least(tree: Node) -> float:
         return float(min(node for node in parts(tree) if not isinstance(node, list)))
 
-    trees, trust = ([packed(t, least(t)) for t in own] for own in (model.trees, model.trust))
+    trees, doubt = [packed(t, least(t)) for t in model.trees], [packed(t, 0) for t in model.doubt]
     values = "".join(f"    {expressions.formula(model.formulas[i])},\n" for i in of_shape)
     functions = "".join(
         f"    ({needs[i]!r}, {expressions.function(model.formulas[i], needs[i])}),\n"
@@ -167,6 +167,6 @@ def _boosted(model: Boosted) -> str:
         f"_OF_SHAPE = lambda shape: [\n{values}]\n"
         f"_OF_CONFIG = [\n{functions}]\n"
         f"_TREES = {_as_json(trees)}\n"
-        f"_TRUST = {_as_json(trust)}\n"
-        f"_MODEL = _Boosted(_OF_SHAPE, _OF_CONFIG, _TREES, _TRUST, {sum(map(least, model.trust))})"
+        f"_DOUBT = {_as_json(doubt)}\n"
+        "_MODEL = _Boosted(_OF_SHAPE, _OF_CONFIG, _TREES, _DOUBT)"
     )

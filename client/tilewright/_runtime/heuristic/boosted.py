@@ -11,7 +11,7 @@ _LANE = 24
 _ROUNDS = ((0.1, 12), (0.3, 5), (1.0, 0))
 """After each share of the trees, this many candidates go on. The others keep their order."""
 _CROWD = 48
-_RIVALS, _NO_RIVAL = 3, 25.0
+_FLOOR = 0.001
 
 
 class _Boosted:
@@ -21,18 +21,18 @@ class _Boosted:
     parameter parts the set, and a leaf adds its value to every lane of the set that reached it.
     """
 
-    def __init__(self, of_shape: Any, of_config: Any, trees: Any, trust: Any, base: float) -> None:
-        self.trust, self.base = trust, base
+    def __init__(self, of_shape: Any, of_config: Any, trees: Any, doubt: Any) -> None:
+        self.doubt = doubt
         self.of_shape, self.of_config, self.trees = of_shape, of_config, trees
         self.names = sorted({name for names, _ in of_config for name in names})
 
     def judge(
         self, shape: Mapping[str, float], configs: Sequence[Mapping[str, float]]
     ) -> tuple[list[int], float]:
-        """The configs' positions, best first, and the confidence in the first."""
+        """The configs' positions, best first, and the log odds that the first is within 2%."""
         if len(configs) == 1:
             return [0], math.inf
-        values = [_NO_RIVAL] * _RIVALS + self.of_shape(shape)
+        values = [0.0, *self.of_shape(shape)]  # The first is for the lead.
         order, scores = list(range(len(configs))), [0] * len(configs)
         left, start = len(order), 0
         places: dict[int, int] = {}
@@ -49,11 +49,10 @@ class _Boosted:
                 scores[i] += total >> places[i] & (1 << _LANE) - 1
             order[:left] = sorted(running, key=lambda i: -scores[i])
             left, start = going_on, end
-        first = order[0]
-        for place, rival in enumerate(order[1 : 1 + _RIVALS]):
-            columns[place] = (scores[first] - scores[rival]) / _UNIT
-        trust = self.walk(self.trust, columns, len(values), 1 << places[first]) >> places[first]
-        return order, (scores[first] - scores[order[1]] + trust) / _UNIT + self.base
+        columns[0], lane = (scores[order[0]] - scores[order[1]]) / _UNIT, places[order[0]]
+        total = self.walk(self.doubt, columns, len(values), 1 << lane) >> lane
+        risk = total / _UNIT / len(self.doubt)
+        return order, round(math.log((1 - risk + _FLOOR) / (risk + _FLOOR)), 2)
 
     @staticmethod
     def walk(trees: Sequence[Any], columns: Sequence[Any], count: int, everyone: int) -> int:

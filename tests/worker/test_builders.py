@@ -130,7 +130,7 @@ def test_a_failed_device_is_taken_out_of_service_until_it_recovers(
         assert len(cli.results()) == 6
         broken.unlink()
         cli.finish(client)
-    assert [row["config"] for row in cli.results("status != 'ok'")] == ['{"launch": 1, "x": 5}']
+    assert [row["config"] for row in cli.results("status != 'ok'")] == ['{"x": 5}']
     assert len(cli.results()) == 12
 
 

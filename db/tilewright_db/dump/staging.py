@@ -16,8 +16,6 @@ from tilewright_db.dump.dump import Progress
 from tilewright_db.dump.lines import DumpReader
 from tilewright_db.engine import postgresql, tables
 
-_DROPPED = {("tasks", "quiet")}
-"""Columns that only older dumps have, which are passed over."""
 _BATCH_BYTES = 2**20
 _WORDS = {
     tables.jobs.c.state: JobState,
@@ -95,7 +93,7 @@ def _table(reader: DumpReader, heading: dict[str, Any]) -> sa.Table:
         raise reader.error("the heading has no list of columns")
     table = tables.metadata.tables[name]
     for i, one in enumerate(names):
-        if not (one in table.c or (name, one) in _DROPPED) or one in names[:i]:
+        if one not in table.c or one in names[:i]:
             raise reader.error(f"{one!r:.60} is not a column of {name}, or is there twice")
     return table
 

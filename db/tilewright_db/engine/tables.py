@@ -192,6 +192,8 @@ tasks = sa.Table(
     _needed("weight", sa.Double, 1.0),
     # What the next round is expected to gain.
     sa.Column("gain", sa.Double),
+    # Only releases before 0005 set it. An upgrade drops no column.
+    _needed("quiet", sa.Integer, 0),
     # In a recheck, the winner that is on trial and how it fared.
     sa.Column("baseline", Json),
     _needed("verdict", sa.Text, ""),

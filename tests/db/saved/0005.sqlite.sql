@@ -17,8 +17,8 @@ CREATE TABLE answers (
 	PRIMARY KEY (problem_id), 
 	FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
-INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.79885857939101743703e+09,1.79885857939101743703e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69',0,NULL);
-INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79885857944400453568e+09,1.79885857944400453568e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf',0,NULL);
+INSERT INTO "answers" VALUES(1,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,100.0,400.0,3.99999999999999733546e+00,3.99999999999999733546e+00,3.99999999999999733546e+00,1.79885982220600247377e+09,1.79885982220600247377e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','c8e83ac314ed2e69',0,NULL);
+INSERT INTO "answers" VALUES(2,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',0,1,200.0,800.0,4.00000000000000088817e+00,4.00000000000000088817e+00,4.00000000000000088817e+00,1.79885982224301695826e+09,1.79885982224301695826e+09,4,'measured','{}','["24f572600e150d32", "3afadb0651ab3775", "613fe5aa65343dbb"]','163f538a6ce590cf',0,NULL);
 CREATE TABLE bundle_files (
 	bundle TEXT NOT NULL, 
 	path TEXT NOT NULL, 
@@ -56,9 +56,9 @@ CREATE TABLE jobs (
 	request TEXT NOT NULL, priority INTEGER DEFAULT '0' NOT NULL, libraries TEXT, installed TEXT, timing TEXT DEFAULT '' NOT NULL, kernels TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,2.05805199993847054429e-03,1.79885857886400365827e+09,1.79885857886400365827e+09,1.79885857893400931363e+09,1.79885857924199390415e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','',NULL);
-INSERT INTO "jobs" VALUES(2,'e718f5629a4b0000','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1.79885857935999774934e+09,1.79885857928999209399e+09,1.79885857931598281862e+09,1.79885857944899344449e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "wall", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','wall',NULL);
-INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79885857949900341036e+09,1.79885857949900341036e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,NULL,NULL,'',NULL);
+INSERT INTO "jobs" VALUES(1,'b9b29bfbe7543faf','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,1.38559299966800608672e-03,1.79885982185500860209e+09,1.79885982185500860209e+09,1.79885982190200090407e+09,1.79885982212199568744e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','',NULL);
+INSERT INTO "jobs" VALUES(2,'e718f5629a4b0000','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','done','','saved#0/1/0',1,0,NULL,60.0,NULL,0.0,0.0,1.79885982214400315286e+09,1.79885982214400315286e+09,1.79885982216798210146e+09,1.79885982224901175502e+09,'["cpu"]',NULL,'{}','{"arch": "", "device": "Test CPU", "kind": "cpu", "toolchain": "cc 1"}','{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "Test CPU", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": true, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 1}, {"m": 2}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "wall", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,'{}','{}','wall',NULL);
+INSERT INTO "jobs" VALUES(3,'2c80cb23ecbf47eb','fake','fake','358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b','exhaustive','queued','','',1,0,NULL,60.0,NULL,0.0,0.0,1.79885982229399228092e+09,1.79885982229399228092e+09,NULL,NULL,'[]',NULL,'{}',NULL,'{"auto_trials": false, "bundle": "358790e4d31618bd0b13eb7580289a981b6d85495039732355d7552cce37bd5b", "cold": false, "device": "", "entry": "fake", "file": "", "kernels": [], "model": "", "priority": 0, "recheck": false, "retry_failed": false, "retune": false, "seed": 0, "shapes": [{"m": 3}], "strategy": "exhaustive", "time_s": null, "timeout_s": 60.0, "timing": "", "total_trials": null, "trials": null, "try_configs": [], "weights": []}',0,NULL,NULL,'',NULL);
 CREATE TABLE kernels (
 	id INTEGER NOT NULL, 
 	name TEXT NOT NULL, 
@@ -96,30 +96,30 @@ CREATE TABLE measurements (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(trial_id) REFERENCES trials (id)
 );
-INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.7988585789999916554e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885857903998351093e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857903998351093e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885857905901384357e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857905901384357e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79885857907100319861e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857910898327828e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885857910898327828e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885857910898327828e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79885857915899300581e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885857917898893355e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857917898893355e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885857919101858131e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857919101858131e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79885857920300817492e+09,'{"x": 3}',NULL,'[]','{}');
-INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857923101043697e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885857923101043697e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885857923101043697e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885857938598847389e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
-INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885857938598847389e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
-INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885857938598847389e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
-INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79885857944299888612e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
-INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79885857944299888612e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
-INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79885857944299888612e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
+INSERT INTO "measurements" VALUES(1,1,1,2,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79885982194798731796e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(2,1,1,3,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885982197200655933e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(3,1,1,3,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982197200655933e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(4,1,1,4,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885982198299026494e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(5,1,1,4,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982198299026494e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(6,1,1,5,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1798859821.99502,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(7,1,1,6,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982202499365807e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(8,1,1,6,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885982202499365807e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(9,1,1,6,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885982202499365807e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(10,2,1,7,'search','ok','',NULL,NULL,400.0,400.0,0.0,0.0,0.0,60.0,1.79885982206301403042e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(11,2,1,8,'search','ok','',NULL,NULL,300.0,3.00000000000000056833e+02,0.0,0.0,0.0,60.0,1.79885982207898640627e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(12,2,1,8,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982207898640627e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(13,2,1,9,'search','ok','',NULL,NULL,100.0,1.00000000000000071058e+02,0.0,0.0,0.0,60.0,1.79885982208699274059e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(14,2,1,9,'reference','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982208699274059e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(15,2,1,10,'search','crash','It crashed.',NULL,NULL,NULL,NULL,0.0,0.0,0.0,60.0,1.79885982209499931333e+09,'{"x": 3}',NULL,'[]','{}');
+INSERT INTO "measurements" VALUES(16,2,1,11,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982211298346518e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(17,2,1,11,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885982211298346518e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(18,2,1,11,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885982211298346518e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(19,1,2,13,'confirm','ok','',NULL,NULL,400.0,NULL,0.0,0.0,0.0,60.0,1.79885982220499658582e+09,'{"x": 0}',NULL,'[400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0, 400.0]','{}');
+INSERT INTO "measurements" VALUES(20,1,2,13,'confirm','ok','',NULL,NULL,100.0,NULL,0.0,0.0,0.0,60.0,1.79885982220499658582e+09,'{"x": 2}',NULL,'[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]','{}');
+INSERT INTO "measurements" VALUES(21,1,2,13,'confirm','ok','',NULL,NULL,300.0,NULL,0.0,0.0,0.0,60.0,1.79885982220499658582e+09,'{"x": 1}',NULL,'[300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0, 300.0]','{}');
+INSERT INTO "measurements" VALUES(22,2,2,14,'confirm','ok','',NULL,NULL,800.0,NULL,0.0,0.0,0.0,60.0,1.79885982224301695826e+09,'{"x": 0}',NULL,'[800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0, 800.0]','{}');
+INSERT INTO "measurements" VALUES(23,2,2,14,'confirm','ok','',NULL,NULL,200.0,NULL,0.0,0.0,0.0,60.0,1.79885982224301695826e+09,'{"x": 2}',NULL,'[200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0, 200.0]','{}');
+INSERT INTO "measurements" VALUES(24,2,2,14,'confirm','ok','',NULL,NULL,600.0,NULL,0.0,0.0,0.0,60.0,1.79885982224301695826e+09,'{"x": 1}',NULL,'[600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0, 600.0]','{}');
 CREATE TABLE problems (
 	id INTEGER NOT NULL, 
 	kernel_id INTEGER NOT NULL, 
@@ -150,6 +150,7 @@ CREATE TABLE tasks (
 	reused INTEGER NOT NULL, 
 	planned INTEGER, 
 	rounds INTEGER NOT NULL, 
+	quiet INTEGER NOT NULL, 
 	space_size DOUBLE, 
 	pruned_share DOUBLE NOT NULL, 
 	spent_s DOUBLE NOT NULL, 
@@ -163,10 +164,10 @@ CREATE TABLE tasks (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(problem_id) REFERENCES problems (id)
 );
-INSERT INTO "tasks" VALUES(1,1,1,'done','','',4,0,4,1,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL,0,'');
-INSERT INTO "tasks" VALUES(2,1,2,'done','','',4,0,4,1,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL,0,'');
-INSERT INTO "tasks" VALUES(3,2,1,'done','','good',4,4,NULL,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL,0,'');
-INSERT INTO "tasks" VALUES(4,2,2,'done','The winner takes 2.00x as long as it did. The old winner: x=2.','regressed',4,4,NULL,0,4.0,0.0,0.0,200.0,800.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL,0,'');
+INSERT INTO "tasks" VALUES(1,1,1,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL,0,'');
+INSERT INTO "tasks" VALUES(2,1,2,'done','','',4,0,4,1,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}',NULL,NULL,NULL,NULL,0,'');
+INSERT INTO "tasks" VALUES(3,2,1,'done','','good',4,4,NULL,0,0,4.0,0.0,0.0,100.0,400.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL,0,'');
+INSERT INTO "tasks" VALUES(4,2,2,'done','The winner takes 2.00x as long as it did. The old winner: x=2.','regressed',4,4,NULL,0,0,4.0,0.0,0.0,200.0,800.0,1.0,NULL,'{"x": 2}','{"config": {"x": 2}, "edited": false, "median_ns": 100.0, "runners_up": [{"x": 1}], "speedup": 3.9999999999999973}',NULL,NULL,NULL,0,'');
 CREATE TABLE tilewright_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT tilewright_version_pkc PRIMARY KEY (version_num)
@@ -192,20 +193,20 @@ CREATE TABLE trials (
 	FOREIGN KEY(job_id) REFERENCES jobs (id), 
 	FOREIGN KEY(task_id) REFERENCES tasks (id)
 );
-INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1798858594.92202,NULL,NULL,'[]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885859499600863457e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.7988585950360002518e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885859505301904685e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1798858595.06698,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885859510399436951e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885859515601587294e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885859517601156233e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885859518401813503e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885859519801926615e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885859522400975226e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885859531199979784e+09,NULL,NULL,'[]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885859537898778917e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
-INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.7988585954269859791e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(1,1,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885983788900566098e+09,NULL,NULL,'[]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(2,1,1,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885983794400429727e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(3,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885983796798324587e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(4,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885983797699546818e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(5,1,1,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885983798898506161e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(6,1,1,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885983802000474929e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(7,1,2,'search','12d81b2dc2c14da2','done','w','default',1,NULL,1.79885983805999636652e+09,NULL,NULL,'[{"x": 0}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(8,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885983807600927358e+09,400.0,NULL,'[{"x": 1}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(9,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.7988598380840156078e+09,400.0,NULL,'[{"x": 2}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(10,1,2,'search','12d81b2dc2c14da2','done','w','exhaustive',1,1,1.79885983809198188778e+09,400.0,NULL,'[{"x": 3}]','{"x": 0}',0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(11,1,2,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.7988598381079945564e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(12,2,NULL,'describe','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885983816001605991e+09,NULL,NULL,'[]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(13,2,3,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885983820000767705e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
+INSERT INTO "trials" VALUES(14,2,4,'confirm','12d81b2dc2c14da2','done','w',NULL,1,NULL,1.79885983823199319836e+09,NULL,NULL,'[{"x": 0}, {"x": 2}, {"x": 1}]',NULL,0,NULL,NULL,NULL);
 CREATE UNIQUE INDEX kernels_identity ON kernels (name, version);
 CREATE UNIQUE INDEX problems_identity ON problems (kernel_id, shape_key, device, toolchain, timing);
 CREATE INDEX jobs_by_state ON jobs (state);

@@ -26,16 +26,15 @@ def build(shape, config, target):
 
 
 @tw.kernel(
-    space={"x": range(12), "launch": [1, 2]},
-    constraints=["launch <= launches"],
-    default={"x": 0, "launch": 1},
-    shape_defaults={"build_s": 0.0, "launches": 1, "faults": False},
+    space={"x": range(12)},
+    default={"x": 0},
+    shape_defaults={"build_s": 0.0, "faults": False},
     inputs=lambda shape, rng: rng.random(4),
     reference=abs,
     compile=build,
 )
 def staged(shape, config, binary):
-    seconds = (0.0005 if binary == b"2" else 0.001) / config["launch"]
+    seconds = 0.0005 if binary == b"2" else 0.001
 
     def run(a):
         started = time.monotonic()

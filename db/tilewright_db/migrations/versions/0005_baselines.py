@@ -29,7 +29,6 @@ def upgrade() -> None:
     op.add_column("trials", sa.Column("compiles", sa.Boolean))
 
     op.add_column("trials", sa.Column("expected_gain", sa.Double))
-    op.drop_column("tasks", "quiet")
     op.add_column("tasks", sa.Column("twins", sa.Integer, nullable=False, server_default="0"))
     op.add_column("tasks", sa.Column("stopped", sa.Text, nullable=False, server_default=""))
 

@@ -105,6 +105,7 @@ class Constraint:
             raise InputError(f"Constraint {text!r} cannot be read: {reason}.") from None
         self.tree = tree.body
         self._term = self.term(self.tree)
+        self.size = size_of(self.tree)
 
     def term(self, node: ast.expr) -> _Term:
         """A function that evaluates a part of `tree`, and raises whatever Python would."""
@@ -157,6 +158,9 @@ class Constraint:
             case ast.Tuple(elts) | ast.List(elts) | ast.Set(elts):
                 items = [sub(item) for item in elts]
                 kind = set if isinstance(node, ast.Set) else tuple
+                if _is_literal(node):  # A list of configs is hundreds of these.
+                    literal = kind(item({}) for item in items)
+                    return lambda _: literal
                 return lambda scope: kind(item(scope) for item in items)
             case ast.Call(ast.Name(id=name), args, []):
                 if name not in _FUNCTIONS:
@@ -180,6 +184,20 @@ def names_of(node: ast.AST) -> list[str]:
         return []
     parts = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
     return list(dict.fromkeys(name for part in parts for name in names_of(part)))
+
+
+def size_of(node: ast.expr) -> int:
+    """The number of terms, to which the time for evaluating it is in proportion."""
+    if _is_literal(node):
+        return 1 + len(getattr(node, "elts", ())) // 4
+    parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+    return 1 + sum(map(size_of, parts))
+
+
+def _is_literal(node: ast.expr) -> bool:
+    if isinstance(node, ast.Tuple | ast.List):
+        return all(map(_is_literal, node.elts))
+    return isinstance(node, ast.Constant)
 
 
 def conjuncts(node: ast.expr) -> list[ast.expr]:

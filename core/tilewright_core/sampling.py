@@ -1,19 +1,13 @@
-"""Lists a space, or samples one that is too large to list.
+"""Lists a space, or samples one that is too large to list."""
 
-Rows grow one parameter at a time, and each constraint cuts them as soon as its names are set. While
-every step stays small the result is the whole space. Past that, a step extends rows at random,
-which finds configs even where plain rejection sampling would not.
-"""
-
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright_core import conditions, constraint
+from tilewright_core import conditions, constraint, solver
 from tilewright_core.constraint import Constraint
 from tilewright_core.space import Row, Space
 
@@ -23,8 +17,6 @@ Rows = NDArray[np.int16]
 LIST_LIMIT = 100_000
 """Spaces with more configs than this are sampled."""
 SAMPLE_SIZE = 20_000
-_STEP_CELLS = 40_000_000
-_STEP_ROWS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +24,28 @@ class Pool:
     rows: Rows
     """Distinct valid configs: all of them if `complete`, else a random sample."""
     size: float
-    """How many valid configs the space has; an estimate unless `complete`."""
+    """How many valid configs the space has; an estimate unless `solved`."""
     complete: bool
     emptied_by: str | None = None
     """The constraint that left nothing, when there are no rows."""
+    solved: bool = True
+    """False if the solver's limits made it pass over some configs. Then none may mean no more
+    than that it found none, and the sample is only roughly uniform."""
 
 
 def valid(space: Space, rows: Rows) -> NDArray[np.bool_]:
     """Which of `rows` meet every constraint."""
     keep = np.ones(len(rows), dtype=bool)
-    columns = list(range(len(space.names)))
     for text in space.rules:
-        keep[keep] = _holds(space, constraint.parse(text), rows[keep], columns)
+        keep[keep] = _holds(space, constraint.parse(text), rows[keep])
     return keep
 
 
 def active(space: Space, rows: Rows) -> NDArray[np.bool_]:
     """For each cell of `rows`, whether its parameter is active in that row."""
     found = np.ones(rows.shape, dtype=bool)
-    columns = list(range(len(space.names)))
     for name, test in conditions.tests(space.conditions).items():
-        found[:, space.names.index(name)] = _holds(space, constraint.parse(test), rows, columns)
+        found[:, space.names.index(name)] = _holds(space, constraint.parse(test), rows)
     return found
 
 
@@ -70,40 +63,20 @@ def canonical(space: Space, rows: Rows) -> Rows:
 @lru_cache(maxsize=64)
 def pool(space: Space, draw: int = 0) -> Pool:
     """The space's configs, or sample number `draw` of them. Equal arguments give equal pools."""
+    if draw and not len((first := pool(space)).rows):
+        return first  # The solver has spent all that it may on this space.
     rng = np.random.default_rng(draw)
-    waiting = [constraint.parse(text) for text in space.rules]
-    rows: Rows = np.zeros((1, 0), dtype=np.int16)
-    order = _order(space, waiting)
-    size, complete = 1.0, True
-    for count in range(1, len(order) + 1):
-        columns = order[:count]
-        known = {space.names[column] for column in columns} | set(space.shape)
-        due = [rule for rule in waiting if rule.names <= known]
-        waiting = [rule for rule in waiting if rule not in due]
-        choices = len(space.parameters[columns[-1]].values)
-        total, tried, kept, last = len(rows) * choices, 0, [], None
-        for picks in _batches(total, complete, bool(due), len(order), rng):
-            grown = np.column_stack([rows[picks // choices], (picks % choices).astype(np.int16)])
-            for rule in due:
-                if len(grown):
-                    grown, last = grown[_holds(space, rule, grown, columns)], rule.text
-            kept.append(grown)
-            tried += len(picks)
-            if sum(map(len, kept)) >= (5 * LIST_LIMIT if complete else SAMPLE_SIZE):
-                break
-        rows = np.concatenate(kept)
-        complete = complete and tried == total
-        size = min(size * choices * len(rows) / tried, 1e300)
-        if not len(rows):
-            return Pool(np.zeros((0, len(order)), dtype=np.int16), 0, complete, last)
-    if complete:
-        size = len(rows)
-    if len(rows) > (LIST_LIMIT if complete else SAMPLE_SIZE):
-        rows, complete = rows[rng.choice(len(rows), SAMPLE_SIZE, replace=False)], False
-    rows = rows[:, np.argsort(order)]
-    rows = rows[np.lexsort(rows.T[::-1])]
+    diagram = solver.solve(space, rng)
+    complete = diagram.exact and diagram.size <= LIST_LIMIT
+    # A few draws repeat, and the first SAMPLE_SIZE that do not are a fair sample.
+    rows = diagram.every() if complete else diagram.sample(SAMPLE_SIZE * 8 // 7, rng)
+    order = np.lexsort(rows.T[::-1])
+    if not complete and len(rows):
+        order = order[np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))]
+        order = order[order <= np.sort(order)[:SAMPLE_SIZE][-1]]
+    rows = rows[order]
     rows.flags.writeable = False
-    return Pool(rows, size, complete)
+    return Pool(rows, max(diagram.size, len(rows)), complete, diagram.emptied_by, diagram.exact)
 
 
 def walk(space: Space) -> Iterator[Row]:
@@ -128,42 +101,6 @@ def walk(space: Space) -> Iterator[Row]:
     return extend(())
 
 
-def _batches(
-    total: int, complete: bool, filtered: bool, width: int, rng: np.random.Generator
-) -> list[NDArray[np.int64]]:
-    """Numbers below `total` in random order, as many as one step may look at."""
-    limit = min(_STEP_ROWS, _STEP_CELLS // width)
-    if not filtered and not (complete and total <= 5 * LIST_LIMIT):
-        limit = SAMPLE_SIZE
-    picks = rng.choice(total, min(total, limit), replace=False)
-    return np.array_split(picks, math.ceil(len(picks) / (LIST_LIMIT if complete else SAMPLE_SIZE)))
-
-
-def _order(space: Space, rules: Sequence[Constraint]) -> list[int]:
-    """Parameters in the order that lets constraints cut soonest; free ones last."""
-    sizes = {p.name: len(p.values) for p in space.parameters}
-    placed: list[str] = []
-    needs = [rule.names & set(sizes) for rule in rules]
-    while needs := [rest for names in needs if (rest := names - set(placed))]:
-        placed += sorted(min(needs, key=lambda names: math.prod(sizes[n] for n in names)))
-    placed += [name for name in space.names if name not in placed]
-    return [space.names.index(name) for name in placed]
-
-
-def _holds(space: Space, rule: Constraint, rows: Rows, columns: list[int]) -> NDArray[np.bool_]:
-    """Evaluates `rule` once for each distinct combination of the values that it names."""
-    used = [(i, space.parameters[c]) for i, c in enumerate(columns) if space.names[c] in rule.names]
-    code = np.zeros(len(rows), dtype=np.int64)
-    span = 1
-    for i, parameter in used:
-        if span > 2**48:
-            code, span = np.unique(code, return_inverse=True)[1], len(rows)
-        code, span = code * len(parameter.values) + rows[:, i], span * len(parameter.values)
-    _, first, inverse = np.unique(code, return_index=True, return_inverse=True)
-    scope = dict(space.shape)
-    verdicts = np.empty(len(first), dtype=bool)
-    for j, row in enumerate(rows[first][:, [i for i, _ in used]].tolist()):
-        for (_, parameter), position in zip(used, row, strict=True):
-            scope[parameter.name] = parameter.values[position]
-        verdicts[j] = rule.holds(scope)
-    return verdicts[inverse]
+def _holds(space: Space, rule: Constraint, rows: Rows) -> NDArray[np.bool_]:
+    columns = {name: rows[:, at] for at, name in enumerate(space.names) if name in rule.names}
+    return solver.holds(space, rule, columns, len(rows))

@@ -147,6 +147,10 @@ class Space:
         return tuple(parameter.name for parameter in self.parameters)
 
     @cached_property
+    def values(self) -> dict[str, tuple[Value, ...]]:
+        return {parameter.name: parameter.values for parameter in self.parameters}
+
+    @cached_property
     def key(self) -> str:
         return digest([[[p.name, p.values] for p in self.parameters], self.rules, self.shape])
 
@@ -220,6 +224,18 @@ def completed(space: Space, default: Config, given: Config) -> dict[str, Value]:
     spelt = {name: _as_spelt(parameters[name], value) for name, value in given.items()}
     return space.canonical(
         {name: spelt[name] if name in spelt else default[name] for name in parameters}
+    )
+
+
+def ignored(space: Space, default: Config, given: Config) -> str:
+    """Says which of the values `given` are replaced when it is `completed`; else empty."""
+    whole = completed(space, default, given)
+    parameters = {parameter.name: parameter for parameter in space.parameters}
+    return " ".join(
+        f"{name} is active only where {one.when:.200}, so it stays {one.otherwise}."
+        for one in space.conditions
+        if (name := one.parameter) in given
+        and _as_spelt(parameters[name], given[name]) != whole[name]
     )
 
 

@@ -186,8 +186,7 @@ class Description:
             check_value(text, "A kernel's name, version, timing mode or device kind")
         for shape in self.shapes:
             space = shape.space
-            listed = {p.name: p.values for p in space.parameters}
-            Space.of(listed, space.constraints, space.shape, space.conditions)
+            Space.of(space.values, space.constraints, space.shape, space.conditions)
             if shape.rivals and not (
                 shape.rivals.configs[:1] == (shape.default,)
                 and all(space.row(config) is not None for config in shape.rivals.configs[1:])

@@ -45,6 +45,7 @@ class Simulated:
     """`fn(config)`, which gives the hash of its binary."""
     reads: tuple = ()
     """The parameters that a launch reads."""
+    active: dict = field(default_factory=dict)
 
     @property
     def info(self):
@@ -55,6 +56,7 @@ class Simulated:
         if lease.kind is TrialKind.DESCRIBE:
             default = {name: values[0] for name, values in self.parameters.items()}
             spaces = [Space.of(self.parameters, self.constraints, s) for s in lease.shapes]
+            spaces = [space.where(self.active, default) for space in spaces]
             shapes = tuple(ShapeDescription(space, default, **self.amounts) for space in spaces)
             described = Description(
                 "fake", self.version, ("cpu",), self.target, self._mode(lease), {}, shapes, True

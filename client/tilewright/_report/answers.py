@@ -85,9 +85,7 @@ def _table(setup: Setup, room: int) -> Table:
         row = (
             clip(label, 600),
             clip(config_label(answer.config), 2000),
-            clip(changes(record.default, answer.config), 400)
-            if record.default and answer.config
-            else "",
+            clip(changes(record.default, record), 400) if record.default and answer.config else "",
             time_text(answer.median_ns),
             "" if answer.source == "imported" and answer.config else verdict,
             time_text(answer.baseline_ns),

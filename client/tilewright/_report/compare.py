@@ -122,7 +122,7 @@ def _table(a: Setup, b: Setup, common: list[tuple[int, int]]) -> Table:
                 *(time_text(one.median_ns) for one in (x, y)),
                 factor(x.median_ns / y.median_ns) if x.median_ns and y.median_ns else "",
                 factor(moved_ns / own_ns) if moved_ns and own_ns else "",
-                clip(changes(ours, theirs) or f"the same: {config_label(ours)}", 400),
+                clip(changes(ours, b.records[j]) or f"the same: {config_label(ours)}", 400),
             )
         )
     numbers = ("time on A", "time on B", "B's speed", "A's winner on B")

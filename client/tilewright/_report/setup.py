@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright._formats.dbcsr import kernels as dbcsr
 from tilewright._io.figures import config_text, shared_keys
-from tilewright_core import imported, libraries
+from tilewright_core import conditions, imported, libraries
 from tilewright_core.answer import Answer
 from tilewright_core.mode_choice import is_usual, mode_word, mode_words
 from tilewright_core.record import Record
@@ -33,6 +33,8 @@ class ParameterColumn:
     """Numbers first, in order."""
     codes: NDArray[np.intp]
     """For each line, the place of its value; -1 where it has none."""
+    inactive: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    """The lines in which its value plays no part."""
 
     @property
     def is_numeric(self) -> bool:
@@ -130,7 +132,17 @@ class Setup:
             if parameter.is_numeric
             or len(parameter.values) <= max(_MAX_CATEGORIES, len(places) / 2)
         ]
-        return [ParameterColumn(p.name, p.values, p.codes[lines]) for p in kept or varied]
+        idle: dict[str, list[int]] = {p.name: [] for p in varied}
+        if any(record.conditions for record in self.records):
+            texts = (text for times in self.times for text in times)
+            for line, (shape, text) in enumerate(zip(self.groups, texts, strict=True)):
+                for name in inactive(self.records[shape], self.configs[text]) & idle.keys():
+                    idle[name].append(line)
+        return [
+            ParameterColumn(p.name, p.values, p.codes[lines], np.array(idle[p.name], dtype=np.intp))
+            for p in kept or varied
+            if len(idle[p.name]) < len(lines)
+        ]
 
     def time_of(self, shape: int, config: dict[str, Value] | None) -> float | None:
         text = self._texts.get(canonical(config))
@@ -214,10 +226,17 @@ def config_label(config: dict[str, Value] | None) -> str:
     return config_text(shown)
 
 
-def changes(before: dict[str, Value], after: dict[str, Value]) -> str:
+def inactive(record: Record, config: dict[str, Value]) -> set[str]:
+    found = conditions.inactive(record.conditions, record.answer.shape, config)
+    return {one.parameter for one in found}
+
+
+def changes(before: dict[str, Value], record: Record) -> str:
+    """What leads to the record's winner. A parameter that is inactive in that is no change."""
+    after = record.answer.config or {}
     return " ".join(
         f"{key}={before.get(key, 'none')}→{after.get(key, 'none')}"
-        for key in sorted(before.keys() | after.keys())
+        for key in sorted((before.keys() | after.keys()) - inactive(record, after))
         if before.get(key) != after.get(key)
     )
 

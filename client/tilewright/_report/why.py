@@ -49,6 +49,11 @@ def _importance(setup: Setup) -> importance.Importance | None:
     sizes = [key.codes for key in columns([record.answer.shape for record in setup.records])]
     shapes = np.array(sizes, dtype=np.intp).reshape(len(sizes), len(setup.records)).T
     configs = np.array([parameter.codes for parameter in setup.parameters]).T
+    # Left at its one value, an inactive parameter would share the credit for what switches it off.
+    rng = np.random.default_rng(0)
+    for column, parameter in zip(configs.T, setup.parameters, strict=True):
+        if len(idle := parameter.inactive):
+            column[idle] = rng.choice(np.delete(column, idle), len(idle))
     return importance.importance(configs, shapes, setup.groups, np.log(setup.times_ns))
 
 
@@ -78,7 +83,9 @@ def _values_plot(setup: Setup, parameters: list[ParameterColumn]) -> Plot:
     figure, panels = drawing.panels(len(parameters), across, 2.3, sharey=True)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(y))
     for axes, parameter in zip(panels, parameters, strict=True):
-        _draw_values(axes, parameter, y, jitter, winners, 120 // across)
+        shown = np.delete(np.arange(len(y)), parameter.inactive)
+        active = ParameterColumn(parameter.name, parameter.values, parameter.codes[shown])
+        _draw_values(axes, active, y[shown], jitter[shown], winners[shown], 120 // across)
     (drawing.log_ratios if several else drawing.log_times)(panels[0].yaxis)
     for axes in panels[::across]:
         axes.set_ylabel("time, over the shape's best" if several else "time")
@@ -86,6 +93,8 @@ def _values_plot(setup: Setup, parameters: list[ParameterColumn]) -> Plot:
     if winners.sum() >= _MANY_WINNERS:
         panels[0].set_ylim(top=y.max() ** 1.15 * 1.02)
         caption += " Above a value stands its share of the winners."
+    if any(len(parameter.inactive) for parameter in parameters):
+        caption += " A parameter's panel leaves out the configs in which it is inactive."
     if not setup.is_imported:
         caption += " A search tries promising values most, so the dots are no fair sample."
     if rest := len(setup.parameters) - len(parameters):
@@ -163,7 +172,8 @@ def _correlations_plot(setup: Setup, parameters: list[ParameterColumn]) -> Plot 
 
 def _as_numbers(parameter: ParameterColumn) -> Iterator[tuple[str, NDArray[np.float64]]]:
     """Text has no order, so each of its commonest values is held against the others."""
-    name, codes = drawing.short(parameter.name, 24), parameter.codes
+    name, codes = drawing.short(parameter.name, 24), parameter.codes.copy()
+    codes[parameter.inactive] = -1
     if parameter.is_numeric:
         yield name, np.where(codes < 0, np.nan, codes)
         return

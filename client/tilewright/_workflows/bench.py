@@ -17,7 +17,7 @@ from tilewright_core import stats
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
 from tilewright_core.kernel import Kernel
-from tilewright_core.space import completed
+from tilewright_core.space import completed, ignored
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.trial import Lease, Measurement, Phase, ShapeDescription, Status, TrialKind
 from tilewright_core.unreferenced import unfit_default
@@ -141,6 +141,9 @@ class BenchPlan:
             (shape, _entrants(shape, given, winners.get(canonical(shape.space.shape))))
             for shape in self.device.description.shapes
         ]
+        shapes_here = self.device.description.shapes
+        notes = (ignored(one.space, one.default, config) for one in shapes_here for config in given)
+        self.notes += dict.fromkeys(filter(None, notes))
 
     def _winners(self, db: Db, server: str | None) -> dict[str, dict[str, Value]]:
         """By shape: the stored ones for this source, device and timing mode."""

@@ -10,7 +10,7 @@ from tilewright_core.imported import TIMING
 from tilewright_core.space import Space
 from tilewright_core.store import Store
 from tilewright_core.trial import ShapeDescription
-from tilewright_core.values import Value, canonical, format_values
+from tilewright_core.values import canonical, format_values
 from tilewright_model.predict import forest
 from tilewright_worker.agent.runner import describe_here
 from tilewright_worker.kernels import KERNELS
@@ -75,8 +75,7 @@ def _describe(source: KernelSource, precedent: Precedent) -> ShapeDescription:
             f"{format_values(precedent.shape)} lacks. Add {missing[0]}=VALUE to --shape."
         )
     if precedent.fixed_space:
-        listed: dict[str, tuple[Value, ...]] = {p.name: p.values for p in like.parameters}
-        space = Space.of(listed, like.constraints, precedent.shape, like.conditions)
+        space = Space.of(like.values, like.constraints, precedent.shape, like.conditions)
         return ShapeDescription(space, precedent.default)
     if not source.bundle and source.entry not in KERNELS:
         raise InputError(

@@ -8,6 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.codec import from_data
+from tilewright_core.conditions import Condition
 from tilewright_core.errors import InputError
 from tilewright_core.record import Record, RecordQuery, Records, Result
 from tilewright_db.engine.tables import jobs, measurements, problems, tasks, trials
@@ -107,12 +109,19 @@ def _result(row: Any) -> Result:
 def _described(
     connection: sa.Connection, found: dict[int, Any], last_job: int | None
 ) -> list[Record]:
-    about = sa.select(*problems.c["id", "default_config", "flops", "bytes"]).where(
-        problems.c.id.in_(found)
-    )
+    about = sa.select(
+        *problems.c["id", "default_config", "flops", "bytes"], problems.c.space["conditions"]
+    ).where(problems.c.id.in_(found))
     records = {
-        number: Record(number, answers.as_answer(found[number]), default, flops, bytes=moved)
-        for number, default, flops, moved in connection.execute(about.order_by("id"))
+        number: Record(
+            number,
+            answers.as_answer(found[number]),
+            default,
+            flops,
+            bytes=moved,
+            conditions=tuple(from_data(Condition, one) for one in conditions or ()),
+        )
+        for number, default, flops, moved, conditions in connection.execute(about.order_by("id"))
     }
     own = sa.select(tasks.c.job_id).where(tasks.c.problem_id.in_(found))
     if last_job is not None:

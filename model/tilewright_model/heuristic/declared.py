@@ -28,7 +28,8 @@ def rules(spaces: Sequence[Space], domain: Domain) -> list[SpaceRule]:
     groups: dict[Condition, list[Space]] = {}
     for space in spaces:
         groups.setdefault(among([space.shape], domain.labels), []).append(space)
-    everywhere = [t for t in spaces[0].constraints if all(t in s.constraints for s in spaces)]
+    # A condition that differs among shapes is left out: to break it changes nothing that runs.
+    everywhere = [t for t in spaces[0].rules if all(t in s.rules for s in spaces)]
     found = [SpaceRule(text) for text in everywhere]
     for only, group in groups.items():
         own = [[text for text in space.constraints if text not in everywhere] for space in group]

@@ -19,8 +19,8 @@ def choose(space: Space, default: Config, sources: Sequence[Source]) -> dict[str
     none, or the default. Only when no such config is valid here is it a new one.
     """
     seen = [one for source in sources for one in source.observations]
-    failed = {space.row(one.config) for one in seen if not one.time_ns}
-    proven = dict.fromkeys(map(space.row, [*(one.config for one in seen), default]))
+    failed = {_row(space, one.config) for one in seen if not one.time_ns}
+    proven = dict.fromkeys(_row(space, one) for one in [*(one.config for one in seen), default])
     rows = candidates.stack(space, [row for row in proven if row is not None and row not in failed])
     rows = rows[sampling.valid(space, rows)]
     if not len(rows):
@@ -38,11 +38,17 @@ def choose(space: Space, default: Config, sources: Sequence[Source]) -> dict[str
     return space.config(rows[int(np.argmax(scores))])
 
 
+def _row(space: Space, config: Config) -> Row | None:
+    """What another shape or version set may be inactive here."""
+    return space.row(space.canonical(config) if space.conditions else config)
+
+
 def _record(space: Space, sources: Sequence[Source]) -> dict[Row | None, float]:
     """Each config's speed as a share of its shape's best, with nearer shapes counting for more."""
     found: dict[Row | None, list[tuple[float, float]]] = {}
     for source in sources:
-        times = {space.row(one.config): one.time_ns for one in source.observations if one.time_ns}
+        ran = [one for one in source.observations if one.time_ns]
+        times = {_row(space, one.config): one.time_ns or 0.0 for one in ran}
         best_ns = min((one.time_ns for one in source.observations if one.time_ns), default=0.0)
         weight = 1 / (1 + distance(source.shape, space.shape)) ** 2
         for row, time_ns in times.items() if len(source.observations) > 1 else ():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tilewright_core.errors import InputError
-from tilewright_core.space import completed
+from tilewright_core.space import completed, ignored
 from tilewright_core.trial import ShapeDescription, Status
 from tilewright_core.values import Config, Value, canonical, format_values
 from tilewright_db.results.measurements import KnownResult
@@ -41,7 +41,7 @@ def for_shape(given: Sequence[Config], shape: ShapeDescription) -> dict[str, dic
 def notes(
     given: Sequence[Config], shape: ShapeDescription, known: Mapping[str, KnownResult]
 ) -> list[str]:
-    """On those that have no time at the end of a shape's search."""
+    """On those that have no time at the end of a shape's search, or not as they were given."""
     found = []
     for config in given:
         if isinstance(whole := _fitted(config, shape), str):
@@ -50,8 +50,10 @@ def notes(
             found.append(f"Time ran out before {_option(config)} was reached.")
         elif result.status is not Status.OK:
             found.append(f"{_option(config)} failed ({result.status}: {result.message:.300}).")
+        elif note := ignored(shape.space, shape.default, config):
+            found.append(f"{_option(config)}: {note}")
     if rest := len(found[_MAX_NOTES:]):
-        found[_MAX_NOTES:] = [f"{rest} more of the configs to try have no time either."]
+        found[_MAX_NOTES:] = [f"{rest} more of the configs to try have no time as given."]
     return found
 
 

@@ -24,8 +24,9 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
         pool = sampling.pool(space)
         if len(pool.rows):
             return NOT_REACHED
-        found = "meets" if pool.complete else "of the millions sampled meets"
-        return f"The space is empty: no config {found} the constraint {pool.emptied_by!r}."
+        if not pool.solved:
+            return f"No config was tried. {_gave_up(pool)}"
+        return f"The space is empty: no config meets the constraint {pool.emptied_by!r}."
     if not any(r.time_ns and not r.is_duplicate for r in known.values()):
         counts = Counter(r.status for r in known.values() if not r.is_duplicate).most_common()
         example = next(r for r in known.values() if r.status is counts[0][0])
@@ -33,6 +34,37 @@ def shape_note(space: Space, default: Config, known: Mapping[str, KnownResult]) 
         if len(known) == 1:
             return f"The only config tried failed ({example.status}): {example.message}"
         return f"All {len(known)} configs failed ({kinds}). For example: {example.message}"
+    return joined(_about_default(space, default, known), _ran_dry(space, default, known))
+
+
+def _ran_dry(space: Space, default: Config, known: Mapping[str, KnownResult]) -> str:
+    """Why the search had nothing to propose, unless it has simply been through its space."""
+    if not space.rules or space.combinations == 1:
+        return ""
+    pool = sampling.pool(space)
+    if len(pool.rows) > len(known) or any(
+        canonical(space.config(row)) not in known for row in pool.rows.tolist()
+    ):
+        return ""
+    if not pool.solved:
+        return f"The search had nothing more to propose. {_gave_up(pool)}"
+    if pool.complete and known.keys() == {canonical(default)}:
+        rules = "the constraints and conditions" if space.conditions else "the constraints"
+        return f"The search had nothing to propose: for this shape {rules} leave only the default."
+    return ""
+
+
+def _gave_up(pool: sampling.Pool) -> str:
+    found = f"only {len(pool.rows):,} of the configs that meet the constraints"
+    if not len(pool.rows):
+        found = f"no config that meets the constraint {pool.emptied_by!r:.300}"
+    return (
+        f"Within its limits the solver found {found}, and there may be others. Shorten the lists "
+        "of values, work a parameter out from the others, or name configs with --try."
+    )
+
+
+def _about_default(space: Space, default: Config, known: Mapping[str, KnownResult]) -> str:
     if not space.allows(default):
         broken = space.broken_by(default)
         reason = f"breaks the constraint {broken!r}" if broken else "is outside the space"

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel, as_listed, program_of
-from tilewright_core.space import completed
+from tilewright_core.space import completed, ignored
 from tilewright_core.trial import ShapeDescription, Status
 from tilewright_core.unreferenced import unfit_default
 from tilewright_core.values import Config, Shape
@@ -90,7 +90,8 @@ def _declare(kernel: Kernel, request: DryRunRequest, recorder: StepRecorder) -> 
     if not kernel.reference and (reason := unfit_default([described])):
         raise InputError(reason)
     recorder.declare(declared := _with_config(kernel, described, request, recorder))
-    recorder.remark = _size(described)
+    note = ignored(described.space, described.default, request.config)
+    recorder.remark = _size(described) + (note and f". {note}")
     return declared
 
 

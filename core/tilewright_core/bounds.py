@@ -26,14 +26,14 @@ Columns = Mapping[str, NDArray[np.int16]]
 
 _EXACT = float(2**53)
 """Below this a float holds any integer."""
-_MAX_MEMBERS = 16
+_MAX_MEMBERS, _MAX_POWER, _MAX_SHIFT = 16, 4, 52
 PYTHON_COST = 8
 """Of one node for one row in Python, where NumPy's is 1."""
 CALL_COST = 3000
 """Of one node in NumPy, however few the rows."""
 _NO_KEY = np.uint64(0)
 # Keys of different operations on the same operands must differ.
-_OPERATION, _COMPARISON, _CHOICE, _EXTREME, _FACTORS, _PRODUCT = range(6)
+_OPERATION, _COMPARISON, _CHOICE, _EXTREME, _FACTORS, _PRODUCT, _SCALING = range(7)
 
 
 def hashed(*parts: Numbers) -> Numbers:
@@ -254,6 +254,9 @@ def _operation(node: ast.expr) -> tuple[Callable[..., Range], list[ast.expr]] | 
     match node:
         case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
             return partial(_arithmetic, type(op)), [left, right]
+        case ast.BinOp(left, ast.Pow() | ast.LShift() | ast.RShift() as op, ast.Constant(int(by))):
+            if 0 < by <= (_MAX_POWER if isinstance(op, ast.Pow) else _MAX_SHIFT):
+                return partial(_scaled, type(op), by), [left]
         case ast.UnaryOp(ast.Not(), operand):
             return lambda a: _choose(a, _ZERO, _ONE), [operand]
         case ast.UnaryOp(ast.USub(), operand):
@@ -266,7 +269,7 @@ def _operation(node: ast.expr) -> tuple[Callable[..., Range], list[ast.expr]] | 
         case ast.Compare(left, ops, rights) if all(type(op) in _COMPARE for op in ops):
             kinds = [type(op) for op in ops]
             return lambda *some: reduce(_and, map(_compare, kinds, some, some[1:])), [left, *rights]
-        case ast.Compare(left, [ast.In()], [ast.List(items) | ast.Tuple(items)]):
+        case ast.Compare(left, [ast.In()], [ast.List(items) | ast.Tuple(items) | ast.Set(items)]):
             if 0 < len(items) <= _MAX_MEMBERS and all(isinstance(i, ast.Constant) for i in items):
                 return _among, [left, *items]
         case ast.Call(ast.Name("min" | "max" as name), parts) if len(parts) > 1:
@@ -277,6 +280,19 @@ def _operation(node: ast.expr) -> tuple[Callable[..., Range], list[ast.expr]] | 
         case ast.Call(ast.Name("cdiv"), [_, _] as parts):
             return lambda a, b: _negative(_arithmetic(ast.FloorDiv, _negative(a), b)), parts
     return None
+
+
+def _scaled(op: type, by: int, a: Range) -> Range:
+    """A power or a shift by a constant. A float's power is not rounded as its product is."""
+    key = hashed(_SCALING, [ast.Pow, ast.LShift, ast.RShift].index(op), by, a.key)
+    if not a.whole:
+        return Range(np.float64(-np.inf), np.float64(np.inf), False, np.False_, key)
+    step = np.float64(2**by)
+    operands = [a] * by if op is ast.Pow else [a, Range(step, step, True)]
+    found = reduce(partial(_arithmetic, ast.FloorDiv if op is ast.RShift else ast.Mult), operands)
+    if found.is_point:
+        return found
+    return Range(found.low, found.high, True, found.safe & np.isfinite(a.high - a.low), key)
 
 
 def _among(a: Range, *members: Range) -> Range:

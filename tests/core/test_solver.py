@@ -36,6 +36,7 @@ def verdict(rng, depth):
     x, y = number(rng, depth), number(rng, rng.randrange(depth + 1))
     forms = [f"{x} {op} {y}" for op in ["==", "==", "!=", "<", "<=", ">", ">="]]
     forms += [f"{x} in [1, 4]", f"{x} < {y} <= e", f"({x}, t) != (1, 'x')", f"(t and {x}) != 0"]
+    forms += ["((a > b) + (c > d) + m << 2 >> 1) in {12, 16}"]
     forms += [f"12 % (a * {x} * e) == 0", f"a * {x} * d == 12"]
     if depth:
         p, q = verdict(rng, depth - 1), verdict(rng, depth - 1)

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from tilewright_model.heuristic.features import Floats
 
-_DEVIATIONS = 2
-"""The margin for chance, in standard deviations of the number of wrong answers."""
-_ANY_ONE = 10
-"""No answer may have over this many times the risk, however safe the others make the average."""
+_ANY_ONE = 3
+"""No answer may have over this many times the risk, however safe the others make the average.
+
+The last answers that an average would admit add few to the answers and many to the wrong ones.
+"""
 
 
 def threshold(confidence: Floats, wrong: NDArray[np.bool_], risk: float) -> float:
@@ -18,13 +19,14 @@ def threshold(confidence: Floats, wrong: NDArray[np.bool_], risk: float) -> floa
 
     It is found from the validation shapes' first choices. Their wrong answers are few, and a
     threshold set just above one would be set by luck. So the number to expect is halfway between
-    those seen and those that a fitted curve of risk against confidence gives.
+    those seen and those that a fitted curve of risk against confidence gives. A standard deviation
+    is added to it.
     """
     order = np.argsort(-confidence, kind="stable")
     confidence, wrong = confidence[order], wrong[order]
     fitted, answers = _risk(confidence, wrong), np.arange(1, len(order) + 1)
     expected = np.cumsum(wrong + fitted) / 2
-    safe = expected + _DEVIATIONS * np.sqrt(expected) <= risk * answers
+    safe = expected + np.sqrt(expected) <= risk * answers
     # A threshold cannot part equal confidences.
     safe &= (fitted <= _ANY_ONE * risk) & np.append(confidence[:-1] > confidence[1:], True)
     return float(confidence[safe][-1]) if safe.any() else math.inf

@@ -57,7 +57,7 @@ def test_the_threshold_keeps_its_promise_on_new_answers(risk, share):
 
     confidence, wrong = draw(100_000)
     answered = [confidence >= calibration.threshold(*draw(3000), risk) for _ in range(20)]
-    # A margin of two standard deviations fails about once in 40.
+    # The threshold comes from a sample, and so can be unlucky.
     assert sum(wrong[one].mean() > risk for one in answered) <= 1
     assert np.mean(answered, axis=1).min() > share
     assert calibration.threshold(confidence[:500], rng.random(500) < 0.3, risk) == math.inf

@@ -284,7 +284,7 @@ def _operation(node: ast.expr) -> tuple[Callable[..., Range], list[ast.expr]] | 
 
 def _scaled(op: type, by: int, a: Range) -> Range:
     """A power or a shift by a constant. A float's power is not rounded as its product is."""
-    key = hashed(_SCALING, [ast.Pow, ast.LShift, ast.RShift].index(op), by, a.key)
+    key = hashed(_SCALING, op is ast.Pow, op is ast.LShift, by, a.key)
     if not a.whole:
         return Range(np.float64(-np.inf), np.float64(np.inf), False, np.False_, key)
     step = np.float64(2**by)

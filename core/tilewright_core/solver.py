@@ -60,7 +60,7 @@ class Diagram:
 
     def every(self) -> NDArray[np.int16]:
         rows = np.zeros((int(bool(self.layers)), self.width), dtype=np.int16)
-        states = np.zeros(len(rows), dtype=np.intp)
+        states: NDArray[np.signedinteger] = np.zeros(len(rows), dtype=np.intp)
         for layer in reversed(self.layers):
             counts = np.diff(layer.starts)[states]
             shifts = np.repeat(layer.starts[states + 1] - np.cumsum(counts), counts)
@@ -71,7 +71,7 @@ class Diagram:
     def sample(self, count: int, rng: np.random.Generator) -> NDArray[np.int16]:
         """Independent draws, so some may be equal."""
         rows = np.zeros((count * bool(self.layers), self.width), dtype=np.int16, order="F")
-        states = np.zeros(len(rows), dtype=np.intp)
+        states: NDArray[np.signedinteger] = np.zeros(len(rows), dtype=np.intp)
         for layer in reversed(self.layers):
             if len(layer.weights) == 1 and len(layer.starts) == 2:
                 edges = rng.integers(len(layer.parents), size=count)

@@ -109,9 +109,8 @@ def _result(row: Any) -> Result:
 def _described(
     connection: sa.Connection, found: dict[int, Any], last_job: int | None
 ) -> list[Record]:
-    about = sa.select(
-        *problems.c["id", "default_config", "flops", "bytes"], problems.c.space["conditions"]
-    ).where(problems.c.id.in_(found))
+    wanted = [*problems.c["id", "default_config", "flops", "bytes"], problems.c.space["conditions"]]
+    about = sa.select(*wanted).where(problems.c.id.in_(found))
     records = {
         number: Record(
             number,

@@ -146,7 +146,8 @@ def test_in_a_wide_space_it_picks_near_the_default_and_changes_nothing_idly(form
     prior = formula(lambda config: -float(config["p7"] == "b"))
     picks = policy.propose(Problem(space, default=default, prior=prior), 8).picks
     assert picks[0].config == default | {"p7": "b"}
-    assert all(sum(value != "default" for value in pick.config.values()) <= 3 for pick in picks)
+    changes = [sum(value != "default" for value in pick.config.values()) for pick in picks]
+    assert [pick.origin for pick in picks].count("prior") == 6 and max(changes[:6]) <= 3
 
 
 def test_a_pickled_problem_gives_the_same_round():

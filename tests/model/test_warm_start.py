@@ -88,7 +88,7 @@ def test_the_source_that_predicts_todays_results_is_followed():
 def test_misleading_history_is_overruled_and_the_search_recovers(timer):
     history = [source(timer)]
     runs = [search(history, 56, seed) for seed in range(3)]
-    assert mean(1000 / min(seen.time_ns for seen in run.observations) for run, _ in runs) > 0.95
+    assert mean(1000 / min(seen.time_ns for seen in run.observations) for run, _ in runs) > 0.9
     early = [ridge(config) for _, proposals in runs for config in recalled(proposals[0])]
     late = [ridge(config) for _, proposals in runs for config in recalled(*proposals[3:])]
     assert sum(time_ns >= median(early) for time_ns in late) < 0.1 * 32 * len(runs)

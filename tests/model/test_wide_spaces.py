@@ -1,8 +1,8 @@
-"""Spaces of many choices, where nearly every change to the default hurts."""
+"""Spaces of many parameters, where most do nothing or nearly every change hurts."""
 
 import math
 from dataclasses import replace
-from statistics import mean
+from statistics import mean, median
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from tilewright_core.history import Source
 from tilewright_core.space import Space
 from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
+from tilewright_model.search import relevance
+from tilewright_model.search.observations import Observations
 
 SIZES = [2, 3, 3, 3, 7, 2] * 10
 CHOICES = {f"c{i}": ["default", *(f"v{j}" for j in range(1, n))] for i, n in enumerate(SIZES)}
@@ -66,11 +68,10 @@ def test_the_search_finds_the_few_changes_that_help_and_random_search_finds_none
     assert all(share_of_gain(search(seed, 120, "random")) == 0 for seed in range(4))
 
 
-def test_the_initial_design_makes_few_changes_and_repeats_none():
-    initial = [seen.config for seen in search(0, 9).observations[1:]]
-    assert all(1 <= changes(config) <= 3 for config in initial)
-    changed = [item for config in initial for item in config.items() if item[1] != "default"]
-    assert len(set(changed)) == len(changed)
+def test_the_search_learns_to_stay_near_the_default_where_straying_does_harm():
+    configs = [seen.config for seen in search(0, 25).observations]
+    assert all(4 <= changes(config) <= 20 for config in configs[1:9])
+    assert median(map(changes, configs[9:])) <= 4
 
 
 def test_history_from_another_shape_is_used_and_keeps_the_search_near():
@@ -96,10 +97,52 @@ def test_without_a_default_the_initial_design_fills_the_space():
     assert all(changes(pick.config) > 20 for pick in proposal.picks)
 
 
-@pytest.mark.parametrize("results", [0, 12])
-def test_a_default_changes_nothing_in_a_large_space_of_a_dozen_sizes(results):
-    space = Space.of({f"p{i}": [1, 2, 4, 8, 16] for i in range(12)})
-    rows = np.random.default_rng(0).integers(5, size=(results, 12))
-    problem = Problem(space, tuple(Observation(space.config(r), 1.0 + r.sum(), 1.0) for r in rows))
-    with_default = replace(problem, default=dict.fromkeys(space.names, 4))
-    assert policy.propose(with_default, 8) == policy.propose(problem, 8)
+PADDED = Space.of({f"p{i}": [1, 2, 4, 8] for i in range(35)})
+
+
+def three_matter(config):
+    return 1 + abs(math.log2(config["p5"] * config["p20"] / 16)) + (config["p30"] != 2)
+
+
+def test_the_few_parameters_that_matter_are_told_from_the_rest():
+    rng = np.random.default_rng(0)
+    configs = map(PADDED.config, rng.integers(4, size=(80, 35)))
+    problem = Problem(PADDED, tuple(Observation(c, three_matter(c)) for c in configs))
+    chance = relevance.learn(problem, Observations.of(problem)).chance
+    assert np.flatnonzero(chance > 0.8).tolist() == [5, 20, 30]
+    assert chance.mean() < 0.25
+
+
+def test_a_far_optimum_among_idle_parameters_is_found():
+    default = dict.fromkeys(PADDED.names, 1)
+    problem = Problem(PADDED, (Observation(default, three_matter(default)),), default=default)
+    for _ in range(5):
+        tried = [
+            Observation(p.config, three_matter(p.config)) for p in policy.propose(problem, 8).picks
+        ]
+        problem = replace(problem, observations=(*problem.observations, *tried))
+    assert min(seen.time_ns for seen in problem.observations) == 1
+
+
+def test_one_pair_of_equal_builds_shows_what_equal_times_cannot():
+    space = Space.of({name: [1, 2, 4, 8] for name in ("size", "warps", "stages")})
+    rows = [(0, 0, 0), (0, 0, 1), (2, 1, 3), (3, 3, 2), (1, 2, 0)]
+
+    def chance(build):
+        seen = [Observation(space.config(r), 1.0 + r[0] + r[1], build=build(r)) for r in rows]
+        problem = Problem(space, tuple(seen))
+        return relevance.learn(problem, Observations.of(problem)).chance
+
+    assert chance(lambda row: str(row[:2]))[2] < chance(str)[2] / 2
+
+
+def test_no_pick_varies_an_inactive_parameter():
+    default = dict.fromkeys(PADDED.names, 1)
+    space = PADDED.where({f"p{i}": "p0 > 2" for i in range(1, 20)}, default)
+    problem = Problem(space, (Observation(default, 1.0),), default=default)
+    for _ in range(3):
+        picks = [pick.config for pick in policy.propose(problem, 8).picks]
+        tried = (Observation(c, c["p0"] * three_matter(c)) for c in picks)
+        problem = replace(problem, observations=(*problem.observations, *tried))
+    off = [seen.config for seen in problem.observations[1:] if seen.config["p0"] <= 2]
+    assert len(off) >= 8 and all(config == space.canonical(config) for config in off)

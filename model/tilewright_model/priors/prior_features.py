@@ -1,6 +1,6 @@
 """What a prior says of a round's configs, as columns that the surrogate can be fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -40,7 +40,7 @@ class PriorRanks:
     """How any row compares with a round's candidates."""
 
     def __init__(self, features: PriorFeatures, rows: Rows, settings: SearchSettings) -> None:
-        self._features = features
+        self._features, self._trend = features, settings.prior_trend
         self._ordered = np.sort(features.scores(rows))
         traits = torch.from_numpy(features(rows[:: 1 + len(rows) // _SAMPLE])[:, 1:])
         self._centre = traits.mean(0)
@@ -65,17 +65,6 @@ class PriorRanks:
         traits: Floats = ((told - self._centre) @ self._axes).numpy()
         return traits
 
-    def encoder(self, plain: Encoder, tried: Rows) -> Encoder:
-        """Adds the traits, and last the normal score above that of the `tried` rows."""
-        level = float(self.normal_scores(tried).mean())
-        return _Informed(plain.tables, plain.products, plain.awkward, self, level)
-
-
-@dataclass(frozen=True, eq=False)
-class _Informed(Encoder):
-    ranks: PriorRanks
-    level: float
-
-    def __call__(self, rows: Rows) -> Floats:
-        normal_scores = self.ranks.normal_scores(rows) - self.level
-        return np.column_stack([super().__call__(rows), self.ranks.traits(rows), normal_scores])
+    def inform(self, tried: Rows, plain: Encoder) -> Encoder:
+        """Adds the traits, and the normal score above that of the `tried` rows."""
+        return replace(plain, extras=(self.traits,)).adding(self.normal_scores, tried, self._trend)

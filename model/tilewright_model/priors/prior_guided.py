@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from tilewright_core.sampling import SAMPLE_SIZE, Rows
 from tilewright_model import priors
 from tilewright_model.priors.prior_features import PriorFeatures, PriorRanks
 from tilewright_model.problem import Problem, Proposal
-from tilewright_model.search import bayesian, candidates, encoding, initial_design, surrogate
+from tilewright_model.search import bayesian, candidates, encoding, initial_design, straying
 from tilewright_model.search.candidates import Untried
 from tilewright_model.search.encoding import Floats
 from tilewright_model.search.observations import Observations
@@ -40,12 +41,8 @@ def propose(
     ranks = PriorRanks(features, rows, problem.settings)
     if audits is None:
         return _initial_design(problem, results, rows, ranks, count, rng)
-    encode = ranks.encoder(
-        encoding.encoder(problem.space, problem.settings), results.rows[: surrogate.MAX_RESULTS]
-    )
-    model = surrogate.learn(problem, results, encode, rng, problem.settings.prior_trend)
-    scored = Untried(rows, True, left.taken)
-    proposal = bayesian.from_model(problem, results, scored, model, encode, count, audits, rng)
+    scored, inform = Untried(rows, True, left.taken), partial(ranks.inform, results.rows)
+    proposal = bayesian.propose(problem, results, scored, count, audits, rng, inform)
     picks = (replace(p, origin="prior") if p.origin == "model" else p for p in proposal.picks)
     return replace(proposal, picks=tuple(picks))
 
@@ -59,15 +56,17 @@ def _survey(
     rng: np.random.Generator,
 ) -> Rows:
     """The round's candidates, of which there are at most `capacity`, and half that if it can."""
-    is_wide = candidates.wide_default(problem, left) is not None
-    if is_wide or (left.complete and len(left.rows) <= capacity):
-        return candidates.sample(left.rows, capacity, rng)
+    if left.complete and len(left.rows) <= capacity:
+        return left.rows
     settings = problem.settings
     each = capacity // (2 * settings.prior_generations)
-    rows = candidates.sample(left.rows, capacity - each * settings.prior_generations, rng)
+    first = capacity - each * settings.prior_generations
+    rows = candidates.sample(straying.within_reach(problem, left, first, rng), first, rng)
     best = results.rows[: min(settings.prior_parents, results.successes)]
+    best = np.concatenate([best, candidates.on_grid(problem.space, [problem.default])])
     for _ in range(settings.prior_generations):
-        liked = rows[np.argsort(features.scores(rows), kind="stable")[: settings.prior_parents]]
+        order = np.lexsort((straying.changes(problem, rows), features.scores(rows)))
+        liked = rows[order[: settings.prior_parents]]
         for parents in (liked, best) if len(best) else (liked, liked):
             known = np.concatenate([left.taken, candidates.keys(rows)])
             new = candidates.variants(problem, parents, known, rng)
@@ -87,9 +86,7 @@ def _initial_design(
     encode, z_scores = encoding.encoder(problem.space, settings), ranks.normal_scores(rows)
     taken = np.concatenate([results.rows, candidates.on_grid(problem.space, problem.pending)])
     # Among equals, such as configs that differ only in an option, fewer changes go first.
-    default = candidates.on_grid(problem.space, [problem.default])
-    changes = (rows != default).sum(axis=1) if len(default) else rng.random(len(rows))
-    order = np.lexsort((changes, -z_scores))
+    order = np.lexsort((straying.changes(problem, rows) + rng.random(len(rows)), -z_scores))
     kept = max(
         math.ceil(settings.prior_favourites * len(rows)), settings.prior_favourites_each * count
     )

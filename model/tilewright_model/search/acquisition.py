@@ -6,16 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tilewright_model.search.settings import SearchSettings
 from tilewright_model.search.surrogate import Surrogate, View, normal_cdf
 
 # Enough draws to show a gain that comes once in a few hundred rounds.
 _DRAWS = 2048
 
 
-def expected_improvement(lead: Tensor, deviation: Tensor, settings: SearchSettings) -> Tensor:
+def expected_improvement(lead: Tensor, deviation: Tensor) -> Tensor:
     """The expected amount by which a config beats the best result."""
-    deviation = deviation * settings.widening
     z = lead / deviation
     density = (z.square() / -2).exp() / math.sqrt(2 * math.pi)
     return (lead * normal_cdf(z) + deviation * density).clamp_min(0)
@@ -24,15 +22,14 @@ def expected_improvement(lead: Tensor, deviation: Tensor, settings: SearchSettin
 class _Belief:
     """One view's belief about a shortlist, as members of it are put in flight."""
 
-    def __init__(self, view: View, x: Tensor, settings: SearchSettings) -> None:
+    def __init__(self, view: View, x: Tensor) -> None:
         mean, self._covariance = view.process.joint(x)
         self._lead = mean - view.best
         self._noise = view.process.kernel.noise
-        self._settings = settings
 
-    def expected_improvement(self) -> Tensor:
+    def expected_improvement(self, bar: Tensor) -> Tensor:
         deviation = self._covariance.diagonal().clamp_min(1e-9).sqrt()
-        return expected_improvement(self._lead, deviation, self._settings)
+        return expected_improvement(self._lead - bar, deviation)
 
     def assume(self, i: int) -> None:
         """Supposes that config `i` turns out as predicted, which leaves its like less to offer."""
@@ -41,15 +38,15 @@ class _Belief:
         self._lead -= max(float(self._lead[i]), 0.0)
 
 
-def fill(model: Surrogate, x: Tensor, appeal: Tensor, pending: Tensor, count: int) -> list[int]:
-    """The `count` lines of `x` to try, best first. `appeal` weights each one's improvement."""
-    beliefs = [_Belief(view, torch.cat([x, pending]), model.settings) for view in model.views]
+def fill(model: Surrogate, x: Tensor, pending: Tensor, appeals: Tensor, bars: Tensor) -> list[int]:
+    """Lines of `x`. Each pick has a weight for every line, and a lead to beat in every view."""
+    beliefs = [_Belief(view, torch.cat([x, pending])) for view in model.views]
     for belief in beliefs:
         for i in range(len(pending)):
             belief.assume(len(x) + i)
     chosen: list[int] = []
-    while len(chosen) < count:
-        each = [belief.expected_improvement() for belief in beliefs]
+    for appeal, own in zip(appeals, bars, strict=True):
+        each = [one.expected_improvement(bar) for one, bar in zip(beliefs, own, strict=True)]
         gains = torch.stack(each).sum(0)[: len(x)] * appeal
         if not gains.isfinite().all():
             raise ArithmeticError("its predictions are not finite")
@@ -63,8 +60,7 @@ def fill(model: Surrogate, x: Tensor, appeal: Tensor, pending: Tensor, count: in
 def chance_to_win(model: Surrogate, x: Tensor) -> Tensor:
     """The chance that each config runs and beats the best result, in the more hopeful view."""
     leads = (view.lead(x) for view in model.views)
-    widening = model.settings.widening
-    z = torch.stack([lead / (deviation * widening) for lead, deviation in leads]).amax(0)
+    z = torch.stack([lead / deviation for lead, deviation in leads]).amax(0)
     return normal_cdf(z) * model.chance_to_run(x)
 
 

@@ -1,16 +1,25 @@
 """A round chosen by the model: rank the candidates, fill the round, audit the pruning."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from tilewright_core.sampling import SAMPLE_SIZE, Rows
-from tilewright_core.space import Space
 from tilewright_model.problem import Pick, Problem, Proposal
-from tilewright_model.search import acquisition, candidates, encoding, surrogate
+from tilewright_model.search import (
+    acquisition,
+    aims,
+    candidates,
+    encoding,
+    relevance,
+    straying,
+    surrogate,
+)
 from tilewright_model.search.candidates import Untried
-from tilewright_model.search.encoding import Encoder
+from tilewright_model.search.encoding import Encoder, Floats
 from tilewright_model.search.observations import Observations
 from tilewright_model.search.surrogate import Surrogate
 
@@ -29,31 +38,23 @@ def propose(
     count: int,
     due: int,
     rng: np.random.Generator,
+    inform: Callable[[Encoder], Encoder] = lambda plain: plain,
 ) -> Proposal:
-    """`count` picks from `left`, of which up to `due` are audits."""
+    """`count` picks from `left`, of which up to `due` are audits. `inform` may add features."""
     torch.set_num_threads(1)
-    encode = encoding.encoder(problem.space, problem.settings)
+    settings = problem.settings
+    matter = relevance.learn(problem, results)
+    encode = inform(encoding.encoder(problem.space, settings, matter))
+    if straying.changes(problem, left.rows[:1]).any():
+        encode = encode.adding(partial(straying.changes, problem), results.rows, settings.harm)
     model = surrogate.learn(problem, results, encode, rng)
-    return from_model(problem, results, left, model, encode, count, due, rng)
-
-
-def from_model(
-    problem: Problem,
-    results: Observations,
-    left: Untried,
-    model: Surrogate,
-    encode: Encoder,
-    count: int,
-    due: int,
-    rng: np.random.Generator,
-) -> Proposal:
-    rows = _candidates(problem, results, left, count, rng)
-    rows = _choose(problem, results, model, encode, rows, count, rng)
+    rows = _candidates(problem, results, left, matter.chance, count, rng)
+    rows = _choose(problem, results, model, encode, matter.chance, rows, count, rng)
     gain = acquisition.expected_gain(model, _tensor(encode, rows[:_MAX_PLANNED]), rng)
 
     census = candidates.sample(left.rows, _CENSUS, rng)
     chances = acquisition.chance_to_win(model, _tensor(encode, census)).numpy()
-    hopeless = chances < problem.settings.pruned_chance
+    hopeless = chances < settings.pruned_chance
     pruned = census[hopeless & ~np.isin(candidates.keys(census), candidates.keys(rows))]
     audits = candidates.sample(pruned, min(due, count), rng)
     rows = np.concatenate([rows[: count - len(audits)], audits])
@@ -66,14 +67,29 @@ def from_model(
 
 
 def _candidates(
-    problem: Problem, results: Observations, left: Untried, count: int, rng: np.random.Generator
+    problem: Problem,
+    results: Observations,
+    left: Untried,
+    chance: Floats,
+    count: int,
+    rng: np.random.Generator,
 ) -> Rows:
-    rows = candidates.sample(left.rows, max(SAMPLE_SIZE, count), rng)
-    if left.complete and len(rows) == len(left.rows):
-        return rows
+    if left.complete and len(left.rows) <= SAMPLE_SIZE:
+        return left.rows
     parents = results.rows[: min(problem.settings.parents, results.successes)]
-    known = np.concatenate([left.taken, candidates.keys(rows)])
-    return np.concatenate([rows, candidates.variants(problem, parents, known, rng)])
+    drawn = candidates.sample(
+        left.rows, max(SAMPLE_SIZE // (1 if left.complete else 5), count), rng
+    )
+    near = candidates.variants(problem, parents, left.taken, rng, chance)
+    far = candidates.mixed(drawn, parents[:1], np.sqrt(rng.random((len(drawn), 1))), rng)
+    rows = np.concatenate([near, far])
+    # What seems idle is drawn anew or set to its default. Were it inherited, it would go with the
+    # best results, and come to seem their cause.
+    idle = left.rows[rng.integers(len(left.rows), size=len(rows))]
+    if len(default := candidates.on_grid(problem.space, [problem.default])):
+        idle[::2] = default
+    rows = candidates.fresh(problem, candidates.mixed(rows, idle, np.sqrt(chance), rng), left.taken)
+    return candidates.distinct(np.concatenate([rows, drawn]))
 
 
 def _choose(
@@ -81,50 +97,39 @@ def _choose(
     results: Observations,
     model: Surrogate,
     encode: Encoder,
+    chance: Floats,
     rows: Rows,
     count: int,
     rng: np.random.Generator,
 ) -> Rows:
     seen, settings = len(results.rows), problem.settings
-    appeal = torch.from_numpy(np.exp(-settings.awkward_penalty / seen * encode.awkwardness(rows)))
+    awkwardness = encoding.features(problem.space, settings).awkwardness(rows)
+    appeal = torch.from_numpy(np.exp(-settings.awkward_penalty / seen * awkwardness))
+    appeal *= surrogate.normal_cdf(torch.from_numpy(straying.lead(problem, results, rows)))
     lead, deviation = torch.empty_like(appeal), torch.empty_like(appeal)
     for start in range(0, len(rows), _CHUNK):
         part = slice(start, start + _CHUNK)
         x = _tensor(encode, rows[part])
         appeal[part] *= model.chance_to_run(x)
         lead[part], deviation[part] = model.rank.lead(x)
-    gains = acquisition.expected_improvement(lead, deviation, settings)
-    order = (gains * appeal).topk(min(len(rows), max(settings.shortlist, count))).indices.numpy()
-    short = order[: settings.shortlist]
-    x = _tensor(encode, rows[short])
-    pending = _tensor(encode, candidates.in_flight(problem))
-    value = appeal[short] / model.relative_cost(x)
-    chosen = acquisition.fill(model, x, value, pending, min(count, _MAX_PLANNED))
-    lines = np.concatenate([order[chosen], np.delete(order, chosen)])[:count]
-    detours = int(count * np.interp(seen, *settings.detour_share) + rng.random())
-    for place in range(count - detours, count):
-        inside, leader = _other_region(problem.space, results, rows, rng)
-        inside[lines] = False
-        if inside.any():
-            behind = model.rank.lead(_tensor(encode, leader))[0]
-            there = acquisition.expected_improvement(lead - behind, deviation, settings) * appeal
-            lines[place] = there.masked_fill(torch.from_numpy(~inside), -1).argmax()
-    return rows.take(lines, axis=0)
-
-
-def _other_region(
-    space: Space, results: Observations, rows: Rows, rng: np.random.Generator
-) -> tuple[NDArray[np.bool_], Rows]:
-    """The rows that differ from the best result in one parameter, and the best result among such.
-
-    Parameters with few values are chosen most, since those select other code, with other optima.
-    """
-    sizes = np.array([len(parameter.values) for parameter in space.parameters])
-    odds = (sizes > 1) / sizes**2
-    column = rng.choice(len(sizes), p=odds / odds.sum())
-    best = results.rows[0, column]
-    others = results.rows[results.rows[:, column] != best]
-    return rows[:, column] != best, others[:1] if len(others) else results.rows[-1:]
+    planned = aims.plan(problem, results, chance, rows, min(count, _MAX_PLANNED), rng)
+    rivals = _tensor(encode, results.rows[[aim.rival for aim in planned]])
+    behind = torch.stack([view.lead(rivals)[0] for view in model.views], 1)
+    behind[[aim.rival == 0 for aim in planned]] = 0
+    bars = behind + lead.new_tensor([[aim.margin] for aim in planned])
+    # A row outside an aim is taken only when none inside is left.
+    appeals = (torch.from_numpy(np.array([aim.among for aim in planned])) + 1e-30) * appeal
+    listed = torch.zeros(len(rows), dtype=torch.bool)
+    each = min(max(settings.shortlist // len(planned), 1), len(rows))
+    for bar, own in zip(bars[:, 0], appeals, strict=True):
+        gains = acquisition.expected_improvement(lead - bar, deviation) * own
+        listed[gains.masked_fill(listed, -1).topk(each).indices] = True
+    short = np.flatnonzero(listed.numpy())
+    x, pending = _tensor(encode, rows[short]), _tensor(encode, candidates.in_flight(problem))
+    values = appeals[:, short] / model.relative_cost(x)
+    chosen = short[acquisition.fill(model, x, pending, values, bars)]
+    rest = np.argsort(-(acquisition.expected_improvement(lead, deviation) * appeal).numpy())
+    return rows.take(np.concatenate([chosen, rest[~np.isin(rest, chosen)]])[:count], axis=0)
 
 
 def _tensor(encode: Encoder, rows: Rows) -> Tensor:

@@ -6,14 +6,13 @@ from functools import lru_cache
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tilewright_core import sampling
 from tilewright_core.sampling import Rows
 from tilewright_core.space import MAX_PARAMETERS, Row, Space
 from tilewright_core.values import Config
 from tilewright_model.problem import Pick, Problem
-from tilewright_model.search.settings import SearchSettings
 
 Keys = NDArray[np.uint64]
 Lines = NDArray[np.int64]
@@ -82,62 +81,46 @@ def untried(problem: Problem, count: int) -> Untried:
     return Untried(rows, pool.complete, taken)
 
 
-def variants(problem: Problem, parents: Rows, known: Keys, rng: np.random.Generator) -> Rows:
+def variants(
+    problem: Problem,
+    parents: Rows,
+    known: Keys,
+    rng: np.random.Generator,
+    chance: NDArray[np.float64] | None = None,
+) -> Rows:
     """Valid rows near `parents` (best first) whose keys are not in `known`.
 
     A sample of a large space almost never holds a near miss of the best config, which is where
-    the next improvement usually lies.
+    the next improvement usually lies. Parameters are changed by their `chance` of mattering.
     """
     space = problem.space
     sizes = np.array([len(parameter.values) for parameter in space.parameters])
-    free = np.flatnonzero(sizes > 1)
+    odds = (sizes > 1) * (1.0 if chance is None else chance + 0.1)
     each = np.arange(_VARIANTS)
     rows = parents[(len(parents) * rng.random(_VARIANTS) ** 3).astype(int)]
-    mates = parents[rng.integers(len(parents), size=_VARIANTS)]
+    mates = np.concatenate([on_grid(space, [problem.default]), parents])
+    mates = mates[(len(mates) * rng.random(_VARIANTS) ** 3).astype(int)]
     crossed = (rng.random(rows.shape) < 0.5) & (each % 4 == 0)[:, None]
     rows = np.where(crossed, mates, rows)
     # Constraints often tie parameters together, so some variants change two or three at once.
     for share in (0.9, 0.5, 0.2):
         changed = each[rng.random(_VARIANTS) < share]
-        column = rng.choice(free, len(changed))
+        column = rng.choice(len(sizes), len(changed), p=odds / odds.sum())
         step = rows[changed, column] + rng.choice([-1, 1], len(changed))
         value = np.where(rng.random(len(changed)) < 0.4, step, rng.integers(sizes[column]))
         rows[changed, column] = value.clip(0, sizes[column] - 1)
-    return permitted(problem, [without(distinct(rows), known)])[0]
+    return fresh(problem, rows, known)
 
 
-def wide_default(problem: Problem, left: Untried) -> Rows | None:
-    """The default's row, where the space is too wide to search anywhere but near it."""
-    free = sum(len(parameter.values) > 1 for parameter in problem.space.parameters)
-    if left.complete or free < problem.settings.wide_parameters:
-        return None
-    [default] = permitted(problem, [on_grid(problem.space, [problem.default])])
-    return default if len(default) else None
+def mixed(rows: Rows, others: Rows, share: ArrayLike, rng: np.random.Generator) -> Rows:
+    """Each value of `rows` stays by the chance `share`, and else is that of `others`."""
+    return np.where(rng.random(rows.shape) < np.asarray(share), rows, others)
 
 
-def nearby(
-    problem: Problem, parents: Rows, left: Untried, count: int, rng: np.random.Generator
-) -> Untried:
-    """Untried rows a few changes from `parents` (best first), made up to `count` from `left`."""
-    sizes = np.array([len(parameter.values) for parameter in problem.space.parameters])
-    rows = parents[(len(parents) * rng.random(_VARIANTS) ** 3).astype(int)]
-    chances = problem.settings.wide_steps
-    steps = rng.choice(len(chances), _VARIANTS, p=chances)
-    for step in range(len(chances)):
-        changed = np.flatnonzero(steps >= step)
-        column = rng.choice(np.flatnonzero(sizes > 1), len(changed))
-        moved = rows[changed, column] + rng.integers(1, sizes[column])
-        rows[changed, column] = moved % sizes[column]
-    [rows] = permitted(problem, [without(distinct(rows), left.taken)])
-    if len(rows) < count:
-        rows = distinct(np.concatenate([rows, left.rows]))[:count]
-    return Untried(rows, False, left.taken)
-
-
-def within_reach(rows: Rows, known: Rows, settings: SearchSettings) -> NDArray[np.bool_]:
-    """Which of `rows` are as near to one of `known` as a candidate is to its parent."""
-    reach = len(settings.wide_steps)
-    return np.array([(known != row).sum(axis=1).min() <= reach for row in rows], dtype=bool)
+def fresh(problem: Problem, rows: Rows, known: Keys) -> Rows:
+    """Those of `rows` that may be proposed and are not `known`, once each."""
+    rows = distinct(sampling.canonical(problem.space, rows))
+    return permitted(problem, [without(rows, known)])[0]
 
 
 def permitted(problem: Problem, groups: Sequence[Rows]) -> list[Rows]:

@@ -1,8 +1,10 @@
 """Turns configs into numbers, from their values and the shape alone: names mean nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ from tilewright_core.sampling import Rows
 from tilewright_core.space import Space
 from tilewright_core.spelling import symbolic
 from tilewright_core.values import Value
-from tilewright_model.search.settings import SearchSettings
+from tilewright_model.search.settings import SearchSettings, Trend
 
 Floats = NDArray[np.float64]
 
@@ -24,29 +26,25 @@ _MAX_PAIRED = 10
 _MAX_EXTENTS = 4
 
 
+class Relevance(NamedTuple):
+    """Each has an entry for every parameter."""
+
+    chance: Floats
+    """That it matters at all."""
+    weight: Floats
+    """The factor on its features."""
+
+
 @dataclass(frozen=True, eq=False)
-class Encoder:
-    """Centred features, each scaled so that its expected length scale is 1."""
+class Features:
+    """What is known of the values of each parameter that varies."""
 
     tables: dict[int, Floats]
-    """For each parameter that varies, a line of features per value."""
-    products: dict[int, Floats]
-    """For each numeric parameter, what each value adds to the log of each product."""
+    """A line of centred features per value."""
+    logs: dict[int, Floats]
+    """The centred log of each number."""
     awkward: dict[int, NDArray[np.bool_]]
-    """For each numeric parameter, its sizes that suit neither the hardware nor the shape."""
-
-    def __call__(self, rows: Rows) -> Floats:
-        parts = [table.take(rows[:, i], axis=0) for i, table in self.tables.items()]
-        if self.products:
-            terms = (table.take(rows[:, i], axis=0) for i, table in self.products.items())
-            parts.append(sum(terms, np.zeros(1)))
-        return np.hstack(parts)
-
-    def switches(self) -> NDArray[np.bool_]:
-        """Which columns stand for a parameter with two values."""
-        marks = [np.full(table.shape[1], len(table) == 2) for table in self.tables.values()]
-        products = max((table.shape[1] for table in self.products.values()), default=0)
-        return np.concatenate([*marks, np.zeros(products, dtype=bool)])
+    """The sizes that suit neither the hardware nor the shape."""
 
     def awkwardness(self, rows: Rows) -> Floats:
         """How many awkward sizes each row has."""
@@ -56,9 +54,55 @@ class Encoder:
         return total
 
 
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Centred features, each scaled so that its expected length scale is 1."""
+
+    tables: dict[int, Floats]
+    """For each parameter that varies, a line of features per value."""
+    products: dict[int, Floats]
+    """For each numeric parameter, what each value adds to the log of each product."""
+    extras: tuple[Callable[[Rows], Floats], ...] = ()
+    """Each gives further columns."""
+    trends: tuple[Trend, ...] = ()
+    """Those of the last columns."""
+
+    def __call__(self, rows: Rows) -> Floats:
+        parts = [table.take(rows[:, i], axis=0) for i, table in self.tables.items()]
+        if self.products:
+            terms = (table.take(rows[:, i], axis=0) for i, table in self.products.items())
+            parts.append(sum(terms, np.zeros(1)))
+        return np.column_stack([*parts, *(extra(rows) for extra in self.extras)])
+
+    def adding(self, column: Callable[[Rows], Floats], tried: Rows, trend: Trend) -> "Encoder":
+        """With one more column, centred on the `tried` rows."""
+        level = column(tried).mean()
+        extras = (*self.extras, lambda rows: column(rows) - level)
+        return replace(self, extras=extras, trends=(*self.trends, trend))
+
+    def switches(self) -> NDArray[np.bool_]:
+        """Which columns stand for a parameter with two values."""
+        marks = [np.full(table.shape[1], len(table) == 2) for table in self.tables.values()]
+        products = max((table.shape[1] for table in self.products.values()), default=0)
+        return np.concatenate([*marks, np.zeros(products, dtype=bool)])
+
+
+def encoder(space: Space, settings: SearchSettings, matter: Relevance | None = None) -> Encoder:
+    """Of a space with more than one config. With no `matter`, every parameter counts in full."""
+    known, ones = features(space, settings), np.ones(len(space.names))
+    chance, weight = matter or (ones, ones)
+    tables = {i: table * weight[i] for i, table in known.tables.items()}
+    products = _products(known.logs, chance, settings)
+    variance = sum(table.var(axis=0).sum() for table in [*tables.values(), *products.values()])
+    shrink = np.sqrt(settings.feature_variance / max(variance, settings.feature_variance))
+    return Encoder(
+        {i: table * shrink for i, table in tables.items()},
+        {i: table * shrink for i, table in products.items()},
+    )
+
+
 @lru_cache(maxsize=64)
-def encoder(space: Space, settings: SearchSettings) -> Encoder:
-    """The encoder of a space with more than one config."""
+def features(space: Space, settings: SearchSettings) -> Features:
     extents = sorted({v for v in space.shape.values() if isinstance(v, int) and v > 1})
     extents = extents[-_MAX_EXTENTS:]
     tables, logs, awkward = {}, {}, {}
@@ -87,14 +131,7 @@ def encoder(space: Space, settings: SearchSettings) -> Encoder:
             awkward[i] = ~is_power & (sizes > settings.largest_count) & ~suits
         table = np.array(columns, dtype=np.float64).T
         tables[i] = (table - table.mean(axis=0))[:, np.ptp(table, axis=0) > 0]
-    products = _products(logs, settings)
-    variance = sum(table.var(axis=0).sum() for table in [*tables.values(), *products.values()])
-    shrink = np.sqrt(settings.feature_variance / max(variance, settings.feature_variance))
-    return Encoder(
-        {i: table * shrink for i, table in tables.items()},
-        {i: table * shrink for i, table in products.items()},
-        awkward,
-    )
+    return Features(tables, logs, awkward)
 
 
 def _magnitude(numbers: Floats) -> Floats:
@@ -145,13 +182,19 @@ def _suits(sizes: Floats, extents: list[int], few_tiles: int) -> NDArray[np.bool
     return suits
 
 
-def _products(logs: dict[int, Floats], settings: SearchSettings) -> dict[int, Floats]:
+def _products(
+    logs: dict[int, Floats], chance: Floats, settings: SearchSettings
+) -> dict[int, Floats]:
     """Threads, registers and buffer sizes are products of parameters, and set the limits."""
+    logs = {i: log * chance[i] for i, log in logs.items() if chance[i]}
     if len(logs) < 2:
         return {}
     spans = {i: float(np.ptp(log)) for i, log in logs.items()}
-    widest = sorted(spans, key=lambda i: -spans[i])[:_MAX_PAIRED]
+    widest = sorted(spans, key=lambda i: (-chance[i], -spans[i]))[:_MAX_PAIRED]
     groups: list[tuple[tuple[int, ...], float]] = [(tuple(logs), settings.whole_product_span)]
-    groups += [(pair, settings.pair_product_span) for pair in combinations(widest, 2)]
+    groups += [
+        ((i, j), settings.pair_product_span * chance[i] * chance[j])
+        for i, j in combinations(widest, 2)
+    ]
     scales = [(group, weight / sum(spans[i] for i in group)) for group, weight in groups]
     return {i: np.outer(log, [s * (i in group) for group, s in scales]) for i, log in logs.items()}

@@ -1,6 +1,6 @@
 """A Gaussian process: Matern 3/2 with a length scale per feature, plus a linear trend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,7 +27,7 @@ class Matern:
     noise: float
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        r = _distances(a * self.weights, b * self.weights)
+        r = distances(a * self.weights, b * self.weights)
         matern = r.neg().exp_().mul_(r.add_(1))
         # The added 1 is the variance of the unknown overall level.
         return matern.addmm_(a, (b * self.slopes).T, beta=self.signal).add_(1)
@@ -43,8 +43,8 @@ class GaussianProcess:
     whiten: Tensor
     """The inverse of the transposed Cholesky factor of the results' covariance."""
     whitened_y: Tensor
-    trend: float = 0.0
-    """The slope along the last feature that was expected before any result."""
+    trend: Tensor | None = None
+    """The slope along each feature that was expected before any result."""
 
     def predict(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance at each line of `x`, without measurement noise."""
@@ -59,12 +59,16 @@ class GaussianProcess:
 
     def _mean(self, x: Tensor, v: Tensor) -> Tensor:
         mean = v @ self.whitened_y
-        return mean + self.trend * x[:, -1] if self.trend else mean
+        return mean if self.trend is None else mean + x @ self.trend
 
 
-def fit_around(x: Tensor, y: Tensor, settings: SearchSettings, trend: Trend) -> GaussianProcess:
-    last = np.array([trend.weight]), np.array([trend.doubt])
-    return replace(fit(x, y - trend.slope * x[:, -1], settings, last), trend=trend.slope)
+def fit_around(
+    x: Tensor, y: Tensor, settings: SearchSettings, trends: Sequence[Trend]
+) -> GaussianProcess:
+    """As `fit`, where the last features have these trends."""
+    slopes = x.new_tensor([0.0] * (x.shape[1] - len(trends)) + [one.slope for one in trends])
+    last = np.array([one.weight for one in trends]), np.array([one.doubt for one in trends])
+    return replace(fit(x, y - x @ slopes, settings, last), trend=slopes)
 
 
 def fit(
@@ -93,7 +97,7 @@ def fit(
     def loss(offsets: Floats) -> tuple[float, Floats]:
         kernel = kernel_at(offsets)
         scaled = x * kernel.weights
-        r = _distances(scaled, scaled)
+        r = distances(scaled, scaled)
         decay = r.neg().exp_().mul_(kernel.signal)
         matern = r.add_(1).mul_(decay)
         covariance = torch.addmm(matern, x * kernel.slopes, x.T).add_(eye, alpha=kernel.noise)
@@ -122,7 +126,7 @@ def condition(kernel: Matern, x: Tensor, y: Tensor) -> GaussianProcess:
     return GaussianProcess(kernel, x, whiten, y @ whiten if y.ndim == 1 else whiten.T @ y)
 
 
-def _distances(a: Tensor, b: Tensor) -> Tensor:
+def distances(a: Tensor, b: Tensor) -> Tensor:
     lengths = a.square().sum(1, keepdim=True) + b.square().sum(1)
     return lengths.addmm_(a, b.T, alpha=-2).clamp_min_(1e-30).sqrt_()
 

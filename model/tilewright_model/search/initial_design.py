@@ -5,7 +5,6 @@ import numpy as np
 from tilewright_core.sampling import Rows
 from tilewright_model.problem import Problem
 from tilewright_model.search import encoding
-from tilewright_model.search.settings import SearchSettings
 
 # The picks come from a sample of this size; comparing all of it with itself takes milliseconds.
 _SAMPLE = 400
@@ -17,7 +16,8 @@ def design(problem: Problem, rows: Rows, taken: Rows, count: int, rng: np.random
     """The `count` of `rows` that, beside `taken`, say the most about all the others."""
     encode = encoding.encoder(problem.space, problem.settings)
     penalty = problem.settings.initial_awkward_penalty
-    draw = rng.gumbel(size=len(rows)) - penalty * encode.awkwardness(rows)
+    awkwardness = encoding.features(problem.space, problem.settings).awkwardness(rows)
+    draw = rng.gumbel(size=len(rows)) - penalty * awkwardness
     sample = rows[np.argsort(-draw)[: max(_SAMPLE, count)]]
     if count > _SAMPLE // 2:
         return sample[:count]
@@ -42,21 +42,3 @@ def design(problem: Problem, rows: Rows, taken: Rows, count: int, rng: np.random
         chosen.append(int(explained.argmax()) if chosen or len(taken) else 0)
         learn(chosen[-1])
     return sample[chosen]
-
-
-def around(default: Rows, rows: Rows, taken: Rows, count: int, settings: SearchSettings) -> Rows:
-    """The `count` of `rows` that make the most new changes to the default, and repeat fewest."""
-    changed = rows != default
-    columns = np.arange(rows.shape[1])
-    tries = np.zeros((len(columns), max(rows.max(), taken.max(initial=0)) + 1))
-    np.add.at(tries, (columns, taken), taken != default)
-    credit = np.minimum(changed.sum(axis=1), settings.wide_initial_changes)
-    chosen: list[int] = []
-    for _ in range(min(count, _SAMPLE)):
-        # Another value of a tried parameter says less than a first value of an untried one.
-        repeats = tries[columns, rows] + 0.25 * tries.sum(axis=1)
-        novelty = credit - (repeats * changed).sum(axis=1)
-        novelty[chosen] = -np.inf
-        chosen.append(int(novelty.argmax()))
-        tries[columns, rows[chosen[-1]]] += changed[chosen[-1]]
-    return np.concatenate([rows[chosen], np.delete(rows, chosen, axis=0)])[:count]

@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Row
@@ -22,6 +23,8 @@ class Observations:
     """Infinite where the config failed."""
     cost_s: Floats
     """Infinite where the cost is unknown."""
+    left_the_build: NDArray[np.bool_]
+    """For each parameter, whether two of its values have given the same build."""
 
     @classmethod
     def of(cls, problem: Problem) -> "Observations":
@@ -33,7 +36,12 @@ class Observations:
         cost_s = np.array([_typical([o.cost_s for o in group]) for group in groups.values()])
         order = np.argsort(time_ns, kind="stable")
         rows = candidates.stack(problem.space, list(groups))
-        return cls(rows[order], time_ns[order], cost_s[order])
+        first: dict[str, Row] = {}
+        same = np.zeros(rows.shape[1], dtype=bool)
+        for row, (seen, *_) in groups.items():
+            if seen.build:
+                same |= np.not_equal(row, first.setdefault(seen.build, row))
+        return cls(rows[order], time_ns[order], cost_s[order], same)
 
     @property
     def successes(self) -> int:

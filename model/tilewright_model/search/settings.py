@@ -27,6 +27,8 @@ class SearchSettings:
     """The model takes over at this many results. Its priors make so few enough to steer by."""
     initial_awkward_penalty: float = 3.0
     """Each awkward size makes a config e**3, or 20 times, less likely to be considered."""
+    initial_changes: int = 10
+    """A first pick makes about this many changes to the default at most. Dozens may all do harm."""
 
     # Features. A span is how far a kind of feature reaches before any result, in length scales.
     # The fit moves it from there, so these say only what is likely: sizes matter most.
@@ -60,8 +62,14 @@ class SearchSettings:
     their mean, by this many standard deviations."""
     least_spread: float = 0.2
     """A few equal results prove no flat space: the spread is at least this over their count."""
-    widening: float = 1.25
-    """A process at its most probable scales is surer than it should be, so its doubt is widened."""
+    tie: float = 0.02
+    """Times this close share their places, so that noise among equals does not look like a hill."""
+    margins: tuple[float, ...] = (0.0, 0.4, 0.2, 0.0, 0.6, 0.2)
+    """Picks take turns to seek a lead of this many standard deviations of the results. Otherwise
+    near copies of the best, which are sure to tie with it, would fill the rounds."""
+    polishing: tuple[int, ...] = (1, 5)
+    """Turns at these places among them change one parameter of the best result. A model that has
+    seen cliffs makes little of a last step."""
     parents: int = 8
     """Where not every config can be ranked, variants of this many of the best results are added."""
     shortlist: int = 600
@@ -79,16 +87,23 @@ class SearchSettings:
     audit_period: int = 25
     """One pick in this many after the initial design checks the pruning."""
 
-    # Wide spaces
+    # Which parameters matter
 
-    wide_parameters: int = 24
-    """With this many, a random config changes so much at once that the harm buries any gain."""
-    wide_parents: int = 4
-    """A wide space is searched around the default and this many of the best results."""
-    wide_steps: tuple[float, ...] = (0.15, 0.5, 0.35)
-    """The chances that a candidate differs from its parent in 1, 2 and 3 parameters."""
-    wide_initial_changes: int = 2
-    """A first pick earns nothing for more changes than this: the harmful would hide the rest."""
+    relevant_parameters: int = 8
+    relevant_share: float = 0.9
+    """Before any result, about that many have a weight of their own, and at most this share."""
+    relevance_weights: tuple[float, ...] = (0.45, 1.0, 2.2)
+    relevance_odds: tuple[float, ...] = (0.4, 0.4, 0.2)
+    """Those weights, and how common each is. With a smaller one, idle parameters would hide."""
+    relevance_scales: tuple[LogNormal, ...] = ((-6.0, 2.0), (-0.3, 0.7), (-2.5, 1.3))
+    """The noise, a factor on all weights, and the background weight."""
+    least_weight: float = 0.09
+    """A parameter matters above this."""
+    twin_odds: float = 0.05
+    """A factor on the odds that it does, once two of its values have given the same build. It may
+    still matter elsewhere in the space."""
+    harm: Trend = Trend(slope=0.0, doubt=0.04, weight=0.02)
+    """Of each change to the default."""
 
     # How far a source is trusted
 

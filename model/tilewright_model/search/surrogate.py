@@ -11,7 +11,6 @@ from tilewright_model.search import candidates, gp
 from tilewright_model.search.encoding import Encoder, Floats
 from tilewright_model.search.gp import GaussianProcess
 from tilewright_model.search.observations import Observations
-from tilewright_model.search.settings import SearchSettings, Trend
 
 # A fit takes time cubic in its results. Past this many it sees the best half and a random rest.
 MAX_RESULTS = 300
@@ -48,7 +47,6 @@ class Surrogate:
     """Positive where configs run; None when all have."""
     log_cost: GaussianProcess | None
     """None unless the budget is time."""
-    settings: SearchSettings
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -79,12 +77,8 @@ def learn(
     results: Observations,
     encode: Encoder,
     rng: np.random.Generator,
-    trend: Trend | None = None,
 ) -> Surrogate:
-    """Fits every model to `results`, of which at least one is a success.
-
-    A `trend` says how speed is expected to follow the encoder's last column.
-    """
+    """Fits every model to `results`, of which at least one is a success."""
     settings = problem.settings
     total, successes = len(results.rows), results.successes
     kept = candidates.thinned(total, MAX_RESULTS, MAX_RESULTS // 2, rng)
@@ -94,22 +88,23 @@ def learn(
         unit = max(float(target.std()), settings.least_spread / successes)
         y = (target - target.mean()) / unit + settings.pessimism
         seen = torch.from_numpy(y[kept])
-        fitted = gp.fit_around(x, seen, settings, trend) if trend else gp.fit(x, seen, settings)
+        fitted = gp.fit_around(x, seen, settings, encode.trends)
         return View(fitted, float(y.max()), unit)
 
     # The fastest configs often border on ones that exceed a limit. Scoring a failure as slow would
     # push the search from that border, so it counts as middling and `runs` learns where it lies.
     time_ns = results.time_ns.copy()
     time_ns[successes:] = np.median(time_ns[:successes])
-    ordered = np.sort(time_ns)
-    place = (np.searchsorted(ordered, time_ns) + np.searchsorted(ordered, time_ns, "right")) / 2
+    ordered, ties = np.sort(time_ns), np.exp(settings.tie * np.linspace(-1, 1, 8))
+    place = np.maximum(np.searchsorted(ordered, np.outer(time_ns, ties)).mean(axis=1), 0.5)
     runs = log_cost = None
     if successes < total:
-        runs = gp.fit(x, torch.from_numpy(np.where(kept < successes, 1.0, -1.0)), settings)
+        ran = torch.from_numpy(np.where(kept < successes, 1.0, -1.0))
+        runs = gp.fit_around(x, ran, settings, encode.trends)
     costs = np.log(results.cost_s[kept])
     known = np.isfinite(costs)
     if problem.timed_budget and known.sum() >= _MIN_COSTS:
         centred = costs[known] - costs[known].mean()
         log_cost = gp.fit(x[torch.from_numpy(known)], torch.from_numpy(centred), settings)
     rank, speed = view(-np.log(place)), view(np.sqrt(time_ns[0] / time_ns))
-    return Surrogate(float(time_ns[0]), rank, speed, runs, log_cost, settings)
+    return Surrogate(float(time_ns[0]), rank, speed, runs, log_cost)

@@ -2,21 +2,15 @@
 
 import copy
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
-from tilewright_core.sampling import Rows
 from tilewright_model import priors
-from tilewright_model.problem import Pick, Problem, Proposal
-from tilewright_model.search import candidates, initial_design
+from tilewright_model.problem import Problem, Proposal
+from tilewright_model.search import candidates, initial_design, straying
 from tilewright_model.search.candidates import Untried
 from tilewright_model.search.observations import Observations
 from tilewright_model.strategies import baselines
-from tilewright_model.transfer import projection
-
-# In a wide space, a warm start may also pick near the results of this many of the nearest sources.
-_MAX_SOURCES = 24
 
 
 def propose(problem: Problem, left: Untried, count: int, rng: np.random.Generator) -> Proposal:
@@ -48,8 +42,6 @@ def _round(problem: Problem, left: Untried, count: int, rng: np.random.Generator
     # History would take the whole of the first rounds, and leave a prior nothing to choose.
     share = count - count // 2 if problem.prior else count
     warm = warm_start.propose(problem, results, left, share, rng)
-    if (default := candidates.wide_default(problem, left)) is not None:
-        warm = replace(warm, picks=_near_results(problem, results, default, warm.picks))
     rest = Proposal(())
     if count := count - len(warm.picks):
         problem = replace(problem, pending=(*problem.pending, *(p.config for p in warm.picks)))
@@ -69,11 +61,8 @@ def _from_results(
     rng: np.random.Generator,
 ) -> Proposal:
     modelled = len(results.rows) >= problem.settings.initial_results and results.successes
-    if (default := candidates.wide_default(problem, left)) is not None:
-        best = results.rows[
-            : min(problem.settings.wide_parents, results.successes) if modelled else 0
-        ]
-        left = candidates.nearby(problem, np.concatenate([best, default]), left, count, rng)
+    if not modelled:
+        left = replace(left, rows=straying.within_reach(problem, left, count, rng))
     if problem.prior and (modelled or count < len(left.rows)):
         from tilewright_model.priors import prior_guided
 
@@ -87,21 +76,5 @@ def _from_results(
     rows = left.rows
     if count < len(rows):
         taken = np.concatenate([results.rows, candidates.on_grid(problem.space, problem.pending)])
-        if default is None:
-            rows = initial_design.design(problem, rows, taken, count, rng)
-        else:
-            rows = initial_design.around(default, rows, taken, count, problem.settings)
+        rows = initial_design.design(problem, rows, taken, count, rng)
     return Proposal(candidates.picks(problem.space, rows, "initial"))
-
-
-def _near_results(
-    problem: Problem, results: Observations, default: Rows, picks: tuple[Pick, ...]
-) -> tuple[Pick, ...]:
-    """History speaks of the whole space, but in a wide one knows only the part searched."""
-    space = problem.space
-    sources = problem.history[:_MAX_SOURCES]
-    earlier = [projection.onto(space, problem.default, s.observations).rows for s in sources]
-    known = np.concatenate([default, results.rows, *earlier])
-    rows = candidates.on_grid(space, [pick.config for pick in picks])
-    near = candidates.within_reach(rows, known, problem.settings)
-    return tuple(compress(picks, near))

@@ -56,7 +56,7 @@ class Ensemble:
         """Of each line alone."""
         means, variance = self.process.predict(_columns(self.sources, self.encode, lines))
         leads, deviation = self._leads(lines, means, _FIRST_PASS), variance.sqrt() * self.unit
-        gains = acquisition.expected_improvement(leads, deviation[:, None], self.settings)
+        gains = acquisition.expected_improvement(leads, deviation[:, None])
         return gains.mean(1) * self._chance(lines)
 
     def draw(self, lines: Lines, rng: np.random.Generator) -> Tensor:

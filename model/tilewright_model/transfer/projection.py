@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright_core import sampling
 from tilewright_core.history import Observation
 from tilewright_core.sampling import Rows
 from tilewright_core.space import Parameter, Space
@@ -51,6 +52,7 @@ def onto(space: Space, default: Config, observations: Sequence[Observation]) -> 
         moved += table[:, 1]
         if all(value is None for _, value in places):
             unknown.append(i)
+    rows = sampling.canonical(space, rows)
     time_ns = np.array([seen.time_ns or math.inf for seen in observations], dtype=np.float64)
     time_ns[~(time_ns > 0)] = math.inf
     order = np.lexsort((time_ns, moved))

@@ -2,30 +2,35 @@
 
 Triton binds, specialises and looks up each launch as it would on a GPU. Only the compiled kernel
 and the driver are stubs. Each case has a twin that Tilewright never touches, and the two are timed
-in turns. The kernel has 25 arguments: 8 tensors, 12 integers, a float and 4 constexprs.
+in pairs whose order alternates, by the thread's CPU time. Both pay for the stubs. A plain winner
+changes a block size and adds `num_warps`, and Triton's own work on that option counts as added.
+The kernel has 25 arguments: 8 tensors, 12 integers, a float and 4 constexprs.
 """
 
 import argparse
+import operator
 import os
 import statistics
 import tempfile
+import time
 import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
-from triton.runtime import KernelInterface, driver
+from triton.runtime import Autotuner, Heuristics, KernelInterface, driver
 
 from tilewright._runtime import keys, machine
 from tilewright._runtime.apply import process, winners
 from tilewright_core.values import digest
 
 GPU = "A stub"
-GRID = (4,)
 LISTED = [triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128})]
 
 
@@ -64,76 +69,97 @@ def new_kernel(name, wrap):
     return wrap(triton.jit(wide))
 
 
+class Case(NamedTuple):
+    name: str
+    args: tuple
+    kwargs: dict
+    winner: dict | None
+    """None if the kernel has none, and empty if only another key has one."""
+    wrap: Callable = lambda jit: jit
+    grid: tuple | Callable = (4,)
+
+
 def cases():
-    """Each one's name, kind, decorator, arguments, and winner (None for a miss)."""
     values = {f"t{i}": torch.empty(16) for i in range(8)} | {f"n{i}": 1000 + i for i in range(12)}
     values |= {"scale": 0.5, "A": 1, "B": True, "C": None}
     whole, autotune = values | {"BLOCK": 64}, triton.autotune(LISTED, ["n0", "n1"])
     heuristics = triton.heuristics({"BLOCK": lambda given: 64})
-    for outcome, won in (("hit", {"num_warps": 8}), ("miss", None)):
-        values, whole = (given | {"B": bool(won)} for given in (values, whole))
-        yield f"plain, by position, {outcome}", "plain", None, tuple(whole.values()), {}, won
-        yield f"plain, by keyword, {outcome}", "plain", None, (), whole, won
-        yield f"plain under heuristics, {outcome}", "plain", heuristics, (), values, won
+    won = {"BLOCK": 128, "num_warps": 8}
+    for outcome, winner in (("hit", won), ("miss", {}), ("no winners", None)):
+        values, whole = (given | {"n11": len(outcome)} for given in (values, whole))
+        args, constexprs = tuple(whole.values()), dict(list(whole.items())[-4:])
+        yield Case(f"plain, by position, {outcome}", args, {}, winner)
+        yield Case(f"plain, by keyword, {outcome}", (), whole, winner)
+        yield Case(
+            f"plain, mixed, grid function, {outcome}", args[:-4], constexprs, winner, grid=by_block
+        )
+        yield Case(f"heuristics, by position, {outcome}", args[:-1], {}, winner, heuristics)
+        yield Case(f"heuristics, by keyword, {outcome}", (), values | {"A": 2}, winner, heuristics)
     for name, block in (("listed", 128), ("unlisted", 256)):
-        values = values | {"n0": block}
-        won = {"BLOCK": block, "num_warps": 8}
-        yield f"autotuned, {name} block size, hit", "autotuned", autotune, (), values, won
-    values = values | {"n0": 7}
-    yield "autotuned, kernel has no winners", "autotuned", autotune, (), values, None
-    yield "autotuned, only other keys have", "autotuned", autotune, (), values, {}
+        given, winner = values | {"n0": block}, won | {"BLOCK": block}
+        yield Case(f"autotuned, {name} block size, hit", (), given, winner, autotune)
+    yield Case("autotuned, miss", (), values, {}, autotune)
+    yield Case("autotuned, no winners", (), values, None, autotune)
 
 
-def winner_for(kernel, kind, args, kwargs, config):
-    given = kwargs | {"BLOCK": 64} if kind == "plain" and kwargs else kwargs
-    launch = keys.launch_key(kernel, GRID, args, given)
-    key = launch if kind == "plain" else keys.autotune_key(kernel, args, kwargs)
-    identity = keys.source_of(kernel), GPU, machine.triton_compiler()
-    name = keys.jit_of(kernel).__name__
+def by_block(meta):
+    return (meta["n0"] // meta["BLOCK"],)
+
+
+def winner_for(kernel, case):
+    is_plain = not isinstance(kernel, Autotuner)
+    given = case.kwargs | {"BLOCK": 64} if isinstance(kernel, Heuristics) else case.kwargs
+    launch = keys.launch_key(kernel, case.grid, case.args, given)
+    key = launch if is_plain else keys.autotune_key(kernel, case.args, given)
     return winners.WinnerEntry(
-        name, kind, *identity, key if config else {}, config or {"BLOCK": 64}, [digest(launch)]
+        keys.jit_of(kernel).__name__,
+        winners.PLAIN if is_plain else winners.AUTOTUNED,
+        keys.source_of(kernel),
+        GPU,
+        machine.triton_compiler(),
+        key if case.winner else {},
+        case.winner or {"BLOCK": 64},
+        [digest(launch)],
     )
+
+
+def launch(with_grid, kernel, case):
+    with_grid(kernel, case.grid)(*case.args, **case.kwargs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--launches", type=int, default=2000)
-    parser.add_argument("--turns", type=int, default=41)
+    parser.add_argument("--launches", type=int, default=100)
+    parser.add_argument("--turns", type=int, default=401)
     options = parser.parse_args()
     install_stubs()
 
-    made, found = [], []
-    for number, (name, kind, wrap, args, kwargs, config) in enumerate(cases()):
-        twin, kernel = (new_kernel(f"{n}{number}", wrap or (lambda k: k)) for n in ("twin", "k"))
-        made.append((name, twin, kernel, args, kwargs, config))
-        if config is not None:
-            found.append(winner_for(kernel, kind, args, kwargs, config))
+    made = [
+        (case, new_kernel(f"twin{number}", case.wrap), new_kernel(f"k{number}", case.wrap))
+        for number, case in enumerate(cases())
+    ]
+    found = [winner_for(kernel, case) for case, _, kernel in made if case.winner is not None]
     with tempfile.TemporaryDirectory() as folder:
         os.environ[process.VARIABLE] = str(file := Path(folder, "winners.json"))
         file.write_text(winners.text_of(found))
         process.start()
 
-    def launch(with_grid, kernel, args, kwargs):
-        with_grid(kernel, GRID)(*args, **kwargs)
-
     print(f"{'us a launch':40} {'Triton':>7} {'added':>7}")
-    for name, twin, kernel, args, kwargs, config in made:
+    for case, twin, kernel in made:
         calls = [
-            partial(launch, KernelInterface.__getitem__, twin, args, kwargs),
-            partial(launch, type(kernel).__getitem__, kernel, args, kwargs),
+            partial(launch, KernelInterface.__getitem__, twin, case),
+            partial(launch, type(kernel).__getitem__, kernel, case),
         ]
-        for call, warps in zip(calls, (4, 8 if config else 4), strict=True):
+        for call, warps in zip(calls, (4, 8 if case.winner else 4), strict=True):
             call()
-            assert StubKernel.last.num_warps == warps, name
-        turns = [
-            [
-                timeit.timeit(call, number=options.launches) / options.launches * 1e6
-                for call in calls
-            ]
-            for _ in range(options.turns)
-        ]
-        added = statistics.median(ours - theirs for theirs, ours in turns)
-        print(f"{name:40} {statistics.median(t for t, _ in turns):7.2f} {added:+7.2f}")
+            assert StubKernel.last.num_warps == warps, case.name
+        theirs, ours = times = [], []
+        for turn in range(options.turns):
+            for side in (0, 1) if turn % 2 else (1, 0):
+                took = timeit.timeit(calls[side], timer=time.thread_time, number=options.launches)
+                times[side].append(took / options.launches * 1e6)
+        added = statistics.median(map(operator.sub, ours, theirs))
+        print(f"{case.name:40} {statistics.median(theirs):7.2f} {added:+7.2f}")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ class _TunerWinners:
         self.seeker = found = seeker.Seeker(tuner, AUTOTUNED, table)
         self._plans = Memo(found.names, tuner.keys, found.device, only=tuner.keys)
         integers = {number for winner in found.winners for number in winner.integers}
-        self._launches = Memo(found.names, found.constexprs, found.device, integers=integers)
+        self._launches = Memo(
+            found.names, found.constexprs, found.device, None, integers, _UNCHECKED
+        )
         self._planned: dict[tuple[str, ...], _Plan] = {}
         self._lock = threading.Lock()
         self._in_cache: dict[tuple[Any, ...] | None, Any] = {}
@@ -91,7 +93,7 @@ class _TunerWinners:
         config = plan.general if plan.is_winner or not hooks.watchers else None
         if plan.checked:
             grid = kwargs.get("grid")
-            found = self._launches.get(grid, args, kwargs, _UNCHECKED)
+            found = self._launches.get(grid, args, kwargs)
             config = (found or self._checked(plan, grid, args, kwargs))[0] or config
         if config is not None:
             try:

@@ -18,32 +18,31 @@ from tilewright._runtime.apply.tally import FAILED, HIT, MISS
 from tilewright._runtime.apply.winners import PLAIN
 from tilewright_core.spelling import real_config
 
-_LAUNCHER = "_tilewright_launcher"
 _Change = tuple[Kwargs, Kwargs, Sought | None]
 """A winner's values, those of them that the launch does not give, and its key."""
 _NO_CHANGE: _Change = ({}, {}, None)
 
 
 class _PlainLauncher:
+    """One kernel's winners, and its copies'. It leaves a shortcut on the kernel itself."""
+
     def __init__(self, jit: Any, table: WinnerTable) -> None:
-        self.jit, self._table, self._seeker = jit, table, seeker.Seeker(jit, PLAIN, table)
+        self._jit, self._table, self._seeker = jit, table, seeker.Seeker(jit, PLAIN, table)
         found = self._seeker
         integers = {v for winner in found.winners for v in winner.key.values() if type(v) is int}
         self._memo = Memo(found.names, found.constexprs, found.device, None, integers, _NO_CHANGE)
         self._beneath = getattr(jit, "_library_class", None)
         self._forms = self._memo.forms
-        self.with_grid: Callable[[Any], Any] = self._with_grid
-        """A shortcut takes its place, once there has been a launch."""
 
-    def _with_grid(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self._slowly(grid, args, kwargs)
+    def with_grid(self, jit: Any, grid: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self._launch(jit, grid, args, kwargs)
 
-    def _slowly(self, grid: Any, args: Args, kwargs: Kwargs) -> Any:
+    def _launch(self, jit: Any, grid: Any, args: Args, kwargs: Kwargs) -> Any:
         won, _, sought = self._memo.get(grid, args, kwargs) or self._decide(grid, args, kwargs)
         if self._forms is not self._memo.forms:
             with suppress(Exception):
                 self._renew_shortcut()
-        run = self._run()
+        run = self._run(jit)
         if sought is None:
             return run(*args, grid=grid, warmup=False, **kwargs)
         values, changed = dict(won), list(args)
@@ -56,14 +55,16 @@ class _PlainLauncher:
             return run(*changed, grid=grid, warmup=False, **kwargs | values)
         except Exception as error:
             why = failure(error)
-        return self._give_way(grid, args, kwargs, sought, why)
+        return self._give_way(jit, grid, args, kwargs, sought, why)
 
-    def _run(self) -> Any:
-        return self.jit.run if self._beneath is None else self._beneath.run.__get__(self.jit)
+    def _run(self, jit: Any) -> Any:
+        return jit.run if self._beneath is None else self._beneath.run.__get__(jit)
 
-    def _give_way(self, grid: Any, args: Args, kwargs: Kwargs, sought: Sought, why: str) -> Any:
+    def _give_way(
+        self, jit: Any, grid: Any, args: Args, kwargs: Kwargs, sought: Sought, why: str
+    ) -> Any:
         # If this raises too, the fault is the launch's own, and the winner stays.
-        launched = self._run()(*args, grid=grid, warmup=False, **kwargs)
+        launched = self._run(jit)(*args, grid=grid, warmup=False, **kwargs)
         with suppress(Exception):
             self._memo.put(grid, args, kwargs, _NO_CHANGE)
         self._table.note(FAILED, sought, why)
@@ -72,7 +73,7 @@ class _PlainLauncher:
     def _decide(self, grid: Any, args: Args, kwargs: Kwargs) -> _Change:
         change = _NO_CHANGE
         try:
-            sought = self._seeker.sought(keys.launch_key(self.jit, grid, args, kwargs))
+            sought = self._seeker.sought(keys.launch_key(self._jit, grid, args, kwargs))
             if found := self._table.find(sought):
                 won = real_config(found[0].config)
                 given = {*self._seeker.names[: len(args)], *kwargs}
@@ -81,26 +82,26 @@ class _PlainLauncher:
             else:
                 self._table.note(MISS, sought, self._table.why_not(sought))
         except Exception as error:
-            seeker.note_trouble(self._table, self.jit, error)
+            seeker.note_trouble(self._table, self._jit, error)
         with suppress(Exception):
             self._memo.put(grid, args, kwargs, change)
         return change
 
     def _renew_shortcut(self) -> None:
-        jit, kind = self.jit, self._beneath or type(self.jit)
+        jit, kind = self._jit, self._beneath or type(self._jit)
         self._forms = forms = self._memo.forms
         if kind.run.__globals__["__name__"].startswith("triton.runtime."):
-            self.with_grid = shortcut.generate(
+            jit._tilewright_with_grid = shortcut.generate(
                 forms,
                 self._seeker.names[: jit.fn.__code__.co_argcount],
                 {name for winner in self._seeker.winners for name in winner.config},
-                jit=jit,
+                known=jit,
                 attributes=vars(jit),
                 kind=kind,
                 run=kind.run,
                 device=self._seeker.device,
                 ruled_out=self._memo.ruled_out,
-                slowly=self._slowly,
+                slowly=self._launch,
                 give_way=self._give_way,
                 failure=failure,
             )
@@ -111,42 +112,41 @@ class PlainKernels:
         self._table = table
         self._kinds: tuple[Any, ...] = ()
 
-    def _launcher(self, jit: Any) -> _PlainLauncher | None:
-        known = vars(jit).get(_LAUNCHER)
-        if _LAUNCHER not in vars(jit) or (known and known.jit is not jit):  # It may be a copy.
-            try:
-                vars(jit)[_LAUNCHER] = _PlainLauncher(jit, self._table)
-            except Exception as error:
-                vars(jit)[_LAUNCHER] = None
-                seeker.note_trouble(self._table, jit, error)
-        return vars(jit)[_LAUNCHER]  # type: ignore[no-any-return]
-
     def install_on_jit(self, kind: Any, existing: bool) -> None:
         self._kinds += (kind,)
-        with_grid, launcher_of = kind.__getitem__, self._launcher
+        with_grid = kind.__getitem__
+
+        def first_with_grid(jit: Any, grid: Any) -> Any:
+            try:
+                jit._tilewright_with_grid = _PlainLauncher(jit, self._table).with_grid
+            except Exception as error:
+                seeker.note_trouble(self._table, jit, error)
+                seeker.remove_layer(jit)
+                jit._tilewright_with_grid = with_grid
+            return jit._tilewright_with_grid(jit, grid)
 
         def with_grid_and_winners(jit: Any, grid: Any) -> Any:
-            own = jit.__dict__
-            launcher = own.get(_LAUNCHER)
-            if launcher is None or launcher.jit is not jit:
-                launcher = launcher_of(jit)
-            if not launcher or ("run" in own and hasattr(jit, "_library_class")):
-                return with_grid(jit, grid)
-            return launcher.with_grid(grid)
+            return jit._tilewright_with_grid(jit, grid)
 
         class RunWithWinners(kind):  # type: ignore[misc]
             """For the wrappers that call `run` themselves."""
 
+            def __getitem__(self, grid: Any) -> Any:
+                if "run" in self.__dict__:  # It comes first, and will call the method below.
+                    return with_grid(self, grid)
+                return self._tilewright_with_grid(self, grid)
+
             def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-                if warmup or not (launcher := launcher_of(self)):
+                if warmup:
                     return super().run(*args, grid=grid, warmup=warmup, **kwargs)
-                return launcher.with_grid(grid)(*args, **kwargs)
+                return self._tilewright_with_grid(self, grid)(*args, **kwargs)
 
         def add_layer(jit: Any) -> None:
             with suppress(Exception):
                 if self._table.named(jit.fn.__name__, PLAIN) and type(jit).run is kind.run:
                     jit.__class__ = seeker.with_layer(jit.__class__, RunWithWinners)
 
+        kind._tilewright_with_grid = staticmethod(first_with_grid)
         kind.__getitem__ = with_grid_and_winners
         seeker.on_each_instance(kind, add_layer, existing)
 
@@ -159,11 +159,6 @@ class PlainKernels:
                 inner = inner.fn
             if not isinstance(inner, self._kinds) or "run" in inner.__dict__:
                 return with_grid(outer, grid)
-            launcher = inner.__dict__.get(_LAUNCHER)
-            if launcher is None or launcher.jit is not inner:
-                launcher = self._launcher(inner)
-            if not launcher:
-                return with_grid(outer, grid)
 
             def launch(*args: Any, **kwargs: Any) -> Any:
                 """As `Heuristics.run`, for each layer."""
@@ -175,7 +170,7 @@ class PlainKernels:
                         given |= kwargs
                         kwargs[name] = heuristic(given)
                     layer = layer.fn
-                return launcher.with_grid(grid)(*args, **kwargs)
+                return inner._tilewright_with_grid(inner, grid)(*args, **kwargs)
 
             return launch
 

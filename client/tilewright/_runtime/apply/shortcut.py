@@ -12,11 +12,11 @@ from typing import Any
 from tilewright._runtime.apply.memo import Form, define, literal
 
 _FUNCTION = """
-def with_grid(grid):
+def with_grid(jit, grid):
   def launch(*args, **kwargs):
-    if kind.run is run and not jit.pre_run_hooks and "run" not in attributes:
+    if jit is known and kind.run is run and not jit.pre_run_hooks and "run" not in attributes:
       {forms}
-    return slowly(grid, args, kwargs)
+    return slowly(jit, grid, args, kwargs)
   return launch
 """
 _FORM = """
@@ -33,7 +33,7 @@ _FORM = """
             return run({changed}, **added)
           except Exception as error:
             why = failure(error)
-          return give_way(grid, args, kwargs, sought, why)
+          return give_way(jit, grid, args, kwargs, sought, why)
 """
 
 

@@ -68,6 +68,8 @@ class Gpus:
         for kind in (Autotuner, Heuristics, JITFunction, InterpretedFunction):
             for name in {"__init__", "__getitem__", "run", "prune_configs"}.intersection(dir(kind)):
                 patch.setattr(kind, name, getattr(kind, name))
+            for name in ("_tilewright_with_grid", "_tilewright_launch"):
+                patch.setattr(kind, name, None, raising=False)
         self.tally = Tally()
 
     def _time(self, call, quantiles):
@@ -315,3 +317,75 @@ def test_ever_new_integers_fill_no_memory_and_hide_no_winner(gpus, monkeypatch):
     del tensor
     gc.collect(0)
     assert alive() is None
+
+
+def test_only_a_first_launch_takes_the_slow_way(gpus, monkeypatch):
+    slow, get = [], memo.Memo.get
+    monkeypatch.setattr(memo.Memo, "get", lambda *args: slow.append(1) or get(*args))
+    gpus.apply(won_plain({"BLOCK": 256, "num_warps": 8}))
+    kernel = scaling()
+    for _ in range(3):
+        kernel[by_block](X, 512, 1, 0.5, 64, num_warps=4)
+        kernel[by_block](X, 512, k=1, alpha=0.5, BLOCK=64, num_warps=4)
+        kernel[[3]](X, 512, 2, 0.5, 64)
+    assert gpus.launches == [(2, 256, 8), (2, 256, 8), (3, 64, 4)] * 3
+    assert len(slow) == 3
+
+
+def test_hooks_and_wrappers_that_come_later_see_a_launch_as_it_was_written(gpus, monkeypatch):
+    gpus.apply(won_plain({"BLOCK": 256, "num_warps": 8}))
+    kernel, seen, run = scaling(), [], JITFunction.run
+
+    def launch():
+        kernel[by_block](X, 512, 1, 0.5, BLOCK=64, num_warps=4)
+
+    launch()
+    kernel.add_pre_run_hook(lambda *_, BLOCK, **__: seen.append(BLOCK))
+    launch()
+    kernel.pre_run_hooks.clear()
+    monkeypatch.setattr(JITFunction, "run", lambda *a, **k: seen.append(k["BLOCK"]) or run(*a, **k))
+    launch()
+    assert (seen, gpus.launches) == ([256, 256], [(2, 256, 8)] * 3)
+
+
+def test_a_cleared_cache_compiles_the_kernel_itself_again(gpus, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(
+        triton.knobs.runtime, "jit_cache_hook", lambda fn, **_: compiled.append(fn.jit_function)
+    )
+    gpus.apply(won_plain({"num_warps": 8}))
+    kernel = scaling()
+    for _ in range(3):
+        for _ in range(2):
+            kernel[by_block](X, 512, 1, 0.5, BLOCK=64, num_warps=4)
+        kernel.device_caches.clear()
+    assert [one is kernel for one in compiled] == [True] * 3
+    assert gpus.launches == [(8, 64, 8)] * 6
+
+
+def test_any_name_and_any_order_of_arguments_reach_triton(gpus):
+    gpus.apply()
+
+    @triton.jit
+    def odd(args, a0, debug: tl.constexpr, skipped=5, won=6, last=7):
+        pass
+
+    kernel = scaling()
+    for _ in range(2):
+        odd[(1,)](X, a0=1, debug=True, won=9)
+        with pytest.raises(TypeError, match="multiple values"):
+            kernel[(1,)](X, 512, 1, 0.5, 64, n=3)
+        with pytest.raises(KeyError, match="unrecognised"):
+            kernel[(1,)](X, 512, 1, 0.5, 64, **{"'\"]{0}\n": 1})
+    assert gpus.launches == [(1, 9, 4)] * 2
+
+
+def test_a_kernel_that_cannot_be_looked_up_runs_as_it_is(gpus, monkeypatch):
+    gpus.apply(won_plain({"num_warps": 8}))
+    monkeypatch.setattr(keys, "source_of", None)
+    kernel = scaling()
+    run = kernel.run
+    kernel.run = lambda *args, **kwargs: run(*args, **kwargs)
+    kernel[by_block](X, 512, 1, 0.5, BLOCK=64, num_warps=4)
+    assert gpus.launches == [(8, 64, 4)]
+    assert gpus.line() == "0 hits, 1 miss (scale: looking it up failed with TypeError)"

@@ -88,23 +88,19 @@ class _PlainLauncher:
         return change
 
     def _renew_shortcut(self) -> None:
-        jit, kind = self._jit, self._beneath or type(self._jit)
-        self._forms = forms = self._memo.forms
-        if kind.run.__globals__["__name__"].startswith("triton.runtime."):
-            jit._tilewright_with_grid = shortcut.generate(
-                forms,
-                self._seeker.names[: jit.fn.__code__.co_argcount],
-                {name for winner in self._seeker.winners for name in winner.config},
-                known=jit,
-                attributes=vars(jit),
-                kind=kind,
-                run=kind.run,
-                device=self._seeker.device,
-                ruled_out=self._memo.ruled_out,
-                slowly=self._launch,
-                give_way=self._give_way,
-                failure=failure,
-            )
+        self._forms = self._memo.forms
+        made = shortcut.generate(
+            self._jit,
+            self._beneath or type(self._jit),
+            self._forms,
+            {name for winner in self._seeker.winners for name in winner.config},
+            device=self._seeker.device,
+            ruled_out=self._memo.ruled_out,
+            slowly=self._launch,
+            give_way=self._give_way,
+        )
+        if made:
+            self._jit._tilewright_with_grid, self._jit._tilewright_launch = made
 
 
 class PlainKernels:
@@ -121,9 +117,16 @@ class PlainKernels:
                 jit._tilewright_with_grid = _PlainLauncher(jit, self._table).with_grid
             except Exception as error:
                 seeker.note_trouble(self._table, jit, error)
-                seeker.remove_layer(jit)
-                jit._tilewright_with_grid = with_grid
+                jit._tilewright_with_grid = with_grid_as_it_is
             return jit._tilewright_with_grid(jit, grid)
+
+        def with_grid_as_it_is(jit: Any, grid: Any) -> Any:
+            beneath = getattr(jit, "_library_class", None)
+            run = beneath.run.__get__(jit) if beneath else jit.run
+            return partial(run, grid=grid, warmup=False)
+
+        def launch(jit: Any, grid: Any, args: Args, kwargs: Kwargs) -> Any:
+            return jit._tilewright_with_grid(jit, grid)(*args, **kwargs)
 
         def with_grid_and_winners(jit: Any, grid: Any) -> Any:
             return jit._tilewright_with_grid(jit, grid)
@@ -139,14 +142,16 @@ class PlainKernels:
             def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
                 if warmup:
                     return super().run(*args, grid=grid, warmup=warmup, **kwargs)
-                return self._tilewright_with_grid(self, grid)(*args, **kwargs)
+                return self._tilewright_launch(self, grid, args, kwargs)
 
         def add_layer(jit: Any) -> None:
             with suppress(Exception):
                 if self._table.named(jit.fn.__name__, PLAIN) and type(jit).run is kind.run:
                     jit.__class__ = seeker.with_layer(jit.__class__, RunWithWinners)
 
+        # A kernel's own attributes of these names take their place.
         kind._tilewright_with_grid = staticmethod(first_with_grid)
+        kind._tilewright_launch = staticmethod(launch)
         kind.__getitem__ = with_grid_and_winners
         seeker.on_each_instance(kind, add_layer, existing)
 
@@ -164,13 +169,11 @@ class PlainKernels:
                 """As `Heuristics.run`, for each layer."""
                 layer = outer
                 while layer is not inner:
+                    named = shortcut.namer(layer, len(args))
                     for name, heuristic in layer.values.items():
-                        given = {"grid": grid, "warmup": False}
-                        given.update(zip(layer.arg_names, args))  # noqa: B905
-                        given |= kwargs
-                        kwargs[name] = heuristic(given)
+                        kwargs[name] = heuristic(named(grid, args, kwargs))
                     layer = layer.fn
-                return inner._tilewright_with_grid(inner, grid)(*args, **kwargs)
+                return inner._tilewright_launch(inner, grid, args, kwargs)
 
             return launch
 

@@ -1,5 +1,6 @@
 """The entry point: small, so that Ctrl-C while the rest loads prints no traceback."""
 
+import gc
 import sys
 
 
@@ -10,6 +11,8 @@ def main() -> None:
         run()
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Or else Python scans every library's objects several times as it exits.
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Makes fresh processes cheaply: they are forks of one that has run no kernel and no device."""
 
+import gc
 import importlib
 import os
 import signal
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from tilewright_core.garbage import collected_rarely
 from tilewright_worker.child.placement import shift_mappings
 from tilewright_worker.devices import monitor
 
@@ -20,8 +22,10 @@ def fork_in_turn(preload: Iterable[str]) -> int:
 
     When a fork ends without that, this process ends in the same way, for the supervisor to see.
     """
-    for name in ("numpy.random", *preload):
-        importlib.import_module(name)
+    with collected_rarely():
+        for name in ("numpy.random", *preload):
+            importlib.import_module(name)
+    gc.freeze()  # A fork that scanned these objects would have to copy their pages.
     monitor.share_with_forks()
     while True:
         reading, writing = os.pipe()

@@ -19,6 +19,7 @@ from tilewright_core import constraint
 from tilewright_core.blob import MAX_BLOB_BYTES
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError, suggestion
+from tilewright_core.garbage import collected_rarely
 from tilewright_core.kernel import Kernel, default_for, program_of, rivals_for, space_for
 from tilewright_core.target import Target
 from tilewright_core.trial import ShapeDescription
@@ -41,7 +42,7 @@ def load_file(path: Path, function: str) -> Kernel:
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with on_the_kernel(f"Importing {path.name}"):
+    with on_the_kernel(f"Importing {path.name}"), collected_rarely():
         loader.exec_module(module)
     kernels = {key: value for key, value in vars(module).items() if isinstance(value, Kernel)}
     if function in kernels:
@@ -67,7 +68,7 @@ def load_built_in(name: str, kind: str = "") -> tuple[Kernel, str]:
         )
     place = FORMS[name, kind][0] if (name, kind) in FORMS else KERNELS.place(name)
     module_name, _, attribute = place.partition(":")
-    with on_the_kernel(f"Importing {name}"):
+    with on_the_kernel(f"Importing {name}"), collected_rarely():
         module = importlib.import_module(module_name)
     kernel: object = module
     for key in attribute.split("."):

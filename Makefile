@@ -6,11 +6,13 @@ UV := .venv-uv/bin/uv --quiet --no-python-downloads
 SERVICES := tilewright_proto/coordinator.proto
 MESSAGES := tilewright_proto/hlo.proto tilewright_proto/tuning.proto tilewright_proto/xplane.proto
 STUBS_OUT ?= proto
+# Idle threads of OpenMP and OpenBLAS would spin, on cores that other tests need.
+NO_SPIN := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
 # A file's tests share fixtures, and tests/conftest.py orders the files.
-PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
+PYTEST := $(NO_SPIN) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-fast test-device save-store lint stubs check-stubs check-pins check-floors
-.PHONY: test-moe install install-dev install-tpu
+.PHONY: test-moe test-bytecode install install-dev install-tpu
 
 # No one config suits these. In the first, a row fills at most half of any x86-64 CPU's vector.
 demo: install
@@ -25,6 +27,11 @@ test: install-dev
 
 test-fast: install-dev
 	$(PYTEST) -n 2 -m 'not system'
+
+# Compiles what the tests import, which each of their processes would otherwise do at once.
+# Whatever fails here, `make test` reports.
+test-bytecode: install-dev
+	-$(PYTEST) --collect-only >/dev/null
 
 save-store: install-dev
 	PYTHONPATH=tests $(BIN)/python -m support.save_store

@@ -2,16 +2,17 @@ import gc
 import itertools
 import json
 import os
+import shutil
 import warnings
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
 import tilewright as tw
-from support import ROOT, Cli, InlineCli, need, query
+from support import ROOT, Cli, InlineCli, need, query, stores
 from support import gpu as double
 from support.cores import own_slot
 from tilewright._workflows.session import LocalFleet
@@ -83,6 +84,13 @@ def own_locks(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def store_shortcuts(request):
+    """A file that tests how a store is made or kept says `PLAIN_STORES = True`."""
+    with nullcontext() if getattr(request.module, "PLAIN_STORES", False) else stores.shortcuts():
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     # A host that only runs the device tests has no driver.
@@ -105,6 +113,27 @@ def new_store(request, tmp_path):
 @pytest.fixture
 def store(new_store):
     return new_store()
+
+
+@pytest.fixture(scope="session")
+def originals():
+    return {}
+
+
+@pytest.fixture
+def filled_store(request, new_store, originals):
+    """Gives a new copy of the store that `fill(store)` makes, which runs once on each database."""
+
+    def copy(fill):
+        key = fill, request.node.callspec.params["new_store"]
+        if key not in originals:
+            fill(original := new_store())
+            originals[key] = original
+        if "postgresql" in key:
+            return new_store(copy_of=originals[key])
+        return shutil.copy(originals[key], new_store())
+
+    return copy
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import tilewright as tw
 from support import kernel, query
 from tilewright._io.shapes import weighted_shapes
 
-QUICK = ("--no-ray", "--strategy", "exhaustive")
+ALONE = ("--no-ray", "--workers", 1)
+QUICK = (*ALONE, "--strategy", "exhaustive")
 
 
 def test_a_prediction_meets_the_new_shapes_constraints(cluster):
@@ -37,9 +38,7 @@ def test_a_space_that_depends_on_the_shape_is_predicted_from_the_users_own_file(
 
 @pytest.mark.system
 def test_smm_is_predicted_for_a_shape_with_another_space(inline, store):
-    inline(
-        "tune", "smm", "--shape", "m=4/8,n=8,k=8", "--trials", 3, "--no-ray", "--strategy", "random"
-    )
+    inline("tune", "smm", "--shape", "m=4/8,n=8,k=8", "--trials", 3, *ALONE, "--strategy", "random")
     [answer] = inline.json("best", "smm", "--shape", "7x9x5", "--predict")
     assert answer["source"] == "predicted" and answer["config"]["tile_m"] <= 7
     assert "far from" in inline("best", "smm", "--shape", "64x64x64", "--predict").stderr
@@ -59,16 +58,16 @@ def test_recheck_finds_a_broken_winner_by_its_stored_name(inline, store):
     assert "not been tuned for m=3" in inline("recheck", "fixed", "--shape", "m=3", status=1).stderr
 
     env = {"CFLAGS": "-O1", "TILED_BREAK": "4"}
-    done = inline("recheck", "fixed", "--json", env=env, status=1)
+    done = inline("recheck", "fixed", "--json", *ALONE, env=env, status=1)
     assert ": 2 shapes, 1 config failed, in " in done.stderr
     good, broken = json.loads(done.stdout)
     assert (good["verdict"], broken["verdict"]) == ("good", "broken")
     assert "-O1" in broken["toolchain"] and inline.results() == searched
     assert inline.json("best", "fixed", "--shape", "m=4")[0]["config"] == {"tile": 2}
 
-    assert "broken" in inline("recheck", "fixed", "--retune", "--no-ray", env=env, status=1).stdout
+    assert "broken" in inline("recheck", "fixed", "--retune", *ALONE, env=env, status=1).stdout
     assert {row["shape"] for row in inline.results()[len(searched) :]} == {'{"m": 4}'}
-    inline("recheck", "fixed", env=env)
+    inline("recheck", "fixed", *ALONE, env=env)
 
 
 @pytest.mark.system

@@ -23,6 +23,7 @@ ANSWER_KEYS = [
     *["speedup_high", "trials", "source", "measured_at", "baseline_ns", "checked_against"],
 ]
 SLEEPY = ("tune", kernel("sleepy"), "--shape", "n=20", "--strategy", "exhaustive")
+ALONE = ("--no-ray", "--workers", 1)
 
 
 def assert_ray_wants_its_token(processes):
@@ -77,16 +78,16 @@ def test_smm_through_ray_stays_on_loopback_and_leaves_nothing(cli):
 @pytest.mark.system
 def test_the_examples_run(inline, example, shape):
     source = f"{ROOT}/examples/{example}.py:{example}"
-    [answer] = inline.json("tune", source, "--shape", shape, "--trials", 6, "--no-ray")
+    [answer] = inline.json("tune", source, "--shape", shape, "--trials", 6, *ALONE)
     assert answer["confirmed"] and {row["status"] for row in inline.results()} == {"ok"}
     assert inline.json("best", example) == inline.json("best", source) == [answer]
 
 
 @pytest.mark.system
 def test_a_rerun_measures_nothing_and_a_larger_number_extends(inline, store):
-    first = inline.json(*SLEEPY, "--trials", 5, "--no-ray")
+    first = inline.json(*SLEEPY, "--trials", 5, *ALONE)
     stored = inline.results("true")
-    assert inline.json(*SLEEPY, "--trials", 5, "--no-ray") == first
+    assert inline.json(*SLEEPY, "--trials", 5, *ALONE) == first
     assert inline.results("true") == stored
     done = inline(*SLEEPY, "--trials", 15, "--no-ray")
     assert "\x1b" not in done.stdout + done.stderr, "a pipe gets plain lines"
@@ -115,7 +116,7 @@ def test_the_same_command_goes_on_after_a_signal(cli, inline, tmp_path, how, fla
     assert inline.json("jobs", "list")[0]["state"] == "interrupted"
 
     (tmp_path / "gate").touch()
-    [answer] = inline.json(*SLEEPY, "--no-ray", env=env)
+    [answer] = inline.json(*SLEEPY, *ALONE, env=env)
     assert answer["config"] == {"x": 13}
     assert cli.results()[:5] == kept and len(cli.results()) == 20
 
@@ -137,10 +138,7 @@ def test_a_killed_child_or_worker_costs_no_config(cli, tmp_path, victim, flags):
 
 def test_two_commands_on_one_core_never_time_together(cli, tmp_path):
     env = {"SLEEPY_LOG": str(tmp_path / "log"), "SLEEPY_BUILD_S": "0.05"}
-    both = [
-        cli.start(*SLEEPY[:3], f"n={n}", *SLEEPY[4:], "--no-ray", "--workers", 1, env=env)
-        for n in (20, 21)
-    ]
+    both = [cli.start(*SLEEPY[:3], f"n={n}", *SLEEPY[4:], *ALONE, env=env) for n in (20, 21)]
     for process in both:
         cli.finish(process)
     lines = (tmp_path / "log").read_text().splitlines()
@@ -162,7 +160,7 @@ def test_two_compilers_with_one_version_share_no_result(inline, tmp_path):
     for flag in ("-O1", "-O2"):
         compiler.write_text(f'#!/bin/sh\nexec {shutil.which("cc")} "$@" {flag}\n')
         compiler.chmod(0o755)
-        inline("tune", "smm", "--shape", "4x4x4", "--trials", 1, "--no-ray", env={"CC": "./cc"})
+        inline("tune", "smm", "--shape", "4x4x4", "--trials", 1, *ALONE, env={"CC": "./cc"})
     first, second = inline.results()
     assert first["config"] == second["config"] and first["toolchain"] != second["toolchain"]
     assert first["toolchain"].split("[")[0] == second["toolchain"].split("[")[0]
@@ -173,7 +171,7 @@ def test_two_compilers_with_one_version_share_no_result(inline, tmp_path):
 def test_a_time_budget_ends_the_search_with_confirmed_answers(inline):
     env = {"SLEEPY_BUILD_S": "0.2"}
     shapes = ("--shape", "n=39/40", "--strategy", "random")
-    answers = inline.json(*SLEEPY[:2], *shapes, "--time", "3s", "--no-ray", "--workers", 1, env=env)
+    answers = inline.json(*SLEEPY[:2], *shapes, "--time", "3s", *ALONE, env=env)
     assert all(answer["confirmed"] and answer["trials"] < 39 for answer in answers)
 
 
@@ -215,7 +213,7 @@ def test_a_terminal_gets_a_live_display(cli):
 )
 @pytest.mark.system
 def test_bad_input_gets_one_line(inline, args, env, words):
-    done = inline("tune", *args, "--no-ray", "--json", env=env, status=2)
+    done = inline("tune", *args, *ALONE, "--json", env=env, status=2)
     [message] = [line for line in done.stderr.splitlines() if not line.startswith("job ")]
     assert message.startswith("Error: ") and words in message
     assert not done.stdout and not inline.results()
@@ -223,7 +221,7 @@ def test_bad_input_gets_one_line(inline, args, env, words):
 
 @pytest.mark.system
 def test_no_valid_config_is_exit_status_1(inline):
-    args = ("--shape", "fault=invalid,guilty=all", "--trials", 3, "--no-ray")
+    args = ("--shape", "fault=invalid,guilty=all", "--trials", 3, *ALONE)
     [answer] = inline.json("tune", kernel("faulty"), *args, status=1)
     assert answer["config"] is None
     assert inline.json("best", "faulty", status=1) == [answer]
@@ -254,7 +252,7 @@ def test_an_hlo_file_needs_no_shape_and_its_winner_exports(inline, tmp_path):
         "  a = f32[8,4] parameter(0)\n  b = f32[4,6] parameter(1)\n"
         "  ROOT c = f32[8,6] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n}\n"
     )
-    [answer] = inline.json("tune", "product.hlo", "--trials", 2, "--no-ray", "--strategy", "random")
+    [answer] = inline.json("tune", "product.hlo", "--trials", 2, *ALONE, "--strategy", "random")
     assert answer["confirmed"] and answer["shape"] == {}
     inline("export", "product.hlo", "--format", "jax", "--out", "layouts.py")
     assert "WINNERS" in (tmp_path / "layouts.py").read_text()

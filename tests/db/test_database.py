@@ -12,6 +12,8 @@ from tilewright_core.errors import InputError, NoStoreError
 from tilewright_db.engine import schema, tables
 from tilewright_db.engine.database import Database
 
+PLAIN_STORES = True
+
 
 def run_sql(path, statement):
     with closing(sqlite3.connect(path)) as connection:

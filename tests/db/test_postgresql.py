@@ -24,6 +24,7 @@ from tilewright_db.engine import schema
 from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
+PLAIN_STORES = True
 TEXT = "it's \"100%\" %s %(x)s :x ? \\ 1e+20 größe 行列 😀\t\n'); DROP TABLE jobs; --"
 VALUES = [1e20, -1.5e300, 1.0, 1e-7, 5e-324, 0.1, 2**63 - 1, -(2**63), 2**53 + 1, TEXT, "", "null"]
 SECRET = "hunter2"

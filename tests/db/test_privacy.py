@@ -8,6 +8,8 @@ import pytest
 from tilewright_db.dump.dump import save
 from tilewright_db.engine.database import Database
 
+PLAIN_STORES = True
+
 
 @pytest.fixture(autouse=True)
 def open_umask():

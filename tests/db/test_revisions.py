@@ -23,6 +23,8 @@ from tilewright_db.engine import schema, tables
 from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
+PLAIN_STORES = True
+
 
 def restore(store, revision):
     kind = "postgresql" if "://" in str(store) else "sqlite"

@@ -6,6 +6,15 @@ from tilewright_db.engine.database import Database
 from tilewright_server.coordinator import Coordinator
 
 
+def migrate(store):
+    Database(store).close()
+
+
+@pytest.fixture
+def store(filled_store):
+    return filled_store(migrate)
+
+
 @pytest.fixture
 def coordinator(store):
     with closing(Coordinator(Database(store))) as running:

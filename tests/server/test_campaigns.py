@@ -77,6 +77,15 @@ def test_a_shape_stops_once_more_is_unlikely_to_pay(coordinator):
     assert worker.status.tasks[0].stopped == "settled"
 
 
+@pytest.fixture(scope="module")
+def searched_once(tmp_path_factory):
+    path = tmp_path_factory.mktemp("searched") / "a.db"
+    request = JobRequest("fake", shapes(64), trials=60)
+    with closing(Coordinator(Database(path))) as coordinator:
+        [answer] = Simulated(bowl, GRID).run(coordinator, request)
+    return request, answer, path.read_bytes()
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -86,13 +95,11 @@ def test_a_shape_stops_once_more_is_unlikely_to_pay(coordinator):
     ],
     ids=["device", "toolchain", "source"],
 )
-def test_a_new_identity_learns_from_the_old_and_reuses_no_time(tmp_path, change):
-    request, found = JobRequest("fake", shapes(64), trials=60), {}
-    with closing(Coordinator(Database(tmp_path / "a.db"))) as coordinator:
-        [first] = Simulated(bowl, GRID).run(coordinator, request)
+def test_a_new_identity_learns_from_the_old_and_reuses_no_time(tmp_path, searched_once, change):
+    (request, first, stored), found = searched_once, {}
     worker = replace(Simulated(lambda *given: 3 * bowl(*given), GRID), **change)
     for cold in (False, True):
-        (tmp_path / "b.db").write_bytes((tmp_path / "a.db").read_bytes())
+        (tmp_path / "b.db").write_bytes(stored)
         with closing(Coordinator(Database(tmp_path / "b.db"))) as coordinator:
             worker.run(coordinator, replace(request, trials=6, cold=cold))
         searched = "SELECT min(median_ns) AS ns FROM results WHERE phase = 'search' AND job = 2"

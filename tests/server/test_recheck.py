@@ -20,13 +20,16 @@ def usual(x):
     return 100 + 5 * abs(x - 20)
 
 
-@pytest.fixture
-def upgraded(store):
-    """Tunes two shapes, then gives a coordinator and a worker on which m=2 has new times."""
+def tune_two_shapes(store):
     with closing(Coordinator(Database(store))) as before:
         worker = Simulated(lambda _, config: usual(config["x"]), GRID)
         worker.run(before, JobRequest("fake", ({"m": 1}, {"m": 2}), strategy="exhaustive"))
-    with closing(Coordinator(Database(store))) as after:
+
+
+@pytest.fixture
+def upgraded(filled_store):
+    """Gives a coordinator, and a worker on which m=2 has new times."""
+    with closing(Coordinator(Database(filled_store(tune_two_shapes)))) as after:
 
         def change(now):
             def time_ns(shape, config):

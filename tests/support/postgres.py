@@ -65,10 +65,10 @@ class Postgres:
     def url(self, name):
         return f"postgresql://tester@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
-        name = f"store{next(self._names)}"
+    def new_database(self, copy_of="template1"):
+        name, template = f"store{next(self._names)}", copy_of.rpartition("/")[2]
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def close(self):

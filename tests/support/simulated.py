@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field, replace
 from unittest import mock
 
+import sqlalchemy as sa
+
 from tilewright_core import stats
 from tilewright_core.answer import Query
+from tilewright_core.job import JobState
 from tilewright_core.space import Space
 from tilewright_core.target import Target
 from tilewright_core.timing_modes import chosen_mode
@@ -19,8 +22,16 @@ from tilewright_core.trial import (
     TrialKind,
     WorkerInfo,
 )
+from tilewright_db.engine.tables import jobs
 
 CPU = Target("cpu", "Test CPU", "cc 1")
+_STATE = sa.select(jobs.c.state).where(jobs.c.id == sa.bindparam("job"))
+
+
+def _is_open(coordinator, job):
+    """Asked after every trial, so it spares the queries of a full status."""
+    with coordinator.database.read() as connection:
+        return JobState(connection.scalar(_STATE, {"job": job})).is_open
 
 
 @dataclass
@@ -100,7 +111,7 @@ class Simulated:
         plan = coordinator._planner.step
         with mock.patch.object(coordinator._planner, "step", return_value=False):
             job = coordinator.submit(request, bundle).job
-            while coordinator.store.job(job).state.is_open:
+            while _is_open(coordinator, job):
                 while plan():
                     pass
                 lease = coordinator.lease(self.info, 0)

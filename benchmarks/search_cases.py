@@ -37,7 +37,6 @@ RULES = {
         "{NWG} % ({NDIMB} * {VWN}) == 0",
         "32 * {MDIMA} % ({MDIMC} * {NDIMC}) == 0",
         "32 * {NDIMB} % ({MDIMC} * {NDIMC}) == 0",
-        "{MWG} * {NWG} < 256 * {MDIMC} * {NDIMC}",
     ],
 }
 PADDING = ([False, True], ["a", "b", "c"], [0, 1, 2, 3, 4], [1, 2, 4, 8, 16, 32], [0, 1])

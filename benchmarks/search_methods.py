@@ -1,6 +1,5 @@
-"""The methods that search_peers.py compares. Each spends a `Run`'s trials on a recorded space."""
+"""The methods that search_peers.py compares. Each spends a `Run`'s trials on one case."""
 
-import gc
 import importlib
 import math
 import random
@@ -10,11 +9,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import accumulate
 
 import numpy as np
+from search_cases import case, recording
+from search_others import botorch, helion
 
-from tilewright._workflows.recordings import load
-from tilewright_model import policy, replay
+from tilewright_core import sampling
+from tilewright_model import policy
+from tilewright_model.problem import Problem
 
 ROUND_SIZE = 8
 SAMPLED_ROWS = 300
@@ -24,26 +27,20 @@ TPE_PATIENCE = 50
 
 
 @cache
-def recording(path):
-    loaded = load(path)
-    # Otherwise the collector's walks over the loaded files would count as someone's thinking.
-    gc.freeze()
-    return loaded
-
-
-@cache
 def whole_source(path):
     return recording(path).source()
 
 
 class Run:
-    """The only way to a recorded time. It counts trials, and the CPU time spent between them."""
+    """The only way to a case's times. It counts trials, and the CPU time spent between them."""
 
-    def __init__(self, path, others, seed, trials):
-        self.recording, self.others, self.seed, self.trials = recording(path), others, seed, trials
+    def __init__(self, case, name, seed, trials):
+        self.case, self.space, self.default, self.trials = case, case.space, case.default, trials
         # A kernel's GPUs share one space. With one stream they would share their luck too.
-        self.rng = random.Random(f"{path.parent.name}/{path.name}/{seed}")
+        self.rng, self._noise = random.Random(f"{name}/{seed}"), random.Random(f"{seed}/{name}")
         self.tried, self.thinking_s, self.notes = {}, [], set()
+        self.expected_gains = []
+        self._rows = case.allowed or sampling.pool(case.space).rows.tolist()
         self.start()
 
     def start(self):
@@ -52,37 +49,61 @@ class Run:
 
     @property
     def done(self):
-        return len(self.tried) >= min(self.trials, len(self.recording.rows))
+        return len(self.tried) >= min(self.trials, len(self._rows))
+
+    def allows(self, config):
+        return self.space.allows(config) and self.case.look_up(config) is not None
+
+    def sample(self, count):
+        return list(
+            map(self.space.config, self.rng.sample(self._rows, min(count, len(self._rows))))
+        )
 
     def measure(self, config):
-        """The time in ns, or None for a failure. Repeats and unrecorded configs cost no trial."""
-        row = self.recording.space.row(config)
-        result = self.recording.results.get(row)
-        if result and row not in self.tried and not self.done:
-            self.tried[row] = result
+        """The time in ns, or None for a failure. Repeats and invalid configs cost no trial."""
+        row = self.space.row(config)
+        if row not in self.tried and not self.done and self.allows(config):
+            true = self.case.look_up(config)
+            error = self._noise.lognormvariate(0, self.case.noise)
+            self.tried[row] = replace(true, time_ns=true.time_ns and true.time_ns * error)
             self.thinking_s.append(time.process_time() - self.clock)
             self.start()
-        return result and result.time_ns
+        return self.tried[row].time_ns if row in self.tried else None
 
     def record(self):
+        """Scores are by the times without noise."""
+        true_ns = (self.case.look_up(seen.config).time_ns for seen in self.tried.values())
         return {
-            "rows": list(self.tried),
-            "scores": self.recording.scores(self.tried.values()),
-            "cost_s": [result.cost_s or 0.0 for result in self.tried.values()],
+            "times_ns": [seen.time_ns for seen in self.tried.values()],
+            "scores": list(accumulate((self.case.best_ns / (t or math.inf) for t in true_ns), max)),
+            "cost_s": [seen.cost_s or 0.0 for seen in self.tried.values()],
             "thinking_s": self.thinking_s,
+            "expected_gains": self.expected_gains,
             "notes": sorted(self.notes),
         }
 
 
-def ours(run, history=lambda run: ()):
+def ours(run, history=lambda run: (), round_size=ROUND_SIZE):
     policy.preload()
-    sources = history(run)
+    start = Problem(
+        run.space,
+        seed=run.rng.getrandbits(32),
+        allowed=run.case.allowed,
+        history=tuple(history(run)),
+        default=run.default,
+    )
     forget_models()
     run.start()
-    for done in replay.rounds(run.recording, run.trials, run.seed, ROUND_SIZE, sources):
-        run.notes |= {done.note} - {""}
-        for result in done.tried:
-            run.measure(result.config)
+    if run.default:
+        run.measure(run.default)
+        run.expected_gains.append(None)
+    while not run.done:
+        problem = replace(start, observations=tuple(run.tried.values()))
+        proposal = policy.propose(problem, min(round_size, run.trials - len(run.tried)))
+        run.notes |= {proposal.note} - {""}
+        for pick in proposal.picks:
+            run.measure(pick.config)
+            run.expected_gains.append(proposal.expected_gain)
 
 
 def forget_models():
@@ -95,12 +116,12 @@ def forget_models():
 
 
 def full_history(run):
-    return [whole_source(path) for path in run.others]
+    return [whole_source(path) for path in run.case.others]
 
 
 def sampled_history(run):
     sources = []
-    for other in map(recording, run.others):
+    for other in map(recording, run.case.others):
         results = list(other.results.values())
         sources.append(other.source(run.rng.sample(results, min(SAMPLED_ROWS, len(results)))))
     return sources
@@ -108,7 +129,7 @@ def sampled_history(run):
 
 def shuffled_history(run):
     sources = []
-    for other in map(recording, run.others):
+    for other in map(recording, run.case.others):
         results = list(other.results.values())
         donors = run.rng.sample(results, len(results))
         pairs = zip(results, donors, strict=True)
@@ -118,7 +139,7 @@ def shuffled_history(run):
 
 def copy_best(run):
     """No model: configs in the order of their mean score on the other GPUs."""
-    others, totals = list(map(recording, run.others)), Counter()
+    others, totals = list(map(recording, run.case.others)), Counter()
     run.start()
     for other in others:
         for result in other.results.values():
@@ -130,16 +151,15 @@ def copy_best(run):
 
 
 def random_search(run):
-    rows = run.recording.rows
-    for row in run.rng.sample(rows, min(run.trials, len(rows))):
-        run.measure(run.recording.space.config(row))
+    for config in [run.default] * bool(run.default) + run.sample(run.trials):
+        run.measure(config)
 
 
 def tpe(run):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    parameters = run.recording.space.parameters
+    parameters = run.space.parameters
     fixed = {p.name: p.values[0] for p in parameters if len(p.values) == 1}
     choices = {
         p.name: optuna.distributions.CategoricalDistribution(p.values)
@@ -165,8 +185,8 @@ def kernel_tuner(run, module):
     from kernel_tuner.searchspace import Searchspace
 
     strategy = importlib.import_module(f"kernel_tuner.strategies.{module}")
-    space = run.recording.space
-    budget = util.TuningBudget(max_fevals=min(run.trials, len(run.recording.rows)))
+    space = run.space
+    budget = util.TuningBudget(max_fevals=min(run.trials, len(run.case.allowed)))
 
     class Runner:
         def add_strategy_time(self, seconds):
@@ -185,7 +205,7 @@ def kernel_tuner(run, module):
     # Built for each run, since the neighbours that it remembers would sway the next one.
     recorded = {
         "tune_params": {p.name: list(p.values) for p in space.parameters},
-        "cache": {row: result.config for row, result in run.recording.results.items()},
+        "cache": {row: space.config(row) for row in run.case.allowed},
     }
     searchspace = Searchspace(None, None, None, from_cache=recorded)
     options = Options(
@@ -209,13 +229,19 @@ class Method:
     label: str
     search: Callable
     trials: int = 200
-    needs_history: bool = False
+    groups: tuple | None = ("nine",)
+    """None for all."""
+    seeds: float = math.inf
+    """The most that a slow one gets."""
 
 
 METHODS = {
-    "ours": Method("Tilewright, no history", ours),
-    "random": Method("random search", random_search),
-    "tpe": Method("Optuna TPE", tpe),
+    "ours": Method("Tilewright, no history", ours, groups=None),
+    "ours-32": Method("Tilewright, rounds of 32", partial(ours, round_size=32), 128),
+    "random": Method("random search", random_search, groups=None),
+    "helion": Method("Helion", helion, groups=None, seeds=5),
+    "botorch": Method("BoTorch", botorch, 100, groups=None, seeds=2),
+    "tpe": Method("Optuna TPE", tpe, groups=("nine", "grids")),
     "pso": Method("Kernel Tuner pso", partial(kernel_tuner, module="pso")),
     "hybrid_vndx": Method(
         "Kernel Tuner hybrid_vndx", partial(kernel_tuner, module="gen_hybrid_vndx")
@@ -224,22 +250,21 @@ METHODS = {
         "Kernel Tuner genetic_algorithm", partial(kernel_tuner, module="genetic_algorithm")
     ),
     "ours-history": Method(
-        "Tilewright, knowing the other GPUs", partial(ours, history=full_history), 20, True
+        "Tilewright, knowing the other GPUs", partial(ours, history=full_history), 20
     ),
     "ours-sampled": Method(
         f"Tilewright, knowing {SAMPLED_ROWS} rows of each",
         partial(ours, history=sampled_history),
         20,
-        True,
     ),
     "ours-shuffled": Method(
-        "Tilewright, history shuffled", partial(ours, history=shuffled_history), 100, True
+        "Tilewright, history shuffled", partial(ours, history=shuffled_history), 100, seeds=5
     ),
-    "copy-best": Method("copying the other GPUs' best", copy_best, 20, True),
+    "copy-best": Method("copying the other GPUs' best", copy_best, 20),
 }
 
 
-def search(method, path, others, seed):
-    run = Run(path, others, seed, METHODS[method].trials)
+def search(method, data, group, name, seed):
+    run = Run(case(data, group, name), name, seed, METHODS[method].trials)
     METHODS[method].search(run)
     return run.record()

@@ -1,8 +1,8 @@
-"""Tilewright's search beside random search, Optuna and Kernel Tuner, on recorded GPU spaces.
+"""Tilewright's search beside random search, Helion, BoTorch, Optuna and Kernel Tuner.
 
-The data folder holds KERNEL/GPU.json.gz, each a fully measured Kernel Tuner cache. Every run is
-saved as it ends. The tables and the picture show each method that has all its runs saved, whether
-from now or from before.
+The data folder holds fully measured Kernel Tuner caches, as recorded-spaces/KERNEL/GPU.json.gz and
+triton-grids/KERNEL_GPU.json.gz. Every run is saved as it ends. The tables and the picture show a
+method for each group of cases that has all its runs saved, whether from now or from before.
 """
 
 import os
@@ -18,6 +18,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import search_cases
 import search_report
 from search_methods import METHODS, search
 
@@ -27,9 +28,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, default=ROOT.parent / "shared" / "data" / "recorded-spaces")
+    add("--data", type=Path, default=ROOT.parent / "shared" / "data")
     add("--methods", nargs="+", choices=METHODS, default=list(METHODS), help="run only these")
-    add("--spaces", nargs="+", metavar="TEXT", help="only spaces whose KERNEL/GPU holds one")
+    add("--groups", nargs="+", metavar="NAME", help="run only these groups of cases")
     add("--seeds", type=int, default=10)
     add("--jobs", type=int, default=2, help="processes, of one thread each")
     add("--runs", type=Path, default=ROOT / "build" / "search", help="where runs are saved")
@@ -42,16 +43,10 @@ def arguments():
     return args
 
 
-def find_spaces(folder):
-    # T4 files are results in another format.
-    paths = [path for path in sorted(folder.glob("*/*.json.gz")) if "_T4" not in path.name]
-    return {f"{path.parent.name}/{path.name.removesuffix('.json.gz')}": path for path in paths}
-
-
 def work(task):
-    saved, method, path, others, seed = task
+    saved, method, *which = task
     started = time.process_time()
-    record = search(method, path, others, seed)
+    record = search(method, *which)
     saved.parent.mkdir(parents=True, exist_ok=True)
     draft = saved.with_suffix(".tmp")
     draft.write_text(json.dumps(record))
@@ -75,41 +70,47 @@ def run_all(tasks, jobs):
 
 def main():
     args = arguments()
-    known = find_spaces(args.data)
-    spaces = [name for name in known if any(text in name for text in args.spaces or [""])]
-    if not spaces:
-        sys.exit(f"No recorded space (KERNEL/GPU.json.gz) was found under {args.data}.")
-
-    def saved(method, space):
-        return [args.runs / method / space / f"{seed}.json" for seed in range(args.seeds)]
-
+    groups = search_cases.groups(args.data)
+    if not groups["nine"] or not groups["grids"]:
+        sys.exit(f"{args.data} needs the folders recorded-spaces and triton-grids.")
+    if unknown := set(args.groups or ()) - set(groups):
+        sys.exit(f"There is no group {min(unknown)}. There are: {', '.join(groups)}.")
+    files = {
+        (group, method): {
+            name: [
+                args.runs / method / group / name.replace("/", "_") / f"{seed}.json"
+                for seed in range(min(args.seeds, METHODS[method].seeds))
+            ]
+            for name in groups[group]
+        }
+        for method in METHODS
+        for group in METHODS[method].groups or groups
+    }
     tasks = []
-    for method in [] if args.redraw else dict.fromkeys(args.methods):
-        for space in spaces:
-            path = known[space]
-            others = [p for p in known.values() if p.parent == path.parent and p != path]
-            if METHODS[method].needs_history and not others:
-                continue
-            for seed, file in enumerate(saved(method, space)):
+    for (group, method), cases in files.items():
+        if args.redraw or method not in args.methods or group not in (args.groups or groups):
+            continue
+        for name, saved in cases.items():
+            for seed, file in enumerate(saved):
                 if not args.resume:
                     # An interrupted run must not leave old and new results to be read as one.
                     file.unlink(missing_ok=True)
                 if not file.exists():
-                    tasks.append((file, method, path, others, seed))
+                    tasks.append((file, method, args.data, group, name, seed))
     if tasks:
         run_all(tasks, args.jobs)
 
-    runs = {
-        method: {s: [json.loads(file.read_text()) for file in saved(method, s)] for s in spaces}
-        for method in METHODS
-        if all(file.exists() for space in spaces for file in saved(method, space))
-    }
-    if missing := [method for method in METHODS if method not in runs]:
-        print(f"Left out, for want of saved runs: {', '.join(missing)}.", file=sys.stderr)
-    if not runs:
-        sys.exit(1)
+    runs = {group: {} for group in groups}
+    for (group, method), cases in files.items():
+        if all(file.exists() for saved in cases.values() for file in saved):
+            runs[group][method] = {
+                name: [json.loads(file.read_text()) for file in saved]
+                for name, saved in cases.items()
+            }
+    if not runs["nine"]:
+        sys.exit("No method has all its runs on the nine saved.")
     search_report.print_tables(runs)
-    search_report.draw(runs, args.picture)
+    search_report.draw(runs["nine"], args.picture)
     print(f"Drew {args.picture}.", file=sys.stderr)
 
 

@@ -1,14 +1,20 @@
-"""The tables and the picture of search_peers.py, from runs given as {method: {space: [run]}}."""
+"""The tables and the picture of search_peers.py, from {group: {method: {case: [run]}}}."""
 
 import numpy as np
-from search_methods import METHODS
+from search_cases import CHOSEN_ON
+from search_methods import METHODS, ROUND_SIZE
 
-BUDGETS = (20, 50, 100, 200)
+from tilewright_core.history import Observation
+from tilewright_model.stopping import has_settled
+
+BUDGETS = (10, 20, 50, 100, 200)
 # Colour, width and dashes, in the legend's order. The colours suit colour-blind readers.
 LINES = {
     "ours-history": ("#D55E00", 2.8, "-"),
     "copy-best": ("#D55E00", 1.3, ":"),
     "ours": ("#0057A8", 2.8, "-"),
+    "botorch": ("#7B3294", 1.3, "-"),
+    "helion": ("#000000", 1.3, "-"),
     "hybrid_vndx": ("#009E73", 1.3, "-"),
     "pso": ("#56B4E9", 1.3, "-"),
     "genetic_algorithm": ("#E6B000", 1.3, "-"),
@@ -26,10 +32,13 @@ def score(runs, trials):
     return np.mean([run["scores"][:trials][-1] for run in runs])
 
 
-def seed_error(by_space, trials):
-    """The standard error that seeds give to the mean, the spaces being fixed."""
+def cell(by_space, trials):
+    """The mean, and the standard error that seeds give to it, the spaces being fixed."""
     scores = np.array([[score([run], trials) for run in runs] for runs in by_space.values()])
-    return scores.mean(axis=0).std(ddof=1) / np.sqrt(scores.shape[1])
+    if scores.shape[1] < 2:
+        return f"{scores.mean():.3f}"
+    error = np.sqrt(scores.var(axis=1, ddof=1).sum() / scores.shape[1]) / len(scores)
+    return f"{scores.mean():.3f} ± {error:.3f}"
 
 
 def markdown(header, rows):
@@ -37,42 +46,66 @@ def markdown(header, rows):
     print("".join(f"| {' | '.join(row)} |\n" for row in rows))
 
 
+def halves(by_space):
+    for title, chosen in (("chosen on", True), ("others", False)):
+        yield title, {n: runs for n, runs in by_space.items() if n.startswith(CHOSEN_ON) == chosen}
+
+
+def settled_at(run):
+    """Where `--trials auto` would have stopped a longer run, or else its end."""
+    seen = [Observation({}, time_ns) for time_ns in run["times_ns"]]
+    ends = range(ROUND_SIZE, len(seen), ROUND_SIZE)
+    return next((n for n in ends if has_settled(seen[:n], run["expected_gains"][:n])), len(seen))
+
+
 def print_tables(runs):
-    spaces = next(iter(runs.values()))
-    seeds = len(next(iter(spaces.values())))
-    print(f"Mean score over {len(spaces)} spaces and {seeds} seeds, ± its standard error.\n")
     rows = []
-    for method, by_space in runs.items():
-        cells = [
-            f"{score(flat(by_space), n):.3f}"
-            + (f" ± {seed_error(by_space, n):.3f}" if seeds > 1 else "")
-            if n <= METHODS[method].trials
-            else ""
-            for n in BUDGETS
-        ]
+    for method, by_space in runs["nine"].items():
+        most = METHODS[method].trials
+        cells = [cell(by_space, n) if n <= most else "" for n in BUDGETS]
         thinking_ms = 1e3 * np.mean([np.mean(run["thinking_s"]) for run in flat(by_space)])
         rows.append([METHODS[method].label, *cells, f"{thinking_ms:.1f}"])
-    markdown(["method", *(f"{n} trials" for n in BUDGETS), "thinking, ms a trial"], rows)
+        if most not in BUDGETS:
+            print(f"{METHODS[method].label}, {most} trials: {cell(by_space, most)}\n")
+    markdown(["the nine", *(f"{n} trials" for n in BUDGETS), "thinking, ms a trial"], rows)
 
-    cases = [("ours", n, f"no history, {n}") for n in BUDGETS]
-    cases += [
-        (method, METHODS[method].trials, f"{name}, {METHODS[method].trials}")
-        for method, name in (
-            ("ours-history", "full history"),
-            ("ours-sampled", "sampled history"),
-            ("ours-shuffled", "shuffled history"),
-            ("copy-best", "copying the best"),
-        )
+    columns = [("ours", 50), ("ours", 100), ("ours", 200), ("random", 100), ("random", 200)]
+    columns += [("helion", 100), ("helion", 200), ("botorch", 100)]
+    rows = []
+    for group, by_method in runs.items():
+        for title, cases in halves(by_method.get("ours", {})):
+            cells = [
+                cell({name: by_method[method][name] for name in cases}, n)
+                if method in by_method
+                else ""
+                for method, n in columns
+                if cases
+            ]
+            rows += [[f"{group}, {title}", *cells]] * bool(cases)
+    markdown(["cases", *(f"{method}, {n}" for method, n in columns)], rows)
+
+    rows = [
+        [
+            f"{group} {name}",
+            *(f"{score(by[m][name], n):.3f}" if m in by else "" for m, n in columns),
+        ]
+        for group, by in runs.items()
+        for name in by.get("ours", ())
     ]
-    if cases := [case for case in cases if case[0] in runs]:
-        print("Each space's score, by case and number of trials.\n")
-        rows = [[s, *(f"{score(runs[m][s], n):.3f}" for m, n, _ in cases)] for s in spaces]
-        rows.append(["mean", *(f"{score(flat(runs[m]), n):.3f}" for m, n, _ in cases)])
-        markdown(["space", *(name for *_, name in cases)], rows)
+    markdown(["case", *(f"{method}, {n}" for method, n in columns)], rows)
 
-    for method, by_space in runs.items():
-        for note in sorted({note for run in flat(by_space) for note in run["notes"]}):
-            print(f"Note from {method}: {note}")
+    recorded = runs["nine"].get("ours", {}) | runs["grids"].get("ours", {})
+    for title, cases in (("all", recorded), *halves(recorded)):
+        if stops := [(run, settled_at(run)) for run in flat(cases)]:
+            print(
+                f"--trials auto, {title}: {np.mean([score([run], n) for run, n in stops]):.3f} in "
+                f"{np.mean([n for _, n in stops]):.0f} trials; "
+                f"{sum(n == len(run['scores']) for run, n in stops)} of {len(stops)} runs go on"
+            )
+    for by_method in runs.values():
+        for method, by_space in by_method.items():
+            for note in sorted({note for run in flat(by_space) for note in run["notes"]}):
+                print(f"Note from {method}: {note}")
 
 
 def against_time(runs):

@@ -87,7 +87,7 @@ class Diagram:
 def solve(space: Space, rng: np.random.Generator) -> Diagram:
     attempts = []
     for kept in _SAMPLED_EDGES:
-        attempts.append(diagram := _Builder(space, kept, rng).build())
+        attempts.append(diagram := _DiagramBuilder(space, kept, rng).build())
         if diagram.exact or diagram.paths >= _ENOUGH:
             return diagram
     return max(attempts, key=lambda diagram: diagram.paths)
@@ -110,7 +110,7 @@ class _Edges:
         return _Edges(self.parents[lines], self.places[lines], keys)  # type: ignore[index]
 
 
-class _Builder:
+class _DiagramBuilder:
     """Holds the newest layer's states: a row for each, and a key for what each rule still asks."""
 
     def __init__(self, space: Space, sampled_edges: int, rng: np.random.Generator) -> None:

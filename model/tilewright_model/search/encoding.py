@@ -36,7 +36,7 @@ class Relevance(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class ValueFeatures:
     """What is known of the values of each parameter that varies."""
 
     tables: dict[int, Floats]
@@ -102,7 +102,7 @@ def encoder(space: Space, settings: SearchSettings, matter: Relevance | None = N
 
 
 @lru_cache(maxsize=64)
-def features(space: Space, settings: SearchSettings) -> Features:
+def features(space: Space, settings: SearchSettings) -> ValueFeatures:
     extents = sorted({v for v in space.shape.values() if isinstance(v, int) and v > 1})
     extents = extents[-_MAX_EXTENTS:]
     tables, logs, awkward = {}, {}, {}
@@ -131,7 +131,7 @@ def features(space: Space, settings: SearchSettings) -> Features:
             awkward[i] = ~is_power & (sizes > settings.largest_count) & ~suits
         table = np.array(columns, dtype=np.float64).T
         tables[i] = (table - table.mean(axis=0))[:, np.ptp(table, axis=0) > 0]
-    return Features(tables, logs, awkward)
+    return ValueFeatures(tables, logs, awkward)
 
 
 def _magnitude(numbers: Floats) -> Floats:

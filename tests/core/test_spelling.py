@@ -14,7 +14,7 @@ from tilewright_core.spelling import real, stored
 from tilewright_core.target import Target
 
 
-class Rounding(enum.Enum):
+class Roundoff(enum.Enum):
     UP = "up"
     DOWN = "down"
 
@@ -27,9 +27,9 @@ SPACE = {
     "limit": [None, 8, "None"],
     "tile": [(16, 32), (64, 64)],
     "acc": [np.float32, np.dtype("float64")],
-    "rounding": list(Rounding),
+    "rounding": list(Roundoff),
 }
-DEFAULT = {"limit": None, "tile": (16, 32), "acc": np.float32, "rounding": Rounding.UP}
+DEFAULT = {"limit": None, "tile": (16, 32), "acc": np.float32, "rounding": Roundoff.UP}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ DEFAULT = {"limit": None, "tile": (16, 32), "acc": np.float32, "rounding": Round
         ((-2.5, ("a,'", None), True), 'py:(-2.5,("a,\'",None),True)'),
         (np.dtype("float32"), "py:np.float32"),
         (np.float16, "py:np.float16"),
-        ((Rounding.UP, np.dtype("int8")), "py:(Rounding.UP,np.int8)"),
+        ((Roundoff.UP, np.dtype("int8")), "py:(Roundoff.UP,np.int8)"),
         # What could be stored before is stored as it was.
         (Level.LOW, 1),
         (np.int64(3), 3),
@@ -112,7 +112,7 @@ def test_the_function_gets_what_the_space_lists():
         ("tile[0] * tile[-1] <= 512", 12),
         ("tile == (32, 16)", 0),
         ("tile in [(64, 64), (1, 1)] and max(tile) == 64", 12),
-        ("acc == np.float32 or rounding in (Rounding.UP,)", 18),
+        ("acc == np.float32 or rounding in (Roundoff.UP,)", 18),
         ("acc == 'np.float64'", 12),
     ],
 )
@@ -138,10 +138,10 @@ def test_a_mistaken_constraint_is_named(rule, message):
     "given",
     [
         {"limit": "null", "tile": "(64, 64)", "acc": "np.float64", "rounding": "DOWN"},
-        {"limit": "py:None", "tile": "[64,64]", "acc": "float64", "rounding": "Rounding.DOWN"},
-        {"limit": None, "tile": [64, 64], "acc": np.float64, "rounding": Rounding.DOWN},
+        {"limit": "py:None", "tile": "[64,64]", "acc": "float64", "rounding": "Roundoff.DOWN"},
+        {"limit": None, "tile": [64, 64], "acc": np.float64, "rounding": Roundoff.DOWN},
     ],
 )
 def test_a_typed_config_finds_its_values(given):
     found = completed(Space.of(SPACE), {}, check_config(given))
-    assert [*found.values()] == ["py:None", "py:(64,64)", "py:np.float64", "py:Rounding.DOWN"]
+    assert [*found.values()] == ["py:None", "py:(64,64)", "py:np.float64", "py:Roundoff.DOWN"]

@@ -33,13 +33,10 @@ def plan(
     """`chance` is that of each parameter to matter."""
     settings, seen = problem.settings, len(results.rows)
     changed = rows != results.rows[0]
-    anywhere = np.ones(len(rows), dtype=bool)
-    turns = [Aim(anywhere, margin) for margin in settings.margins]
     # A step along an idle parameter is no step. Among a few, none is taken for idle.
     least = min(0.5, np.sort(chance)[-settings.relevant_parameters :].min())
-    near = Aim(changed[:, chance >= least].sum(axis=1) == 1)
-    for place in settings.polishing:
-        turns.insert(place, near)
+    steps = changed[:, chance >= least].sum(axis=1)
+    turns = [Aim((few <= steps) & (steps <= many), lead) for few, many, lead in settings.turns]
     first = seen + len(candidates.in_flight(problem))
     aims = [turns[turn % len(turns)] for turn in range(first, first + count)]
 

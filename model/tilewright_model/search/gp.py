@@ -1,10 +1,11 @@
 """A Gaussian process: Matern 3/2 with a length scale per feature, plus a linear trend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.optimize import Bounds, minimize
 from torch import Tensor
 
 from tilewright_model.search.encoding import Floats
@@ -12,9 +13,8 @@ from tilewright_model.search.settings import SearchSettings, Trend
 
 # No scale strays further from its prior than this many spreads, so the matrix stays invertible.
 _MAX_SPREADS = 4.0
-# Fitting stops after this many evaluations, or at a step that gains less log-likelihood than this.
-_MAX_EVALUATIONS = 22
-_MIN_PROGRESS = 0.01
+# The last of the likelihood is not worth its time.
+_EFFORT = {"maxfun": 20, "ftol": 3e-4}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,9 @@ def fit(
         value = float(y @ alpha) / 2 + float(factor.diagonal().log().sum()) + offsets @ offsets / 2
         return float(value), torch.cat(gradient).numpy() * spread + offsets
 
-    return condition(kernel_at(_descend(loss, np.zeros(len(centre)))), x, y)
+    bounds = Bounds(-_MAX_SPREADS, _MAX_SPREADS)
+    best = minimize(loss, np.zeros(len(centre)), jac=True, bounds=bounds, options=_EFFORT)
+    return condition(kernel_at(best.x), x, y)
 
 
 def condition(kernel: Matern, x: Tensor, y: Tensor) -> GaussianProcess:
@@ -129,32 +131,3 @@ def condition(kernel: Matern, x: Tensor, y: Tensor) -> GaussianProcess:
 def distances(a: Tensor, b: Tensor) -> Tensor:
     lengths = a.square().sum(1, keepdim=True) + b.square().sum(1)
     return lengths.addmm_(a, b.T, alpha=-2).clamp_min_(1e-30).sqrt_()
-
-
-def _descend(loss: Callable[[Floats], tuple[float, Floats]], at: Floats) -> Floats:
-    """L-BFGS with backtracking. SciPy's finds the same scales, but slows a search by a fifth."""
-    value, gradient = loss(at)
-    memory: list[tuple[Floats, Floats]] = []
-    step = -gradient / max(1.0, float(np.linalg.norm(gradient)))
-    for _ in range(_MAX_EVALUATIONS):
-        trial = (at + step).clip(-_MAX_SPREADS, _MAX_SPREADS)
-        new_value, new_gradient = loss(trial)
-        if not new_value <= value:
-            step = step / 3
-            continue
-        if value - new_value < _MIN_PROGRESS:
-            return trial
-        moved, turned = trial - at, new_gradient - gradient
-        if moved @ turned > 1e-10:
-            memory.append((moved, turned))
-        at, value, gradient = trial, new_value, new_gradient
-        step, shares = -gradient, []
-        for moved, turned in reversed(memory):
-            shares.append(moved @ step / (moved @ turned))
-            step = step - shares[-1] * turned
-        if memory:
-            moved, turned = memory[-1]
-            step = step * (moved @ turned / (turned @ turned))
-        for moved, turned in memory:
-            step = step + (shares.pop() - turned @ step / (moved @ turned)) * moved
-    return at

@@ -1,6 +1,7 @@
 """The constants that steer the search. Limits on size and time stand beside their use."""
 
 from dataclasses import dataclass
+from math import inf
 
 Schedule = tuple[tuple[int, ...], tuple[float, ...]]
 """Numbers of trials, and the value at each. In between, the value changes linearly."""
@@ -64,12 +65,13 @@ class SearchSettings:
     """A few equal results prove no flat space: the spread is at least this over their count."""
     tie: float = 0.02
     """Times this close share their places, so that noise among equals does not look like a hill."""
-    margins: tuple[float, ...] = (0.0, 0.4, 0.2, 0.0, 0.6, 0.2)
-    """Picks take turns to seek a lead of this many standard deviations of the results. Otherwise
-    near copies of the best, which are sure to tie with it, would fill the rounds."""
-    polishing: tuple[int, ...] = (1, 5)
-    """Turns at these places among them change one parameter of the best result. A model that has
-    seen cliffs makes little of a last step."""
+    turns: tuple[tuple[int, float, float], ...] = (
+        *((1, inf, 0.0), (1, 1, 0.0), (3, inf, 0.4), (2, inf, 0.2)),
+        *((1, inf, 0.0), (1, 1, 0.0), (3, inf, 0.6), (2, inf, 0.2)),
+    )
+    """Picks take these in turn: the fewest and most changes to the best result, and the lead to
+    seek, in standard deviations of the results. Near copies of the best would otherwise fill the
+    rounds, and yet a model that has seen cliffs makes little of a last step."""
     parents: int = 8
     """Where not every config can be ranked, variants of this many of the best results are added."""
     shortlist: int = 600
@@ -147,17 +149,10 @@ class SearchSettings:
     no source knew and puts the sources to the test."""
     warm_parents: int = 4
     """Variants are made of this many of the best results and as many of the sources' winners."""
-    warm_favourites: float = 0.04
-    """In the first trials the shortlist is at most this share of all, so that a round in a small
-    space is varied among the sources' favourites and not beyond them."""
     winner_share: float = 0.5
     """The sources' own winners take up to this share of a round."""
     winner_trials: int = 8
     """They do so within this many first trials."""
-    challenge_trials: int = 24
-    """From then until this many, some picks try other settings of the switches."""
-    challenge_share: float = 0.4
-    """That share of the warm start's picks."""
     near_share: float = 0.6
     """Other shapes tell well what one change does, and poorly what a whole new config does. Where
     they are all the history, this share of picks lies near the best result."""

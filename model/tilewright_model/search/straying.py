@@ -38,4 +38,5 @@ def lead(problem: Problem, results: Observations, rows: Rows) -> Floats:
     slope = x @ y / (x @ x + 1)
     spread = max((y - slope * x).std(), problem.settings.tie)
     harm = max(slope - spread / np.sqrt(x @ x + 1), 0)
-    return np.asarray(-harm * (changes(problem, rows) - strays[0]).clip(0) / spread)
+    # Two changes at once are always worth a trial, which then tests both.
+    return np.asarray(-harm * (changes(problem, rows) - strays[0] - 2).clip(0) / spread)

@@ -16,8 +16,6 @@ from tilewright_model.transfer import ensemble, source_model, source_predictions
 from tilewright_model.transfer.ensemble import Ensemble
 from tilewright_model.transfer.source_predictions import SourcePredictions
 
-# With more switches than this, there are too many settings to give each a challenger.
-_MAX_SWITCHES = 8
 _CHUNK = 1024
 # Past this many picks in a round, history has nothing more to add.
 _MAX_PICKS = 64
@@ -50,11 +48,6 @@ def propose(
     # Rounding at random keeps the share right in rounds of one or two.
     quota = int(count * np.interp(trials, *settings.warm_share) * model.credence + rng.random())
     flying = list(range(len(results.rows), told.first_candidate))
-    if settings.winner_trials <= trials < settings.challenge_trials:
-        challengers = _challengers(problem, model, told)
-        lines += [line for line in challengers if line not in lines][
-            : int(quota * settings.challenge_share)
-        ]
     more = min(quota, _MAX_PICKS) - len(lines)
     if results.successes and all(source.shape != problem.space.shape for source in problem.history):
         near = (told.rows != results.rows[0]).sum(axis=1) <= settings.near_changes
@@ -70,28 +63,6 @@ def propose(
     predicted_ns = results.time_ns[0] / source_model.share(model.lead(chosen).numpy())
     gain = float((1 - 1 / model.draw(chosen, rng).amax(0).clamp_min(1)).mean())
     return WarmStart(_picks(problem, told.rows[lines], predicted_ns.tolist()), gain)
-
-
-def _challengers(problem: Problem, model: Ensemble, told: SourcePredictions) -> list[int]:
-    """For each setting of the switches, an untried line that some source holds to be its best.
-
-    A switch selects other code, whose speed changes most between devices, while the sizes that suit
-    that code change little. The most promising settings come first.
-    """
-    switches = [i for i, p in enumerate(problem.space.parameters) if len(p.values) == 2]
-    if not 0 < len(switches) <= _MAX_SWITCHES:
-        return []
-    switched = candidates.keys(told.rows[:, switches])
-    found = []
-    for log_speeds in told.log_speeds.T:
-        order = np.argsort(-log_speeds, kind="stable")
-        found.append(order[np.unique(switched[order], return_index=True)[1]])
-    lines = np.unique(np.concatenate(found))
-    lines = lines[lines >= told.first_candidate]
-    if not len(lines):
-        return []
-    lines = lines[model.expected_improvement(lines).argsort(descending=True).numpy()]
-    return [int(line) for line in lines[np.sort(np.unique(switched[lines], return_index=True)[1])]]
 
 
 def _choose(
@@ -114,11 +85,7 @@ def _choose(
         return []
     parts = np.array_split(lines, math.ceil(len(lines) / _CHUNK))
     alone = torch.cat([model.expected_improvement(p) for p in parts])
-    settings = model.settings
-    size = settings.shortlist
-    if told.first_candidate < settings.winner_trials and among is None:
-        size = min(size, max(count, int(len(lines) * settings.warm_favourites)))
-    short = lines[alone.topk(min(len(lines), size)).indices.numpy()]
+    short = lines[alone.topk(min(len(lines), model.settings.shortlist)).indices.numpy()]
     draws = model.draw(np.concatenate([short, settled]).astype(np.int64), rng)
     draws = torch.cat([draws, torch.full_like(draws[:1], float(has_best))])
     # Each draw counts by the share of its own best that is reached, so no wild one rules the round.

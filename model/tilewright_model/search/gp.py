@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from scipy.optimize import Bounds, minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from tilewright_model.search.encoding import Floats
@@ -15,6 +16,8 @@ from tilewright_model.search.settings import SearchSettings, Trend
 _MAX_SPREADS = 4.0
 # The last of the likelihood is not worth its time.
 _EFFORT = {"maxfun": 20, "ftol": 3e-4}
+# SciPy's threads would take the cores that are timing, and make a fit ten times slower.
+_THREAD_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +119,8 @@ def fit(
         return float(value), torch.cat(gradient).numpy() * spread + offsets
 
     bounds = Bounds(-_MAX_SPREADS, _MAX_SPREADS)
-    best = minimize(loss, np.zeros(len(centre)), jac=True, bounds=bounds, options=_EFFORT)
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        best = minimize(loss, np.zeros(len(centre)), jac=True, bounds=bounds, options=_EFFORT)
     return condition(kernel_at(best.x), x, y)
 
 

@@ -61,6 +61,7 @@ CASES = {
         other_shapes=True,
     ),
     "vast": Case("200 results, a constrained space", VAST, constraints=VAST_CONSTRAINTS),
+    "wide": Case("200 results, 35 parameters", {f"p{i}": range(1, 6) for i in range(35)}),
 }
 
 

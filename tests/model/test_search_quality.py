@@ -11,6 +11,7 @@ from tilewright_core import sampling
 from tilewright_core.space import Space
 from tilewright_model import policy
 from tilewright_model.problem import Observation, Problem
+from tilewright_model.stopping import has_settled
 
 SIZES = [1, 2, 4, 8, 16, 32, 64, 128]
 TILES = Space.of({"x": SIZES, "y": SIZES, "depth": range(1, 9), "order": ["ij", "ji", "z"]})
@@ -118,3 +119,13 @@ def test_thousands_of_results_are_still_learnt_from():
     seen = [Observation(c, ridge(c)) for i, c in enumerate(configs) if i % 4 and ridge(c) > 1000]
     picks = policy.propose(Problem(TILES, tuple(seen)), 8).picks
     assert min(ridge(pick.config) for pick in picks) == 1000
+
+
+@pytest.mark.parametrize(("expected", "patience"), [(0.0, 48), (0.03, 88), (0.5, 128)])
+def test_a_search_settles_the_sooner_the_less_it_expects(expected, patience):
+    def settled(times_ns, gain=expected):
+        return has_settled([Observation({}, t) for t in times_ns], [gain] * len(times_ns))
+
+    flat = [100.0, *[99.0, None] * (patience // 2)]
+    assert settled(flat) and not settled(flat[:-1])
+    assert not settled([*flat, 96.0]) and not settled(flat * 3, None)

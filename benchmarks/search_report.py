@@ -164,9 +164,8 @@ def draw(runs, path):
     left.set_title("Score against trials", loc="left", fontweight="bold")
     right.set_title("Score against wall time", loc="left", fontweight="bold")
     spaces = next(iter(runs.values()))
-    seeds = len(next(iter(spaces.values())))
     left.set_title(
-        f"mean of {len(spaces)} recorded GPU spaces, {seeds} seeds",
+        f"mean of {len(spaces)} recorded GPU spaces",
         loc="right",
         color="#666666",
         fontsize=9,

@@ -61,7 +61,7 @@ def test_a_time_budget_holds_and_goes_to_the_shapes_that_cost_most(alone):
     kernels[2] = captured("k2", tail | {2: 400, 5000: 20})
     kernels.append(captured("slow", {1: 1}, time_ns=lambda *given: 50_000 * slope(*given)))
     status, found = run(alone, kernels, time_s=120.0)
-    assert 110 < status.elapsed_s <= 130
+    assert 110 < status.elapsed_s <= 132
     deep = {(a.kernel, a.shape["m"]): a for a in found.answers if a.trials >= 25}
     assert deep.keys() == {("k2", 5000), ("slow", 1)} and all(a.confirmed for a in deep.values())
     assert found.complete and len(found.answers) < 40

@@ -34,7 +34,7 @@ def build(shape, config, target):
     compile=build,
 )
 def staged(shape, config, binary):
-    seconds = 0.0005 if binary == b"2" else 0.001
+    seconds = 0.0005 if binary == b"2" else 0.003
 
     def run(a):
         started = time.monotonic()

@@ -63,7 +63,7 @@ def _survey(
     first = capacity - each * settings.prior_generations
     rows = candidates.sample(straying.within_reach(problem, left, first, rng), first, rng)
     best = results.rows[: min(settings.prior_parents, results.successes)]
-    best = np.concatenate([best, candidates.on_grid(problem.space, [problem.default])])
+    best = np.concatenate([best, candidates.default_row(problem)])
     for _ in range(settings.prior_generations):
         order = np.lexsort((straying.changes(problem, rows), features.scores(rows)))
         liked = rows[order[: settings.prior_parents]]

@@ -86,7 +86,7 @@ def _candidates(
     # What seems idle is drawn anew or set to its default. Were it inherited, it would go with the
     # best results, and come to seem their cause.
     idle = left.rows[rng.integers(len(left.rows), size=len(rows))]
-    if len(default := candidates.on_grid(problem.space, [problem.default])):
+    if len(default := candidates.default_row(problem)):
         idle[::2] = default
     rows = candidates.fresh(problem, candidates.mixed(rows, idle, np.sqrt(chance), rng), left.taken)
     return candidates.distinct(np.concatenate([rows, drawn]))

@@ -51,6 +51,11 @@ def on_grid(space: Space, configs: Iterable[Config]) -> Rows:
     return stack(space, [row for config in configs if (row := space.row(config)) is not None])
 
 
+def default_row(problem: Problem) -> Rows:
+    """One row, or none where the problem has no default on the grid."""
+    return on_grid(problem.space, [problem.default])
+
+
 def in_flight(problem: Problem) -> Rows:
     """The pending rows that a round is planned around."""
     return on_grid(problem.space, problem.pending[-problem.settings.planned_pending :])
@@ -73,8 +78,8 @@ def untried(problem: Problem, count: int) -> Untried:
         draw = barren = 0
         while len(rows) < count and barren < _BARREN_DRAWS:
             draw += 1
-            fresh = without(sampling.pool(space, draw).rows, np.concatenate([taken, keys(rows)]))
-            rows, barren = np.concatenate([rows, fresh]), 0 if len(fresh) else barren + 1
+            new = without(sampling.pool(space, draw).rows, np.concatenate([taken, keys(rows)]))
+            rows, barren = np.concatenate([rows, new]), 0 if len(new) else barren + 1
         if len(rows) < count and space.combinations <= _WALK_LIMIT:
             walked = stack(space, list(islice(sampling.walk(space), len(taken) + count)))
             rows = without(walked, taken)
@@ -98,7 +103,7 @@ def variants(
     odds = (sizes > 1) * (1.0 if chance is None else chance + 0.1)
     each = np.arange(_VARIANTS)
     rows = parents[(len(parents) * rng.random(_VARIANTS) ** 3).astype(int)]
-    mates = np.concatenate([on_grid(space, [problem.default]), parents])
+    mates = np.concatenate([default_row(problem), parents])
     mates = mates[(len(mates) * rng.random(_VARIANTS) ** 3).astype(int)]
     crossed = (rng.random(rows.shape) < 0.5) & (each % 4 == 0)[:, None]
     rows = np.where(crossed, mates, rows)

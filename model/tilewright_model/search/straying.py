@@ -12,7 +12,7 @@ from tilewright_model.search.observations import Observations
 
 def changes(problem: Problem, rows: Rows) -> Floats:
     """In how many parameters each row differs from the default; 0 where there is none."""
-    default = candidates.on_grid(problem.space, [problem.default])
+    default = candidates.default_row(problem)
     return np.asarray((rows != (default if len(default) else rows)).sum(axis=1, dtype=np.float64))
 
 
@@ -21,7 +21,7 @@ def within_reach(problem: Problem, left: Untried, count: int, rng: np.random.Gen
     share = problem.settings.initial_changes / max(changes(problem, left.rows).mean(), 1)
     if share >= 1:
         return left.rows
-    default = candidates.on_grid(problem.space, [problem.default])
+    default = candidates.default_row(problem)
     rows = candidates.fresh(problem, candidates.mixed(left.rows, default, share, rng), left.taken)
     return rows if len(rows) >= count else left.rows
 

@@ -3,10 +3,15 @@
 It runs the four commands in a new store. Then it times the whole program by the clock, alone and
 under `tilewright run`, in pairs whose order alternates. Both times include Python's start and
 compiling the kernel, and the second also the start of `tilewright run` itself.
+
+Last, it times each winner alone against the default: with the stored vectors on a cache line's
+edge, as workers place them, and 16 bytes past one, as NumPy places a large array.
 """
 
 import argparse
+import json
 import os
+import runpy
 import statistics
 import subprocess
 import sys
@@ -14,10 +19,32 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
+import tilewright as tw
 from tilewright_core.stats import interval
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "vector_search.py"
 TILEWRIGHT = [sys.executable, "-m", "tilewright"]
+
+
+def by_alignment(shape, config):
+    example = runpy.run_path(str(EXAMPLE))
+    configs = example["best_match"].default, config
+    calls = [tw.load_c(example["build"](shape, one, None), "best_match") for one in configs]
+    queries, stored, found = example["inputs"](shape, np.random.default_rng(0))
+    memory = np.empty(stored.nbytes + 128, np.uint8)
+    for offset in (0, 16):
+        start = -memory.ctypes.data % 64 + offset
+        placed = np.ndarray(stored.shape, stored.dtype, memory, start)
+        placed[...] = stored
+        seconds = [], []
+        for _ in range(200):
+            for call, times in zip(calls, seconds, strict=True):
+                started = time.perf_counter()
+                call(queries, placed, found)
+                times.append(time.perf_counter() - started)
+        print(f"{shape}, {offset} bytes off: {interval(*seconds)[0]:.2f}x")
 
 
 def main():
@@ -51,7 +78,7 @@ def main():
             ["export", "work", "--format", "winners", "--out", "winners.json"],
         ):
             print(f"{words[0]}: {timed([*TILEWRIGHT, *words])[0]:.1f} s")
-        print(Path(folder, "winners.json").read_text())
+        print(winners := Path(folder, "winners.json").read_text())
 
         commands = [program, [*TILEWRIGHT, "run", "--winners", "winners.json", "--", *program]]
         seconds, last = ([], []), {}
@@ -66,6 +93,8 @@ def main():
     alone, applied = map(statistics.median, seconds)
     print(f"alone {alone:.2f} s, with winners {applied:.2f} s (medians of {options.pairs})")
     print("gain {:.2f}x (95% interval {:.2f} to {:.2f})".format(*interval(*seconds)))
+    for winner in json.loads(winners)["winners"]:
+        by_alignment(winner["key"], winner["config"])
 
 
 if __name__ == "__main__":

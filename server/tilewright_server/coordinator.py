@@ -16,6 +16,7 @@ from tilewright_core.fleet import Demand, WorkerStatus
 from tilewright_core.job import JobRequest, Submitted
 from tilewright_core.target import Target
 from tilewright_core.trial import Lease, Receipt, Report, Status, WorkerInfo
+from tilewright_core.wording import count
 from tilewright_db.engine.database import Database
 from tilewright_db.queue import bundles, jobs, ownership, trials
 from tilewright_db.store import SqlStore
@@ -184,10 +185,10 @@ class Coordinator:
     def _begun(self, request: JobRequest, submitted: Submitted) -> Submitted:
         if submitted.created:
             log.info(
-                "job %d: %s, %d shapes",
+                "job %d: %s, %s",
                 submitted.job,
                 request.entry,
-                len(request.shapes),
+                count(len(request.shapes), "shape"),
                 extra={"job": submitted.job, "state": "queued"},
             )
         else:

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json
-from tilewright._io.figures import config_text
+from tilewright._io.figures import config_text, without_hashes
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.values import format_values
@@ -81,7 +81,7 @@ def check(
 def print_steps(result: "CheckResult") -> None:
     console = Console(highlight=False, soft_wrap=True)
     where = f" on {result.device}" if result.device else f" for {result.target}, which is not here"
-    name = f"{result.kernel} {format_values(result.shape)}".rstrip()
+    name = f"{result.kernel} {format_values(*without_hashes([result.shape]))}".rstrip()
     console.print(literal(name, "bold") + literal(where if result.config else ""))
     if result.config:
         console.print(literal(f"config {config_text(result.config)}", "dim"))

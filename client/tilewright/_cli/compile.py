@@ -7,7 +7,7 @@ import typer
 
 from tilewright._cli import options
 from tilewright._cli.output import literal, print_json, say, show, table
-from tilewright._io.figures import config_text
+from tilewright._io.figures import config_text, without_hashes
 from tilewright._workflows.capture_source import CaptureSource, source_of
 from tilewright_core.values import format_values
 
@@ -67,17 +67,18 @@ def compile_kernel(
         if all(getattr(one, name) is None for one in outcomes for name in figures.values()):
             figures = {}
         named = isinstance(source, CaptureSource)
+        shown = without_hashes([one.shape for one in outcomes])
         rows = [
             (
                 *[literal(one.kernel)] * named,
-                literal(format_values(one.shape)),
+                literal(format_values(shape)),
                 literal(one.status, "green" if one.status == "ok" else "yellow"),
                 literal(f"{one.build_s:.1f} s"),
                 *(literal(_figure(getattr(one, name), name)) for name in figures.values()),
                 literal(config_text(one.config))
                 + literal(f"\n{one.message}" if one.message else "", "dim"),
             )
-            for one in outcomes
+            for one, shape in zip(outcomes, shown, strict=True)
         ]
         show(table([*["kernel"] * named, "shape", "status", ">time", *figures, "config"], rows))
     counts = Counter(outcome.status for outcome in outcomes)

@@ -14,8 +14,8 @@ import typer
 from tilewright._cli import forget, options
 from tilewright._cli.output import print_json, wrote
 from tilewright._cli.progress import progress
-from tilewright._io.figures import count
 from tilewright_core.errors import InputError
+from tilewright_core.wording import count
 
 app = typer.Typer(
     help="Upgrade, dump and load the store, and retract results.", no_args_is_help=True

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -11,12 +12,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from tilewright._cli.output import conclude, errors, fits, literal, say, table
-from tilewright._io.figures import clock, count, nanoseconds, shared_keys
+from tilewright._io.figures import clock, nanoseconds, shared_keys
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.mode_choice import mode_word
 from tilewright_core.values import format_values
+from tilewright_core.wording import count
 
 if TYPE_CHECKING:
     from tilewright._workflows.session import EndedJob
@@ -37,6 +39,8 @@ class Display:
             self._live = Live(console=errors, auto_refresh=False, transient=True)
         self._printed_at = 0.0
         self._said: object = None
+        self._tried: dict[str, int] = {}
+        """Each shape's trials when the last line was printed."""
         self._last: JobStatus | None = None
 
     def __enter__(self) -> Self:
@@ -77,7 +81,8 @@ class Display:
             news = (status.state, message)
             due = status.state is JobState.RUNNING and not message
             if news != self._said or (due and time.monotonic() - self._printed_at > _LINE_EVERY_S):
-                say(f"job {status.id}: {message or _line(status)}")
+                say(f"job {status.id}: {message or _line(status, self._tried)}")
+                self._tried = {task_name(status, task): task.tried for task in status.tasks}
                 self._said, self._printed_at = news, time.monotonic()
 
 
@@ -232,14 +237,18 @@ def _failures(status: JobStatus) -> str:
     return ", ".join(f"{failure.count} {failure.status}" for failure in status.failures)
 
 
-def _line(status: JobStatus) -> str:
+def _line(status: JobStatus, before: Mapping[str, int]) -> str:
+    """It has room for one shape: the open one with the most trials since the line before."""
     if status.state is JobState.QUEUED:
         return f"waiting for a worker to read {status.kernel}"
     parts = [_counts(status)]
-    if task := next((t for t in status.tasks if t.best_ns and t.state is not TaskState.DONE), None):
-        gain = (
-            f" ({task.default_ns / task.best_ns:.2f}x)" if task.default_ns and task.best_ns else ""
-        )
+    if open_ := [
+        task for task in status.tasks if task.best_ns and task.state is not TaskState.DONE
+    ]:
+        task = max(open_, key=lambda task: task.tried - before.get(task_name(status, task), 0))
+        gain = ""
+        if task.default_ns and task.best_ns:
+            gain = f" ({task.default_ns / task.best_ns:.2f}x, not confirmed)"
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
         parts.append(f"{task_name(status, task)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
     if status.failures:

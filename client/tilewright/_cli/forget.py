@@ -8,12 +8,13 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import place
 from tilewright._cli.output import literal, print_json, say, show, show_rows
-from tilewright._io.figures import count, nanoseconds
+from tilewright._io.figures import nanoseconds
 from tilewright_core.answer import Answer
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
 from tilewright_core.retraction import AnswerChange, ForgetRequest, Forgotten, Retraction
 from tilewright_core.values import format_values
+from tilewright_core.wording import count
 
 _SHOWN = 20
 _LAST_ID = 2**63 - 1

@@ -9,8 +9,8 @@ import typer
 from tilewright._cli import graph_options, options
 from tilewright._cli.output import literal, print_json, say, show, table
 from tilewright._cli.progress import listening
-from tilewright._io.figures import count
 from tilewright._workflows.graph.files import MAX_SCORED_CONFIGS
+from tilewright_core.wording import count
 
 if TYPE_CHECKING:
     from tilewright_model.graph.ranking.evaluation import Figures, Summary

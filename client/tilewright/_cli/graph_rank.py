@@ -8,7 +8,8 @@ import typer
 from tilewright._cli import graph_options, options
 from tilewright._cli.output import literal, print_json, show, table, wrote
 from tilewright._cli.progress import listening
-from tilewright._io.figures import count, nanoseconds
+from tilewright._io.figures import nanoseconds
+from tilewright_core.wording import count
 
 if TYPE_CHECKING:
     from tilewright_model.graph.program import Graph

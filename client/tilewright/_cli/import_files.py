@@ -9,7 +9,7 @@ from tilewright._cli import completion, options
 from tilewright._cli.output import literal, print_json, say, show
 from tilewright._cli.progress import progress
 from tilewright._formats import READABLE
-from tilewright._io.figures import count
+from tilewright_core.wording import count
 
 _FILING = "How rows are filed"
 _TABLE = "A table of your own"

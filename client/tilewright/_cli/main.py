@@ -105,12 +105,14 @@ def _interrupt(*_: object) -> None:
 
 
 def _tidy_help(command: Any) -> None:
-    """Typer would keep a docstring's line ends, and write `<bool>` after each flag."""
+    """Typer would keep a docstring's line ends, and write `<bool>` or `<str>` after a name."""
     command.help = re.sub(r"(?<=\S)\n(?=\S)", " ", command.help or "")
     context = command.context_class(command, help_option_names=_HELP)
     for parameter in command.get_params(context):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
+        elif parameter.param_type_name == "argument":
+            parameter.display_type_rich = lambda ctx: None
     for inner in getattr(command, "commands", {}).values():
         _tidy_help(inner)
 

@@ -23,6 +23,7 @@ from tilewright._io.figures import (
     nanoseconds,
     shared_keys,
     verdict_text,
+    without_hashes,
 )
 from tilewright_core import printable
 from tilewright_core.answer import Answer, Found
@@ -129,18 +130,19 @@ def print_answers(
         )
     mixed = bool(several_modes(answers))
     for group in groups.values():
-        first, shared = group[0], shared_keys([answer.shape for answer in group])
+        first, shapes = group[0], without_hashes([answer.shape for answer in group])
+        shared = shared_keys(shapes)
         beside = [">baseline", "vs baseline"] * any(answer.baseline_ns for answer in group)
         rows: list[list[str | Text]] = [
             [
-                format_values({k: v for k, v in answer.shape.items() if k not in shared}),
+                format_values({k: v for k, v in shape.items() if k not in shared}),
                 nanoseconds(answer.median_ns),
                 _verdict(answer),
                 *(_baseline(answer) if beside else ()),
                 cell(answer) if cell else str(answer.trials),
                 config_text(answer.config or {}),
             ]
-            for answer in group
+            for answer, shape in zip(group, shapes, strict=True)
         ]
         with_mode = not is_usual(first.timing) or (mixed and first.timing != TIMING)
         show(_title(first, format_values(shared), with_mode))

@@ -7,7 +7,7 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import errors, print_json, say, wrote
-from tilewright._io.figures import count
+from tilewright_core.wording import count
 
 
 def report(

@@ -1,18 +1,16 @@
 """Figures and answers in words, alike on a terminal and on a page."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from tilewright_core.answer import Answer
 from tilewright_core.audit import Audit
 from tilewright_core.stats import MIN_SPEEDUP
-from tilewright_core.values import Config, Shape
+from tilewright_core.values import Config, Shape, format_values
+from tilewright_core.wording import count
 
 _SHORT_CONFIG = 4
 ONLY_THE_DEFAULT = "checked only against the default config"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def clock(seconds: float) -> str:
@@ -71,6 +69,18 @@ def baseline_text(answer: Answer) -> str:
     if not (lead := baseline_lead(answer)):
         return ""
     return f"{lead:.{2 if lead >= 0.1 else 3}f}x" + ", the baseline wins" * baseline_wins(answer)
+
+
+def without_hashes(shapes: Sequence[Shape]) -> list[Shape]:
+    """Captured shapes keep the hash of their launches only where nothing else tells them apart."""
+    short = {
+        format_values(shape): {key: value for key, value in shape.items() if key != "launches"}
+        for shape in shapes
+        if isinstance(shape.get("launches"), str) and len(shape) > 1
+    }
+    uses = Counter(map(format_values, short.values()))
+    plain = {text: shape for text, shape in short.items() if uses[format_values(shape)] == 1}
+    return [plain.get(format_values(shape), shape) for shape in shapes] if plain else list(shapes)
 
 
 def shared_keys(shapes: Sequence[Shape]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilewright._io.figures import baseline_lead, baseline_text, baseline_wins, count, verdict_text
+from tilewright._io.figures import baseline_lead, baseline_text, baseline_wins, verdict_text
 from tilewright._report import drawing, heat_map
 from tilewright._report.blocks import (
     Block,
@@ -23,6 +23,7 @@ from tilewright._report.setup import Setup, changes, config_label, gflops, gigab
 from tilewright_core.answer import unreferenced
 from tilewright_core.record import Record, Result
 from tilewright_core.trial import Phase, Status
+from tilewright_core.wording import count
 
 _MAX_NAMED = 32
 _COLUMNS = (

@@ -8,10 +8,10 @@ from importlib import metadata, resources
 
 import jinja2
 
-from tilewright._io.figures import count
 from tilewright._report import answers, compare, drawing, failures, search, spread, why
 from tilewright._report.blocks import Block, Plot, Section
 from tilewright._report.setup import Setup
+from tilewright_core.wording import count
 
 # These keep a page under 10 MB, and its making to seconds, whatever the store holds.
 MAX_DETAILED = 3

@@ -9,13 +9,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from tilewright._io.figures import audit_lines, count, duration
+from tilewright._io.figures import audit_lines, duration
 from tilewright._report import drawing
 from tilewright._report.blocks import Block, Column, Note, Plot, Table, factor
 from tilewright._report.setup import Setup
 from tilewright_core import audit
 from tilewright_core.record import Record, Result
 from tilewright_core.trial import Phase, Status
+from tilewright_core.wording import count
 
 _MAX_CURVES = 300
 _MAX_AUDITED_SHAPES = 200

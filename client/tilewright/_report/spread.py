@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tilewright._io.figures import count
 from tilewright._report import drawing
 from tilewright._report.blocks import Plot, factor
 from tilewright._report.setup import Setup
+from tilewright_core.wording import count
 
 _LEAST_SHAPES, _LEAST_TUNED_SHAPES = 2, 8
 

@@ -15,6 +15,7 @@ from tilewright_core.answer import timestamp
 from tilewright_core.job import JobStatus
 from tilewright_core.mode_choice import is_usual, mode_word
 from tilewright_core.values import Config, shape_order
+from tilewright_core.wording import count
 
 _HIDDEN = re.compile(r"\x1b\[[0-9;]*[mK]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 """Compilers' colours, control characters, and those that would turn the text around."""
@@ -70,7 +71,7 @@ _TEMPLATES.filters.update(
     ago=_ago,
     clock=figures.clock,
     config_text=figures.config_text,
-    counted=figures.count,
+    counted=count,
     duration=lambda seconds: figures.duration(round(seconds)),
     iso=lambda moment: moment if isinstance(moment, str) else timestamp(moment),
     mode=mode_word,

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tilewright._io.figures import count
 from tilewright._workflows.capture_source import CalledShape, CaptureSource, ChosenKernel
 from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.mode_choice import mode_word
 from tilewright_core.savings import Savings, ShapeCost, savings
 from tilewright_core.store import Store
 from tilewright_core.values import canonical
+from tilewright_core.wording import count
 
 
 class CapturedAnswer(NamedTuple):

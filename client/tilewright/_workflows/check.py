@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._io.config_text import configs_from
-from tilewright._io.figures import count
 from tilewright._io.shapes import ShapeLike
 from tilewright._workflows.bench import DEFAULT, BenchPlan, ConfigLike, lease_for
 from tilewright._workflows.capture_source import KernelLike, Names, source_of
@@ -20,6 +19,7 @@ from tilewright_core.job import DEFAULT_TIMEOUT_S
 from tilewright_core.kernel import Kernel
 from tilewright_core.target import Target
 from tilewright_core.values import Value
+from tilewright_core.wording import count
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.dry_run.messages import (
     CheckStep,

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tilewright._formats import winners as winners_format
-from tilewright._io.figures import count
 from tilewright._runtime.apply.winners import AUTOTUNED, PLAIN, WinnerEntry
 from tilewright._workflows import captured, overwriting
 from tilewright._workflows.capture_source import CaptureSource
@@ -20,6 +19,7 @@ from tilewright_core.capture.launch import Scalar
 from tilewright_core.mode_choice import check_one_mode
 from tilewright_core.store import Store
 from tilewright_core.values import Value, canonical
+from tilewright_core.wording import count
 
 
 def export_capture(

@@ -140,7 +140,7 @@ def run_import(
         *dict.fromkeys(reading.notes),
         *filing.parameter_notes(name, reading.parameters, parameters),
         *(
-            f"Skipped {count:,} {reason} (first: {reading.first_skipped[reason]})."
+            f"Skipped {reason}: {count:,} (first: {reading.first_skipped[reason]})."
             for reason, count in reading.skipped.items()
         ),
     ]

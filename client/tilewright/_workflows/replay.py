@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilewright._io.figures import count
 from tilewright._workflows import recordings
 from tilewright._workflows.listener import Listener
 from tilewright_core.errors import InputError
 from tilewright_core.history import Observation
 from tilewright_core.trial_budget import MAX_AUTO_TRIALS, Stop, Trials
+from tilewright_core.wording import count
 from tilewright_model import strategies
 from tilewright_model.replay import Recording, rounds
 

@@ -114,7 +114,9 @@ def test_python_takes_the_options_as_text_or_as_values(tmp_path, options):
     assert done == {"kernels": ["k"], **counts, "skipped": {}}
     [answer] = tw.best("k", {"m": 1, "n": 2, "k": 2}, db=db)
     assert (answer.device, answer.config, answer.median_ns) == ("A", {"block": 16}, 3000)
-    with pytest.raises(InputError, match=r"nothing to import.\nSkipped 1 rows with no time"):
+    with pytest.raises(
+        InputError, match=r"nothing to import.\nSkipped rows with no time above zero: 1 "
+    ):
         tw.import_files(
             saved(tmp_path, "m,n,bs,time\n1,2,16,0\n"), unit="us", **options | {"rename": ()}
         )

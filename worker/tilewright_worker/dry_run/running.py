@@ -13,6 +13,7 @@ from tilewright_core.kernel import as_listed
 from tilewright_core.target import Target
 from tilewright_core.trial import Status
 from tilewright_core.values import Config
+from tilewright_core.wording import count
 from tilewright_worker.backends import open_backend
 from tilewright_worker.child.baseline import Baseline
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape, on_the_config, on_the_kernel
@@ -178,7 +179,7 @@ class Execution:
         calls = self._request.calls or profiling.usual_calls(self._target.kind == "cpu", repeat)
         marked = self._target.kind == "cuda" and not self._kernel.backend
         repeat(calls, marked=marked)
-        self._recorder.remark = f"{calls:,} call{'s' * (calls > 1)}" + (
+        self._recorder.remark = count(calls, "call") + (
             f", between cudaProfilerStart and Stop, each in an NVTX range {profiling.RANGE!r}."
             if marked
             else ", at the end of the process."

@@ -46,10 +46,10 @@ class Reading:
     """Installed formats whose `recognise` has failed, which a note says once."""
 
     def skip(self, reason: str, where: str) -> None:
-        """Counts something that is left out. The user reads `Skipped 3 REASON (first: WHERE).`
+        """Counts something that is left out. The user reads `Skipped REASON: 3 (first: WHERE).`
 
         Args:
-            reason: Words that read on from a count, such as `rows with no time`.
+            reason: What is left out, in the plural, such as `rows with no time`.
             where: The file and the line.
         """
         self.skipped[reason] += 1

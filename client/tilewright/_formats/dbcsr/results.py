@@ -11,6 +11,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.imported import TIMING
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Config, Value, format_values
+from tilewright_core.wording import count
 
 Timings = dict[Sizes, list[tuple[Config, float]]]
 """Each shape's configs with the time of one product, fastest first."""
@@ -76,7 +77,9 @@ class DbcsrResults:
         for sizes in self._sweeps.keys() & guesses.keys():
             if any(one.config == guesses[sizes] for one in self._sweeps[sizes].results):
                 del guesses[sizes]  # It was tried there, and the shape has no winner: it failed.
-        self._job.notes.append(f"Predicted {len(guesses):,} shapes from {len(taught):,} tuned.")
+        self._job.notes.append(
+            f"Predicted {count(len(guesses), 'shape')} from {len(taught):,} tuned."
+        )
         unfilled = [sizes for sizes in wanted if sizes not in guesses]
         self._left_out(unfilled, "no config was found that is legal and has not failed")
         return guesses
@@ -84,7 +87,9 @@ class DbcsrResults:
     def _left_out(self, shapes: Sequence[Sizes], why: str) -> None:
         if shapes:
             first = "x".join(map(str, shapes[0]))
-            self._job.notes.append(f"Left out {len(shapes):,} shapes where {why} (first: {first}).")
+            self._job.notes.append(
+                f"Left out {count(len(shapes), 'shape')} where {why} (first: {first})."
+            )
             self._job.complete = False
 
 

@@ -12,6 +12,7 @@ from tilewright._formats.heuristic import inductor, source
 from tilewright_core.errors import InputError
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import canonical
+from tilewright_core.wording import count
 from tilewright_model.heuristic import cases, training
 from tilewright_model.heuristic.evaluation import Chooser, Evaluation, evaluate
 
@@ -126,7 +127,7 @@ def _one_version(sweeps: Sequence[Sweep]) -> tuple[list[Sweep], list[str]]:
     newest = max(tuned, key=lambda answer: answer.measured_at or "", default=None)
     version = newest and newest.kernel_version
     kept = [s for s in sweeps if not s.space or s.answer.kernel_version == version]
-    note = f"Left out {len(sweeps) - len(kept):,} shapes that were tuned with an older source."
+    note = f"Left out {count(len(sweeps) - len(kept), 'shape')} tuned with an older source."
     if newest:
         # An import may spell a shape without the kernel's defaults.
         constant = {

@@ -96,7 +96,7 @@ def export(job: Export) -> str:
         check_kept_mode(job.out, [timings[device]], [modes[device]])
     entries = job.merged(job.out, known, new)
     if gone := len(old.keys() - entries.keys()):
-        job.changes.append(f"Removed {gone:,} entries whose configs are now known to fail there.")
+        job.changes.append(f"Entries removed, as their configs are now known to fail: {gone:,}.")
     safe = choices(job.found.answers, failures)
     job.notes += safe.notes if safe.configs else [f"The module has no CONFIGS. {safe.why_none}"]
     toolchains = sorted({answer.toolchain for answer in winners})

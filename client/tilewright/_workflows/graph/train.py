@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright._io.durations import seconds
-from tilewright._io.figures import clock, count
+from tilewright._io.figures import clock
 from tilewright._workflows.graph import evaluate
 from tilewright._workflows.graph import files as graph_files
 from tilewright._workflows.listener import Listener
 from tilewright_core.errors import InputError
+from tilewright_core.wording import count
 
 if TYPE_CHECKING:
     from tilewright_model.graph.model_file import Part

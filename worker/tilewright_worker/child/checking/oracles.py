@@ -12,6 +12,7 @@ import numpy as np
 
 from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
+from tilewright_core.wording import count
 from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_kernel
 from tilewright_worker.child.checking import aliases, arrays, pieces, trees
@@ -48,7 +49,7 @@ class ReferenceOracle:
             if len(tree) != len(written):
                 raise InputError(
                     f"The kernel writes {len(written)} of its arguments, "
-                    f"but reference() returns {len(tree)} results."
+                    f"but reference() returns {count(len(tree), 'result')}."
                 )
             try:
                 trees.matched(written, tree)

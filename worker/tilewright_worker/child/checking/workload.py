@@ -16,6 +16,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.kernel import Kernel
 from tilewright_core.trial import Status
 from tilewright_core.values import Shape
+from tilewright_core.wording import count
 from tilewright_worker.backends import Backend
 from tilewright_worker.child.blame import on_the_kernel
 from tilewright_worker.child.checking import arrays, cases, compare, oracles, pieces, rules, trees
@@ -224,7 +225,9 @@ class Workload:
         if self._written and len(got) < len(drawn.tree):
             got += oracles.besides(returned, got)
         if len(got) != len(drawn.tree):
-            raise Fault(Status.WRONG_RESULT, f"Returned {len(got)} results, not {len(drawn.tree)}.")
+            raise Fault(
+                Status.WRONG_RESULT, f"Returned {count(len(got), 'result')}, not {len(drawn.tree)}."
+            )
         return duration_s, trees.matched(got, drawn.tree)
 
     def _argument(self, position: int) -> str:

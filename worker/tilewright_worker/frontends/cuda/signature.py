@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilewright_core.errors import InputError
+from tilewright_core.wording import count
 
 PROBE = """\
 namespace tilewright_probe {
@@ -111,7 +112,9 @@ class LaunchArguments:
 
     def __init__(self, codes: tuple[int, ...], values: tuple[Any, ...], device: int) -> None:
         if len(values) != len(codes):
-            raise InputError(f"The CUDA kernel takes {len(codes)} arguments, not {len(values)}.")
+            raise InputError(
+                f"The CUDA kernel takes {count(len(codes), 'argument')}, not {len(values)}."
+            )
         self._values = values  # Keeps the tensors' memory from being freed.
         self._cells = []
         for position, (code, value) in enumerate(zip(codes, values, strict=True)):

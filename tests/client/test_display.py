@@ -1,14 +1,18 @@
 """What a person reads of a job's progress, of captured shapes, and in the help."""
 
 import re
+import sys
 from dataclasses import replace
 
 import pytest
 import typer
+from rich.text import Text
 
-from tilewright._cli import display
+from tilewright._cli import compile, display, output
 from tilewright._cli.main import app
 from tilewright._io.figures import without_hashes
+from tilewright._workflows.kernel_source import KernelSource
+from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 
 
@@ -49,3 +53,38 @@ def commands(group, words=()):
 def test_help_names_no_python_type(inline, words):
     text = inline(*words, "--help").stdout
     assert "Usage" in text and not re.findall(r"<(?:str|int|float|bool|Path|path|list)\S*>", text)
+
+
+def test_a_recheck_does_not_count_old_trials_as_its_work():
+    status = replace(running(12, 12), tried=24, reused=24)
+    assert "24 configs of 2 shapes (24 from the store)" in display.summary(status)
+    judged = tuple(replace(task, verdict="good") for task in status.tasks)
+    assert "job 1: 2 shapes, 0 configs failed" in display.summary(replace(status, tasks=judged))
+
+
+def test_a_long_shape_leaves_room_for_what_compile_found(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shape = ",".join(f"size_{n}=1024" for n in range(9))
+    rows = [[Text(cell) for cell in ("k", shape, "invalid", f"warps={n}")] for n in (4, 8)]
+    compile._show(["kernel", "shape", "status", "config"], rows)
+    shown = re.sub(r"\x1b\[\d*m|\s", "", capsys.readouterr().out)
+    assert shown.count(shape) == 1 and "invalidwarps=4invalidwarps=8" in shown
+
+
+def test_a_note_follows_its_table_in_a_log_of_both_streams(monkeypatch, tmp_path):
+    log = tmp_path / "log"
+    with log.open("a") as out, log.open("a", buffering=1) as err, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out)
+        patch.setattr(sys, "stderr", err)
+        output.show(Text("table"))
+        output.say("note")
+    assert log.read_text().split() == ["table", "note"]
+
+
+def test_an_unknown_name_may_be_a_missing_capture_or_a_file(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("import tilewright\n@tilewright.kernel()\ndef mine(): ...\n")
+    for name, words in (("work", "no capture of that name"), ("mine", "as in mine.py:mine")):
+        with pytest.raises(InputError, match=words):
+            KernelSource.of(name).runnable_entry()

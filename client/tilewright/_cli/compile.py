@@ -1,12 +1,15 @@
 """`tilewright compile`."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from tilewright._cli import options
-from tilewright._cli.output import literal, print_json, say, show, table
+from tilewright._cli.output import is_too_wide, literal, print_json, say, show, show_rows, table
 from tilewright._io.figures import config_text, without_hashes
 from tilewright._workflows.capture_source import CaptureSource, source_of
 from tilewright_core.values import format_values
@@ -80,12 +83,23 @@ def compile_kernel(
             )
             for one, shape in zip(outcomes, shown, strict=True)
         ]
-        show(table([*["kernel"] * named, "shape", "status", ">time", *figures, "config"], rows))
+        _show([*["kernel"] * named, "shape", "status", ">time", *figures, "config"], rows)
     counts = Counter(outcome.status for outcome in outcomes)
     for line in filter(None, [", ".join(f"{n} {status}" for status, n in counts.items()), *notes]):
         say(line)
     if not compiled.complete:
         raise typer.Exit(1)
+
+
+def _show(headers: Sequence[str], rows: Sequence[Sequence[Text]]) -> None:
+    """A library's kernel can have a shape that fills a terminal, so there it becomes a title."""
+    if not is_too_wide(whole := table(headers, rows)):
+        show(whole)
+        return
+    at = headers.index("status")
+    for title, own in groupby(rows, lambda row: " ".join(map(str, row[:at]))):
+        show(literal(title, "bold"))
+        show_rows(headers[at:], [row[at:] for row in own])
 
 
 def _figure(value: int | None, name: str) -> str:

@@ -62,7 +62,7 @@ class Display:
 
     def ended(self, job: "EndedJob") -> None:
         if job.cores:
-            say(f"job {job.status.id}: timed on {count(job.cores, 'core')} (--cores)")
+            say(f"job {job.status.id}: timed on {count(job.cores, 'core')}; --cores changes that")
 
     def interrupted(self, best_so_far: Found) -> None:
         self._close()
@@ -129,7 +129,7 @@ def summary(status: JobStatus) -> str:
     failed = sum(failure.count for failure in status.failures)
     shapes = count(status.shapes, "shape")
     shapes += f" in {count(status.kernels, 'kernel')}" * bool(status.kernels)
-    if status.tried:
+    if status.tried and not any(task.verdict for task in status.tasks):
         work = f"{count(status.tried, 'config')} of {shapes}{reused}, {failed:,} failed"
     else:
         # A recheck re-times configs, and tries no new ones.
@@ -174,7 +174,7 @@ def task_table(status: JobStatus, console: Console | None = None) -> Table:
         row["shape"] = f"{task_name(status, task):.{_NAME_WIDTH}}"
     if not any(task.bytes for task in status.tasks):
         headers.remove(">GB/s")
-    elif not any(task.flops for task in status.tasks):
+    if not any(task.flops for task in status.tasks):
         headers.remove(">GFlop/s")
     spares = [
         name for name in (">GB/s", ">GFlop/s", ">space", ">trials", "state") if name in headers
@@ -240,7 +240,8 @@ def _failures(status: JobStatus) -> str:
 def _line(status: JobStatus, before: Mapping[str, int]) -> str:
     """It has room for one shape: the open one with the most trials since the line before."""
     if status.state is JobState.QUEUED:
-        return f"waiting for a worker to read {status.kernel}"
+        what = "the capture " * bool(status.kernels) + status.kernel
+        return f"waiting for a worker to read {what}"
     parts = [_counts(status)]
     if open_ := [
         task for task in status.tasks if task.best_ns and task.state is not TaskState.DONE

@@ -48,6 +48,7 @@ def _cell(text: str) -> Text:
 
 
 def say(text: str, style: str = "") -> None:
+    sys.stdout.flush()  # In a log of both streams, a note stays under the table that it is about.
     errors.print(literal(text, style), soft_wrap=True)
 
 
@@ -113,7 +114,7 @@ def _title(answer: Answer, shared: str, with_mode: bool) -> Text:
     title = [
         literal(f"{answer.kernel} {shared}".rstrip(), "bold")
         + literal(f" on {answer.device}{mode}"),
-        literal(f"source {answer.kernel_version[:8]}, {answer.toolchain}", "dim"),
+        literal(f"version {answer.kernel_version[:8]}, {answer.toolchain}", "dim"),
         *[literal(ONLY_THE_DEFAULT, "yellow")] * (answer.checked_against == "default"),
     ]
     return Text("\n").join(title)
@@ -157,7 +158,7 @@ def _baseline(answer: Answer) -> tuple[str, Text]:
 def show_rows(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
     """On a narrow terminal the last column goes under each row, and then the first above it."""
     console, wide = Console(highlight=False), table(headers, rows)
-    if not sys.stdout.isatty() or fits(wide, console):
+    if not is_too_wide(wide):
         show(wide)
         return
     for start in (0, 1):
@@ -174,6 +175,10 @@ def show_rows(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> N
         print(line)
         if last := str(row[-1]):
             console.print(Padding(literal(last, "dim"), (0, 0, 0, 2), expand=False))
+
+
+def is_too_wide(grid: Table) -> bool:
+    return sys.stdout.isatty() and not fits(grid, Console())
 
 
 def fits(grid: Table, console: Console) -> bool:

@@ -34,7 +34,7 @@ def report(
         tuple[str, str] | None,
         typer.Option(
             metavar="A B",
-            help="Two devices, toolchains, sources or timing modes, each by a part of its name.",
+            help="Two devices, toolchains, versions or timing modes, each by part of its name.",
         ),
     ] = None,
     png: Annotated[

@@ -68,7 +68,7 @@ def as_markdown(job: Export) -> str:
         lines += [
             f"### {kernel} on {device}",
             "",
-            f"Source {version}, toolchain {toolchain}, timing {timing}{checked}.",
+            f"Version {version}, toolchain {toolchain}, timing {timing}{checked}.",
             "",
             "| shape | default | tuned | speed-up (95% interval) |"
             + " baseline | vs baseline |" * beside

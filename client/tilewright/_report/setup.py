@@ -61,7 +61,7 @@ class Setup:
         answer = self.records[0].answer
         if self.is_imported:
             return f"imported from {answer.toolchain}"
-        return f"source {answer.kernel_version[:8]}, {answer.timing} timing, {answer.toolchain}"
+        return f"version {answer.kernel_version[:8]}, {answer.timing} timing, {answer.toolchain}"
 
     @property
     def is_imported(self) -> bool:
@@ -193,7 +193,7 @@ def _variant(key: tuple[str, ...], peers: list[tuple[str, ...]]) -> str:
     if key[4] == imported.TIMING:
         return f"from {key[3]}" * (len(peers) > 1)
     tuned = [peer for peer in peers if peer[4] != imported.TIMING]
-    parts = [f"source {key[1][:8]}"] * any(peer[1] != key[1] for peer in tuned)
+    parts = [f"version {key[1][:8]}"] * any(peer[1] != key[1] for peer in tuned)
     tools = [re.split(r", | (?=\[)", peer[3]) for peer in (key, *tuned)]
     parts += [tool for tool in tools[0] if not all(tool in others for others in tools)]
     modes = {peer[4] for peer in tuned}

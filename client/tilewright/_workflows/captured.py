@@ -99,6 +99,6 @@ def as_found(source: CaptureSource, found: Sequence[CapturedAnswer]) -> Found:
         names = [k.name for k in source.kernels if id(k) not in answered and not k.error]
         notes.append(
             f"There is no answer for {missing:,} of the capture's {count(source.shapes, 'shape')}."
-            + f" Not tuned at all, in this source: {', '.join(names):.500}." * bool(names)
+            + f" Not tuned at all in this version: {', '.join(names):.500}." * bool(names)
         )
     return Found(tuple(one.answer for one in found), tuple(notes), complete=bool(found))

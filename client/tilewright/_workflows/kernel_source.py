@@ -96,8 +96,11 @@ class KernelSource:
                 raise InputError(
                     f"{self.entry} is a folder, and no capture. `tilewright capture` makes one."
                 )
+            if self.entry in declared_in(Path(f"{self.entry}.py")):
+                raise InputError(f"Name the kernel's file too, as in {self.entry}.py:{self.entry}.")
             raise InputError(
-                f"There is no built-in kernel {self.entry!r}.{suggestion(self.entry, known)} "
+                f"There is no built-in kernel {self.entry!r}, and no capture of that name here."
+                f"{suggestion(self.entry, known)} "
                 f"Give one of {', '.join(known)}, or your own as file.py:function."
             )
         return self.entry

@@ -102,3 +102,7 @@ def test_a_truth_value_may_be_spelt_as_a_log_or_json_does(toy):
             assert (first == "extern_mm") == library_wins
     with pytest.raises(ValueError, match="as a list"):
         toy.module.rank(shape | {"contiguous": True}, 3)
+
+
+def test_it_shows_a_shape_that_it_takes(module):
+    assert module.EXAMPLE_SHAPE and module.rank(module.EXAMPLE_SHAPE)

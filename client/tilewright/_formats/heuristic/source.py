@@ -50,6 +50,7 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
     moves = f"_Mover({_as_json(asdict(heuristic.nearest))})" if heuristic.nearest else "None"
     lines = sorted({"import json", *imports, *more, *further}, key=lambda x: (x[0] == "f", x))
     keys = [*heuristic.sizes, *heuristic.labels]
+    example = {key: value for key, value in about.shape.items() if key not in heuristic.constant}
     constraints = []
     for rule in heuristic.validity.rules:
         names, test = expressions.constraint_function(rule.text, keys, heuristic.validity.configs)
@@ -57,7 +58,7 @@ def module(heuristic: Heuristic, about: Answer, identity: inductor.Identity | No
         constraints.append(f"    ({guards[0]!r}, {guards[1]!r}, {names!r}, {test}),\n")
     parts = [
         _HEAD + "\n" + "\n".join(lines + ["", inductor.IMPORT] * bool(identity)),
-        f"KERNEL = {about.kernel!r}\nDEVICE = {about.device!r}",
+        f"KERNEL = {about.kernel!r}\nDEVICE = {about.device!r}\nEXAMPLE_SHAPE = {example!r}",
         _PUBLIC,
         inductor.heuristic_class(identity) if identity else "",
         _tree(model) if isinstance(model, Tree) else "",

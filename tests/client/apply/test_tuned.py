@@ -97,6 +97,7 @@ def test_a_winner_is_used_and_only_other_shapes_are_recorded(applied, monkeypatc
         ({"source": "0"}, "another source"),
         ({"device": "Z80"}, "another device"),
         ({"compiler": "gcc 2.95"}, "another compiler"),
+        ({"compiler": WINNER.compiler[:-2] + "-]"}, "JAX or Numba that is installed"),
         ({"config": WINNER.config | {"block": 16}}, "failed with ValueError"),
         ({"config": WINNER.config | {"block": 32}}, "failed with InvalidConfig"),
     ],

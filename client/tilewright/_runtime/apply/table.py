@@ -25,6 +25,13 @@ class Sought:
         return self.kind, self.source, self.device, self.compiler, canonical(self.key)
 
 
+_UNSEEN_DIFFERENCE = (
+    "tuned for another toolchain, which counts the compiler's files, XLA_FLAGS, "
+    "and the versions of Python and of any SciPy, torch, Triton, JAX or Numba that is installed"
+)
+"""For two toolchains that are named alike, and differ only in the hash."""
+
+
 class WinnerTable:
     def __init__(self, winners: Iterable[WinnerEntry], tally: Tally) -> None:
         self.tally = tally
@@ -55,10 +62,16 @@ class WinnerTable:
         if not (left := self.named(sought.kernel, sought.kind)):
             return "not tuned"
         for part in ("source", "device", "compiler"):
-            ours = getattr(sought, part)
+            ours, theirs = getattr(sought, part), [getattr(winner, part) for winner in left]
             if not (left := [winner for winner in left if getattr(winner, part) == ours]):
+                if part == "compiler" and _unhashed(ours) in map(_unhashed, theirs):
+                    return _UNSEEN_DIFFERENCE
                 return f"tuned for another {part}" + f" than {ours}" * (part != "source")
         return "tuned for other shapes"
+
+
+def _unhashed(toolchain: str) -> str:
+    return toolchain.partition(" [")[0]
 
 
 def failure(error: Exception) -> str:

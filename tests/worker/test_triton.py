@@ -94,6 +94,9 @@ def test_results_are_right_in_the_interpreter():
         config = dict.fromkeys(["block_m", "block_n", "block_k"], 32) | {"split_k": 1, "group_m": 1}
         shape = MATMUL_SHAPE | {"m": 35, "n": 21, "k": k, "layout": layout}
         jobs.append({"kernel": "triton-matmul", "shape": shape, "config": config, "padded": True})
+    # A library launches this one itself, and no decorator stands between it and the interpreter.
+    handed_on = f"{KERNELS}/triton_library.py:handed_on"
+    jobs.append({"kernel": handed_on, "shape": {}, "config": {"BLOCK": 16}})
     # Only the first of these has the hook that clears the output.
     for config in configs_of(load(f"{SMALL}:hooked"), N):
         jobs.append({"kernel": f"{SMALL}:hooked", "shape": N, "config": config})

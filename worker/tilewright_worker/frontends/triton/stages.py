@@ -1,5 +1,6 @@
 """The two things done with a user's launch function: a dry run that compiles, and the real one."""
 
+import copy
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -183,5 +184,7 @@ def _loading(
         return offline.compile_within(source, target, options, room, max_spill_bytes)
 
     loader = cache.CacheLoader(binary, moot, compile_here)
-    compiles = isinstance(layers.jit, JITFunction)
-    return cache.rerouted(layers.jit, loader) if compiles else layers.jit, loader
+    if not isinstance(layers.jit, JITFunction):
+        # Interpreted. A library's launches are caught on the original, so ours go to a copy.
+        return copy.copy(layers.jit), loader
+    return cache.rerouted(layers.jit, loader), loader

@@ -7,6 +7,7 @@ import typer
 
 from tilewright._cli import completion, options
 from tilewright._cli.output import print_json, say, wrote
+from tilewright._cli.progress import progress
 from tilewright._formats import WRITABLE
 
 
@@ -53,9 +54,9 @@ def export(
     from tilewright._workflows.export import run_export
 
     given = [*(shape or ()), *(shapes or ())]
-    done = run_export(
-        kernel, given, format_name, out, fill or (), gpu, partial, device, timing, db, server
-    )
+    asked = kernel, given, format_name, out, fill or (), gpu, partial, device, timing, db, server
+    with progress() as update:
+        done = run_export(*asked, update)
     for note in done.notes:
         say(note, "yellow")
     files = wrote(done.files)

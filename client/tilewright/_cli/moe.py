@@ -10,6 +10,7 @@ import typer
 from tilewright._cli import options
 from tilewright._cli.display import Display, conclude_job, place
 from tilewright._cli.output import literal, print_answers, print_json, say, show, table, wrote
+from tilewright._cli.progress import progress
 from tilewright._io.figures import config_text
 from tilewright._io.shape_text import values_of
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobState
@@ -109,7 +110,13 @@ def moe(
         print(f"kernel  {plan.kernel}\nshapes  tokens={tokens},{format_values(plan.layer)}")
         print(f"table   {plan.file_name}", flush=True)
     if target and not dry_run:
-        plan, notes = steps.compiled(plan, target, limit, timeout, builders)
+        with progress() as update:
+
+            def compiled(done: int, total: int) -> None:
+                update(done / total, f"compiled {done} of {total}")
+
+            update(0, "compiling")
+            plan, notes = steps.compiled(plan, target, limit, timeout, builders, compiled)
     elif not dry_run:
         folder = steps.checked_out(plan, out, is_partial)
         search = {

@@ -1,7 +1,7 @@
 """Writes a kernel's results in another tool's format."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +98,7 @@ def run_export(
     timing: str,
     db: Db,
     server: str | None,
+    progress: Callable[[float, str], None] = lambda share, doing: None,
 ) -> ExportOutcome:
     chosen = loading.for_export(format_name)
     assert chosen.write
@@ -118,7 +119,9 @@ def run_export(
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
         check_one_mode(found.answers)
-        job = Export(store, query, found, wanted, gpu, partial, out, overwriting.check)
+        job = Export(
+            store, query, found, wanted, gpu, partial, out, overwriting.check, progress=progress
+        )
         job.notes += [*found.notes, *unreferenced(found.answers)]
         with told_on_error(job.notes):
             files = write(out, chosen.write(job))

@@ -62,11 +62,15 @@ class Stepwise:
         with trees.one_thread():
             self._models = [self._fit(number, tuned) for number in range(len(self._steps))]
 
-    def predict(self, shapes: Ints) -> Ints:
+    def predict(self, shapes: Ints, progress: Callable[[float], None] = lambda share: None) -> Ints:
         """A legal row for each shape, in order, leaving out shapes for which none was found."""
         parts = np.array_split(shapes, len(shapes) // _SHAPES_AT_ONCE + 1)
+        rows: list[Ints] = []
         with trees.one_thread():
-            return np.concatenate([self._decide(part) for part in parts])
+            for part in parts:
+                progress(len(rows) / len(parts))
+                rows.append(self._decide(part))
+        return np.concatenate(rows)
 
     def _decide(self, shapes: Ints) -> Ints:
         rows = np.full((len(shapes), self._winners.shape[1]), OPEN, np.int64)

@@ -162,7 +162,10 @@ def test_predictions_learn_from_whole_sweeps_and_not_only_their_winners():
         groupings = [2 + number % 4, 20, *({2, 3, 4, 5} - {2 + number % 4})]
         configs = [MEDIUM | {"grouping": grouping} for grouping in groupings]
         timed[sizes] = list(zip(configs, (100.0, 100.5, 150.0, 150.0, 150.0), strict=True))
-    assert list(fill.predict(timed, wanted, K20X).values()) == [MEDIUM | {"grouping": 20}] * 2
+    said = []
+    guesses = fill.predict(timed, wanted, K20X, lambda share, doing: said.append(doing))
+    assert list(guesses.values()) == [MEDIUM | {"grouping": 20}] * 2
+    assert said == ["Learning from the tuned shapes", "Predicting 2 shapes"]
     winners = {sizes: results[:1] for sizes, results in timed.items()}
     assert all(config["grouping"] != 20 for config in fill.predict(winners, wanted, K20X).values())
 

@@ -54,6 +54,8 @@ class Export:
     """What becomes of existing tables, to be said once the files are written."""
     complete: bool = True
     """Clear this when a shape is left out, and say why in a note. The command then exits with 1."""
+    progress: Callable[[float, str], None] = lambda share, doing: None
+    """For long work: takes the share that is done, and what is going on."""
 
     @property
     def answers(self) -> list[Answer]:

@@ -6,7 +6,7 @@ shapes' winners. In a full sweep, every timed config counts by how close it came
 has been tested on synthetic sweeps only.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import Sizes
 from tilewright._formats.dbcsr.launch import ALGORITHMS, COLUMNS, Ints, Launches, ceil_div
 from tilewright_core.values import Config, Value
+from tilewright_core.wording import count
 from tilewright_model.predict.stepwise import OPEN, Floats, Stepwise, StepwisePlan, TunedShape
 
 _STEPS = (1, 2, 1, 1, 1, 1, 1)
@@ -26,7 +27,10 @@ _ALGORITHM = COLUMNS.index("algorithm")
 
 
 def predict(
-    timed: Mapping[Sizes, Sequence[tuple[Config, float]]], wanted: Sequence[Sizes], gpu: GpuLimits
+    timed: Mapping[Sizes, Sequence[tuple[Config, float]]],
+    wanted: Sequence[Sizes],
+    gpu: GpuLimits,
+    progress: Callable[[float, str], None] = lambda share, doing: None,
 ) -> dict[Sizes, dict[str, Value]]:
     """`timed` has each shape's configs and times, fastest first. Only legal configs come back."""
     tuned = [
@@ -43,7 +47,11 @@ def predict(
         legal=partial(launch.legal, gpu=gpu),
         describe=partial(_described, gpu=gpu),
     )
-    rows = Stepwise(plan, tuned).predict(np.array(wanted, np.int64))
+    progress(0, "Learning from the tuned shapes")
+    doing = f"Predicting {count(len(wanted), 'shape')}"
+    rows = Stepwise(plan, tuned).predict(
+        np.array(wanted, np.int64), lambda share: progress(share, doing)
+    )
     return {(row[0], row[1], row[2]): launch.as_config(row) for row in rows.tolist()}
 
 

@@ -73,7 +73,7 @@ class DbcsrResults:
         }
         if not taught:
             raise NothingToExport(f"--fill learns from tuned shapes, and {self.device} has none.")
-        guesses = fill.predict(taught, wanted, self.gpu)
+        guesses = fill.predict(taught, wanted, self.gpu, self._job.progress)
         for sizes in self._sweeps.keys() & guesses.keys():
             if any(one.config == guesses[sizes] for one in self._sweeps[sizes].results):
                 del guesses[sizes]  # It was tried there, and the shape has no winner: it failed.

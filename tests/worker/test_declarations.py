@@ -1,10 +1,12 @@
 """What a declaration may say, and the message for each way of getting it wrong."""
 
+import sys
 import textwrap
 
 import pytest
 
 import tilewright as tw
+from tilewright_worker.child.loading import load_file
 
 TEMPLATE = """
 import numpy as np
@@ -70,6 +72,32 @@ def test_a_mistake_gets_one_message_and_stores_nothing(cluster, declare, change,
 def test_an_unknown_function_is_named(cluster, declare):
     with pytest.raises(tw.InputError, match="Did you mean 'mine'"):
         cluster.tune(declare() + "r", "m=8")
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Loads a file's function in this process, and leaves no trace."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def load(text, function):
+        (path := tmp_path / "newcomer.py").write_text(text)
+        return load_file(path, function)
+
+    yield load
+    sys.modules.pop("newcomer", None)
+
+
+@pytest.mark.parametrize("extra", ["triton", "jax"])
+def test_an_import_that_an_extra_would_meet_names_it(load, monkeypatch, extra):
+    monkeypatch.setitem(sys.modules, extra, None)
+    with pytest.raises(tw.InputError, match=rf"pip install '\.\[{extra}\]'$"):
+        load(f"import {extra}", "mine")
+
+
+def test_a_jitted_function_is_told_from_the_one_that_launches_it(load):
+    pytest.importorskip("triton")
+    with pytest.raises(tw.InputError, match=r"launches it with @twt\.kernel\. Its kernels: mine"):
+        load("from support.kernels.triton_library import advance, scanned as mine", "advance")
 
 
 def test_a_shape_that_no_config_fits_has_no_answer_and_others_do(cluster, declare):

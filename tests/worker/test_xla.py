@@ -274,6 +274,8 @@ def test_an_export_applies_its_winners(tmp_path):
         assert_close(result, MIXED(*ARGS))
     with pytest.raises(LookupError, match="2 winners match"):
         module["wrap"](MIXED)
+    with pytest.raises(LookupError, match="No winner matches"):
+        module["wrap"](MIXED, n=2)
     with pytest.raises(ValueError, match=r"not the one tuned|no order"):
         module["wrap"](jax.numpy.tanh, n=text)(ARGS[0])
     with pytest.raises(TypeError, match="outermost"):

@@ -5,6 +5,8 @@ from importlib.util import find_spec
 
 from tilewright_worker.sandbox.faults import HostError
 
+_IMPORTED_BY_KERNELS = {"triton": "triton", "jax": "jax", "jaxlib": "jax"}
+
 
 def require(module: str, extra: str) -> None:
     """Raises an error that names the install command, unless `module` can be imported."""
@@ -13,7 +15,14 @@ def require(module: str, extra: str) -> None:
     except ImportError:
         found = None
     if not found:
-        raise HostError(
-            f"This needs {module}, which is not installed. "
-            f"In Tilewright's folder, run: pip install '.[{extra}]'"
-        )
+        raise HostError(f"This needs {module}, which is not installed. {_install(extra)}")
+
+
+def remedy(error: BaseException) -> str:
+    """The install command, if a kernel's own import failed for want of an extra."""
+    missing = error.name if isinstance(error, ModuleNotFoundError) else None
+    return _install(_IMPORTED_BY_KERNELS[missing]) if missing in _IMPORTED_BY_KERNELS else ""
+
+
+def _install(extra: str) -> str:
+    return f"In Tilewright's folder, run: pip install '.[{extra}]'"

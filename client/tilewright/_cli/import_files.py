@@ -103,4 +103,4 @@ def import_files(
     added = f"{count(counts.rows, 'row')} on {count(counts.shapes, 'shape')}"
     show(literal(f"Added {added} of {names}{known}."))
     if name := done.stored_name:
-        say(f"They belong to no one version of the source: see `tilewright best {name}`.")
+        say(f"They are filed under its name, not its source: see `tilewright best {name}`.")

@@ -35,7 +35,8 @@ def wrap(program: Any, device: str = "", /, **shape: Any) -> "Tuned":
     found = [w for w in found if w["device"] == (device or jax.devices()[0].device_kind)] or found
     if len(found) != 1:
         known = "; ".join(f"{w['shape']} on {w['device']}" for w in found or WINNERS)
-        raise LookupError(f"{len(found)} winners match. Name one of: {known}.")
+        matching = f"{len(found)} winners match" if found else "No winner matches"
+        raise LookupError(f"{matching}. Name one of: {known}.")
     function = program if callable(program) else HloFile(Path(program)).function()
     return Tuned(function, found[0]["config"])
 '''

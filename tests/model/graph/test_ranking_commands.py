@@ -185,6 +185,7 @@ def test_bad_requests_name_their_cause_and_leave_nothing(model, tree, tmp_path):
         (["train", test, "--out", out], "nothing to learn.*copy it"),
         (["train", shutil.copy(test / "l5.npz", tree.parent), "--out", out], "left in .*l5.npz"),
         (["estimate", tmp_path, "--model", model], "is a folder"),
+        (["estimate", model, "--model", data], "is a graph model. Give it as --model"),
         (["evaluate", test, "--model", model], "withheld"),
         (["rank", data, "--model", data], "not a graph model"),
         (["rank", data, "--model", model, "--csv", model], "would be lost"),

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from tilewright_core.errors import CompileError, InputError, InvalidConfig, suggestion
 from tilewright_core.trial import Status, Trouble
 from tilewright_core.values import format_values
+from tilewright_worker.extras import remedy
 from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
 from tilewright_worker.sandbox.health import trouble_behind
 
@@ -49,8 +50,9 @@ def explain(error: BaseException) -> str:
     folder = os.getcwd() + os.sep
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.startswith(folder):
-            return f"{text:.1500} ({frame.filename.removeprefix(folder)}, line {frame.lineno})"
-    return text
+            text = f"{text:.1500} ({frame.filename.removeprefix(folder)}, line {frame.lineno})"
+            break
+    return f"{text}. {install}" if (install := remedy(error)) else text
 
 
 @contextmanager

@@ -47,9 +47,13 @@ def load_file(path: Path, function: str) -> Kernel:
     kernels = {key: value for key, value in vars(module).items() if isinstance(value, Kernel)}
     if function in kernels:
         return kernels[function]
-    if function in vars(module):
-        raise InputError(f"{function} in {path.name} is not a kernel: decorate it with @tw.kernel.")
     listed = f" Its kernels: {', '.join(kernels)}." if kernels else ""
+    if function in vars(module):
+        jitted = type(vars(module)[function]).__module__.startswith("triton.")
+        how = "a function that launches it with @twt.kernel" if jitted else "it with @tw.kernel"
+        raise InputError(
+            f"{path.name} does not declare {function} as a kernel: decorate {how}.{listed}"
+        )
     raise InputError(
         f"{path.name} has no kernel called {function!r}.{suggestion(function, kernels) or listed}"
     )

@@ -15,9 +15,13 @@ from tilewright_core.files import read_past
 
 
 def estimate(file: Path, model: str, estimator: str, top: int, server: str | None) -> Estimate:
+    from tilewright_model.graph import model_file
+
     check_request(estimator, top)
     if (file := file.expanduser()).is_dir():
         raise InputError(f"{file} is a folder; give one HLO module.")
+    if model_file.is_model(file):
+        raise InputError(f"{file} is a graph model. Give it as --model, after an HLO module.")
     if server:
         return _ask(server, file, model, estimator, top)
     return _here(file, model, estimator, top)

@@ -57,4 +57,4 @@ def stablehlo_proto(text: str) -> bytes:
 
 def _require(package: str, purpose: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise InputError(f"{purpose} needs JAX: pip install 'tilewright[jax]'")
+        raise InputError(f"{purpose} needs JAX. In Tilewright's folder, run: pip install '.[jax]'")

@@ -88,3 +88,13 @@ def test_an_unknown_name_may_be_a_missing_capture_or_a_file(monkeypatch, tmp_pat
     for name, words in (("work", "no capture of that name"), ("mine", "as in mine.py:mine")):
         with pytest.raises(InputError, match=words):
             KernelSource.of(name).runnable_entry()
+
+
+def test_long_captured_shapes_are_told_apart_in_a_jobs_table():
+    status, same = running(1, 1), {"BLOCK_SIZE": 1024, "elementwise_affine": True}
+    tasks = tuple(
+        replace(task, kernel="norm_backward", shape=same | {"launches": f"h{n}", "rows": n})
+        for task, n in zip(status.tasks, (8, 32), strict=True)
+    )
+    grid = display.task_table(replace(status, kernels=1, tasks=tasks))
+    assert [*map(str, grid.columns[0].cells)] == ["norm_backward rows=8", "norm_backward rows=32"]

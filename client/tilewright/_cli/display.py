@@ -12,12 +12,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from tilewright._cli.output import conclude, errors, fits, literal, say, table
-from tilewright._io.figures import clock, nanoseconds, shared_keys
+from tilewright._io.figures import clock, nanoseconds, shared_keys, without_hashes
 from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.mode_choice import mode_word
-from tilewright_core.values import format_values
+from tilewright_core.values import Value, format_values
 from tilewright_core.wording import count
 
 if TYPE_CHECKING:
@@ -170,8 +170,8 @@ def task_table(status: JobStatus, console: Console | None = None) -> Table:
     headers += [">vs default", "state"]
     shared = shared_keys([task.shape for task in status.tasks])
     rows = [dict(zip(headers, _task_row(task, shared), strict=True)) for task in status.tasks]
-    for row, task in zip(rows, status.tasks, strict=True) if status.kernels else ():
-        row["shape"] = f"{task_name(status, task):.{_NAME_WIDTH}}"
+    for row, name in zip(rows, _short_names(status), strict=True) if status.kernels else ():
+        row["shape"] = name
     if not any(task.bytes for task in status.tasks):
         headers.remove(">GB/s")
     if not any(task.flops for task in status.tasks):
@@ -201,6 +201,22 @@ def without_left_out(status: JobStatus) -> JobStatus:
 
 def task_name(status: JobStatus, task: TaskStatus) -> str:
     return f"{task.kernel} " * bool(status.kernels) + format_values(task.shape)
+
+
+def _short_names(status: JobStatus) -> list[str]:
+    """For a capture. A name that is too long keeps what tells it from its kernel's other shapes."""
+    same: dict[str, set[tuple[str, Value]]] = {}
+    for task in status.tasks:
+        items = set(task.shape.items())
+        same[task.kernel] = same.get(task.kernel, items) & items
+    names = []
+    for task in status.tasks:
+        if len(name := task_name(status, task)) > _NAME_WIDTH:
+            own = {k: v for k, v in task.shape.items() if (k, v) not in same[task.kernel]}
+            [shape] = without_hashes([own or task.shape])
+            name = f"{task.kernel} {format_values(shape)}"
+        names.append(name[:_NAME_WIDTH])
+    return names
 
 
 def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:

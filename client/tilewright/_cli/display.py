@@ -267,7 +267,8 @@ def _line(status: JobStatus, before: Mapping[str, int]) -> str:
         if task.default_ns and task.best_ns:
             gain = f" ({task.default_ns / task.best_ns:.2f}x, not confirmed)"
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
-        parts.append(f"{task_name(status, task)} best {nanoseconds(task.best_ns)}{gain}{pruned}")
+        best = f"best {nanoseconds(task.best_ns)}{gain}{pruned}"
+        parts.append(f"{task_name(status, task)} {best}".lstrip())
     if status.failures:
         parts.append(f"failed: {_failures(status)}")
     return "; ".join(parts)

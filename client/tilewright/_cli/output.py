@@ -136,7 +136,7 @@ def print_answers(
         beside = [">baseline", "vs baseline"] * any(answer.baseline_ns for answer in group)
         rows: list[list[str | Text]] = [
             [
-                format_values({k: v for k, v in shape.items() if k not in shared}),
+                format_values({k: v for k, v in shape.items() if k not in shared}) or "-",
                 nanoseconds(answer.median_ns),
                 _verdict(answer),
                 *(_baseline(answer) if beside else ()),

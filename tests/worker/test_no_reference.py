@@ -49,7 +49,7 @@ def test_written_arguments_and_what_is_returned_beside_them_are_compared(role):
     assert refusal(work, run) is None
     assert "Result 0" in refusal(work, lambda *args: run(*args, factor=101))
     assert "Result 1" in refusal(work, lambda *args: run(*args, shift=1))
-    assert "1 results, not 2" in refusal(work, filling())
+    assert "1 result, not 2" in refusal(work, filling())
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i4"])

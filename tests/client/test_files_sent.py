@@ -53,3 +53,8 @@ def test_a_program_that_only_the_script_reads_stays_at_home(tmp_path):
         (tmp_path / name).write_text("HloModule m")
     files = KernelSource.of(f"{tmp_path}/k.py:k").bundle.files
     assert [file.path for file in files] == ["k.py", "a.txt"]
+
+
+def test_the_kernel_file_made_for_hlo_is_not_called_the_users(tmp_path):
+    (tmp_path / "step.hlo").write_text("HloModule m")
+    assert KernelSource.of(f"{tmp_path}/step.hlo").sent_note().endswith("workers: step.hlo")

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from tilewright._workflows import foresight
 from tilewright_core.answer import Query
 from tilewright_core.bundle import MAX_BYTES, Bundle, SourceFile, gather_with_code
 from tilewright_core.capture.folder import is_capture
@@ -21,6 +22,7 @@ from tilewright_core.values import Value, check_value, digest, storable
 from tilewright_worker.kernels import KERNELS
 
 HLO_SUFFIXES = (".hlo", ".txt", ".pb", ".mlir")
+_HLO_KERNEL = "hlo_kernel.py"
 _DECLARES = re.compile(r"(\w+\.)*(kernel|from_hlo|from_function)")
 
 
@@ -32,6 +34,10 @@ class KernelSource:
     """What to tune when no shape is given: the empty shape, for HLO, which fixes its own sizes."""
     file: str = ""
     """As a request has it."""
+    needs: frozenset[str] = frozenset()
+    """What `foresight` takes it to need of a host."""
+    is_hlo: bool = False
+    """Its kernel file was written here, and is none of the user's."""
 
     @classmethod
     def of(cls, kernel: str | Kernel) -> "KernelSource":
@@ -50,12 +56,16 @@ class KernelSource:
             raise InputError(f"Name the kernel in the file too, as in {examples}.")
         if path and os.path.isfile(f"{path}.py"):
             raise InputError(f"Give the file's whole name, as in {path}.py:{function}.")
-        return cls(kernel)
+        return cls._installed(kernel)
+
+    @classmethod
+    def _installed(cls, name: str) -> "KernelSource":
+        return cls(name, needs=foresight.BUILT_IN_NEEDS.get(name, frozenset()))
 
     @classmethod
     def _declared(cls, kernel: Kernel) -> "KernelSource":
         if kernel.build.__module__.startswith("tilewright_worker.kernels."):
-            return cls(kernel.name)
+            return cls._installed(kernel.name)
         build = inspect.unwrap(kernel.build)
         scope = getattr(build, "declared_in", getattr(build, "__globals__", {}))
         names = [name for name, value in scope.items() if value is kernel]
@@ -74,7 +84,9 @@ class KernelSource:
         more = [
             SourceFile(name, _read(path.parent / name)) for name in programs if name not in held
         ]
-        return cls(entry, Bundle((*bundle.files, *more)), ({},) if programs else (), _place(path))
+        shapes: tuple[dict[str, Value], ...] = ({},) if programs else ()
+        needs = foresight.needs_of(node for _, node in code)
+        return cls(entry, Bundle((*bundle.files, *more)), shapes, _place(path), needs)
 
     @classmethod
     def _of_hlo(cls, path: Path) -> "KernelSource":
@@ -85,8 +97,8 @@ class KernelSource:
         text = (
             f"from tilewright import xla\n\n{name} = xla.from_hlo({path.name!r}, name={name!r})\n"
         )
-        files = SourceFile("hlo_kernel.py", text.encode()), SourceFile(path.name, _read(path))
-        return cls(name, Bundle(files), ({},), _place(path))
+        files = SourceFile(_HLO_KERNEL, text.encode()), SourceFile(path.name, _read(path))
+        return cls(name, Bundle(files), ({},), _place(path), frozenset({"jax"}), is_hlo=True)
 
     def runnable_entry(self) -> str:
         if self.bundle or self.entry in KERNELS.built_in:
@@ -108,8 +120,11 @@ class KernelSource:
     def sent_note(self) -> str:
         """Tells users which of their files have left their folder, if any have."""
         paths = [file.path for file in self.bundle.files] if self.bundle else []
+        if self.is_hlo:
+            paths.remove(_HLO_KERNEL)
         names = ", ".join(path if path.isprintable() else repr(path) for path in paths)
-        return names and f"Sent to the store and the workers: {names} (sources= adds others)"
+        hint = " (sources= adds others)" * (not self.is_hlo)
+        return names and f"Sent to the store and the workers: {names}{hint}"
 
     def fetch(self, key: str) -> Bundle:
         assert self.bundle and self.bundle.address == key

@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright._io.config_text import configs_from
 from tilewright._io.durations import seconds
 from tilewright._io.shapes import ShapeLike, weighted_shapes
+from tilewright._workflows import foresight
 from tilewright._workflows.answer_stores import located
 from tilewright._workflows.capture_source import GPUS, CaptureSource, KernelLike, Names, source_of
 from tilewright._workflows.connect import Db, chosen_server
@@ -196,6 +197,8 @@ def _submitted(
     # A server's workers may have kernels installed that are not here.
     elif is_local:
         source.runnable_entry()
+        # A plain worker says what is missing before Ray has even started.
+        fleet = replace(fleet, ray=fleet.ray and not foresight.is_lacking(source.needs))
     request.validate()
     strategies.check(request.strategy, bool(tuning.model), request.auto_trials)
     with Session(db, server, fleet) as session:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from tilewright_core.errors import CompileError, InputError
-from tilewright_worker.extras import require
+from tilewright_worker.extras import how_to_install, require
 from tilewright_worker.sandbox.faults import HostError
 
 
@@ -28,8 +28,7 @@ def _bindings() -> Any:
         nvrtc.nvrtcVersion()
     except (RuntimeError, OSError):
         raise HostError(
-            "This needs NVRTC's library, which was not found. "
-            "In Tilewright's folder, run: pip install '.[cuda]'"
+            f"This needs NVRTC's library, which was not found. {how_to_install('cuda')}"
         ) from None
     return nvrtc
 

@@ -43,6 +43,17 @@ def test_a_hash_is_shown_only_where_two_shapes_would_look_alike():
     assert without_hashes([*kept, *twice]) == [*kept, {"n": 2}, {"n": 2}]
 
 
+@pytest.mark.parametrize("kernel", ["k", "k" * 60])
+def test_a_jobs_table_tells_long_shapes_apart(kernel):
+    long = {f"stride_{number}": 1024 for number in range(6)}
+    shapes = [long | {"n": n, "launches": c * 16} for n, c in ((1, "a"), (1, "b"), (2, "c"))]
+    status = running(1, 1, 1)
+    tasks = [replace(t, kernel=kernel, shape=s) for t, s in zip(status.tasks, shapes, strict=True)]
+    names = display._short_names(replace(status, kernels=1, tasks=tuple(tasks)))
+    assert [name.partition("launches=")[2] for name in names] == ["a" * 8, "b" * 8, ""]
+    assert max(map(len, names)) <= 48
+
+
 def commands(group, words=()):
     for name, command in getattr(group, "commands", {}).items():
         yield (*words, name)

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -17,7 +17,7 @@ from tilewright_core.answer import Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
 from tilewright_core.mode_choice import mode_word
-from tilewright_core.values import Value, format_values
+from tilewright_core.values import Shape, format_values
 from tilewright_core.wording import count
 
 if TYPE_CHECKING:
@@ -205,18 +205,23 @@ def task_name(status: JobStatus, task: TaskStatus) -> str:
 
 def _short_names(status: JobStatus) -> list[str]:
     """For a capture. A name that is too long keeps what tells it from its kernel's other shapes."""
-    same: dict[str, set[tuple[str, Value]]] = {}
+    shapes: dict[str, list[Shape]] = {}
     for task in status.tasks:
-        items = set(task.shape.items())
-        same[task.kernel] = same.get(task.kernel, items) & items
-    names = []
-    for task in status.tasks:
-        if len(name := task_name(status, task)) > _NAME_WIDTH:
-            own = {k: v for k, v in task.shape.items() if (k, v) not in same[task.kernel]}
-            [shape] = without_hashes([own or task.shape])
-            name = f"{task.kernel} {format_values(shape)}"
-        names.append(name[:_NAME_WIDTH])
-    return names
+        shapes.setdefault(task.kernel, []).append(task.shape)
+    names = {kernel: _names_in(kernel, without_hashes(own)) for kernel, own in shapes.items()}
+    return [next(names[task.kernel]) for task in status.tasks]
+
+
+def _names_in(kernel: str, shapes: Sequence[Shape]) -> Iterator[str]:
+    same = set.intersection(*(set(shape.items()) for shape in shapes))
+    for shape in shapes:
+        if len(name := f"{kernel} {format_values(shape)}") <= _NAME_WIDTH:
+            yield name
+            continue
+        own = {k: v for k, v in shape.items() if (k, v) not in same} or dict(shape)
+        # A hash that is still here is all that tells two shapes apart, so it is never cut off.
+        end = f" launches={own.pop('launches')!s:.8}" if "launches" in own else ""
+        yield f"{kernel} {format_values(own)}".rstrip()[: _NAME_WIDTH - len(end)] + end
 
 
 def _task_row(task: TaskStatus, shared: dict[str, str]) -> list[str]:

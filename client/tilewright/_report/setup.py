@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from tilewright._formats.base.reading import UNKNOWN_DEVICE
 from tilewright._formats.dbcsr import kernels as dbcsr
-from tilewright._io.figures import config_text, shared_keys
+from tilewright._io.figures import config_text, shared_keys, without_hashes
 from tilewright_core import conditions, imported, libraries
 from tilewright_core.answer import Answer
 from tilewright_core.mode_choice import is_usual, mode_word, mode_words
 from tilewright_core.record import Record
 from tilewright_core.times import by_config
 from tilewright_core.trial import Phase, Status
-from tilewright_core.values import Value, canonical, format_values, shape_order
+from tilewright_core.values import Shape, Value, canonical, format_values, shape_order
 
 # Text with more values than this, nearly one for each config, is a label and no parameter.
 _MAX_CATEGORIES = 12
@@ -72,13 +72,17 @@ class Setup:
         return max(record.answer.measured_at or "" for record in self.records)
 
     @cached_property
+    def _shown_shapes(self) -> list[Shape]:
+        return without_hashes([record.answer.shape for record in self.records])
+
+    @cached_property
     def shared(self) -> dict[str, str]:
-        return shared_keys([record.answer.shape for record in self.records])
+        return shared_keys(self._shown_shapes)
 
     @cached_property
     def implied(self) -> dict[str, str]:
         """The keys of long shapes that tell nothing, with their one value or the key they equal."""
-        shapes = [record.answer.shape for record in self.records]
+        shapes = self._shown_shapes
         keys = [key for key, _, _ in shape_order(shapes[0]) if key not in self.shared]
         found: dict[str, str] = {}
         seen: dict[tuple[Value | None, ...], str] = {}
@@ -93,7 +97,7 @@ class Setup:
     @cached_property
     def labels(self) -> list[str]:
         left_out = self.shared.keys() | self.implied.keys()
-        shapes = (record.answer.shape for record in self.records)
+        shapes = self._shown_shapes
         return [_label({k: v for k, v in shape.items() if k not in left_out}) for shape in shapes]
 
     @cached_property

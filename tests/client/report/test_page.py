@@ -252,3 +252,10 @@ def test_the_headline_counts_trials_as_the_answers_do(tmp_path):
         "3",
         "3",
     )
+
+
+def test_a_label_has_a_hash_only_where_two_shapes_would_look_alike(tmp_path):
+    shapes = [{"n": n, "launches": mark} for n, mark in ((1, "a"), (1, "b"), (2, "c"))]
+    rows = [Row(Origin("k", "gpu", "tool"), to_json(shape), '{"x":1}', 5.0) for shape in shapes]
+    [setup] = imported(tmp_path / "a.db", rows)
+    assert setup.labels == ["n=1, launches=a", "n=1, launches=b", "n=2"]

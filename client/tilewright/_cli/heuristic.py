@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tilewright._cli import completion, options
-from tilewright._cli.output import errors, literal, print_json, say, show, table, wrote
+from tilewright._cli.output import literal, print_json, say, show, table, wrote
+from tilewright._cli.progress import progress
 from tilewright._workflows.heuristic import FORMATS, MODELS, RISK, run_heuristic
 
 if TYPE_CHECKING:
@@ -60,9 +61,20 @@ def heuristic(
     server: options.Server = None,
 ) -> None:
     """Learn to choose a config for unseen shapes, and write a module with no dependencies."""
-    with errors.status("Learning"):
+    with progress() as update:
         built = run_heuristic(
-            kernel, out, model, format_name, also or (), risk, seed, device, timing, db, server
+            kernel,
+            out,
+            model,
+            format_name,
+            also or (),
+            risk,
+            seed,
+            device,
+            timing,
+            db,
+            server,
+            update,
         )
     for note in built.notes:
         say(note, "yellow")

@@ -1,20 +1,18 @@
 """The progress of work that is no job: a bar on a terminal, and otherwise a line now and then."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilewright._cli.output import errors, literal, say
 from tilewright._workflows.listener import Listener
+from tilewright_core.progress import OnProgress
 
 _LINE_EVERY_S = 5.0
 
-Update = Callable[[float, str], None]
-"""Takes the share that is done, and what is going on."""
-
 
 @contextmanager
-def progress() -> Iterator[Update]:
+def progress() -> Iterator[OnProgress]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
 
     said_at = time.monotonic()

@@ -17,6 +17,7 @@ from tilewright_core import stats
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest
 from tilewright_core.kernel import Kernel
+from tilewright_core.progress import ignore
 from tilewright_core.space import completed, ignored
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.trial import Lease, Measurement, Phase, ShapeDescription, Status, TrialKind
@@ -163,7 +164,7 @@ class BenchPlan:
             and (answer.device, answer.timing) == (about.target.device, about.timing)
         }
 
-    def timed(self, progress: Callable[[str], None] = lambda _: None) -> Iterator[list[BenchRow]]:
+    def timed(self, progress: Callable[[str], None] = ignore) -> Iterator[list[BenchRow]]:
         """Yields each shape's rows."""
         for shape, entrants in self.fields:
             progress(format_values(shape.space.shape))

@@ -12,6 +12,7 @@ from tilewright._workflows.kernel_source import KernelSource
 from tilewright._workflows.notes import warn_of
 from tilewright_core.errors import InputError
 from tilewright_core.job import JobRequest
+from tilewright_core.progress import ignore
 from tilewright_core.target import Target
 from tilewright_core.trial import Description, Status
 from tilewright_core.values import canonical
@@ -61,7 +62,7 @@ def compile_configs(
         timeout=timeout,
         seed=seed,
         builders=builders,
-        progress=lambda done, total: None,
+        progress=ignore,
     )
     warn_of(compiled.notes)
     return compiled.outcomes

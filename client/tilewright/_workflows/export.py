@@ -1,7 +1,7 @@
 """Writes a kernel's results in another tool's format."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from tilewright._workflows.writing import write
 from tilewright_core.answer import unreferenced
 from tilewright_core.errors import InputError
 from tilewright_core.mode_choice import check_one_mode
+from tilewright_core.progress import OnProgress, ignore
 
 _MAX_FILL = 80**3
 """DBCSR's tables list every shape that a program may meet, far more than any job tunes."""
@@ -98,7 +99,7 @@ def run_export(
     timing: str,
     db: Db,
     server: str | None,
-    progress: Callable[[float, str], None] = lambda share, doing: None,
+    progress: OnProgress = ignore,
 ) -> ExportOutcome:
     chosen = loading.for_export(format_name)
     assert chosen.write

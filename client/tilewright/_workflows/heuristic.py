@@ -12,6 +12,7 @@ from tilewright._workflows.notes import warn_of
 from tilewright_core.answer import unreferenced
 from tilewright_core.errors import InputError, check_choice
 from tilewright_core.kernel import Kernel
+from tilewright_core.progress import OnProgress, ignore
 
 if TYPE_CHECKING:
     from tilewright._formats.heuristic.building import Built
@@ -87,6 +88,7 @@ def run_heuristic(
     timing: str,
     db: Db,
     server: str | None,
+    progress: OnProgress = ignore,
 ) -> "Built":
     check_choice("model", model, MODELS)
     check_choice("format", format_name, FORMATS)
@@ -104,11 +106,13 @@ def run_heuristic(
     from tilewright._workflows.writing import write
 
     overwriting.check(out.expanduser())
+    progress(0, "Reading the results")
     with closing(connect(db, server)) as store:
         sweeps = heuristic_data.stored(store, kernel, device, timing)
         answers = [sweep.answer for sweep in sweeps]
         further = {name: heuristic_data.named(store, name, answers) for name in evaluate}
-    built = building.build(sweeps, further, model, format_name == "inductor", seed, float(risk))
+    for_inductor = format_name == "inductor"
+    built = building.build(sweeps, further, model, for_inductor, seed, float(risk), progress)
     write(out, built.text)
     built = replace(built, notes=[*built.notes, *unreferenced(answers)])
     if format_name == "inductor" and not out.name.startswith("_"):

@@ -19,6 +19,7 @@ from tilewright_core.answer import Answer, Query
 from tilewright_core.errors import InputError
 from tilewright_core.imported import Imported
 from tilewright_core.kernel import Kernel
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_core.store import Store
 from tilewright_core.values import Value
 
@@ -117,7 +118,7 @@ def run_import(
     replace: bool,
     db: Db,
     server: str | None,
-    progress: Callable[[float, str], None] = lambda share, doing: None,
+    progress: OnProgress = ignore,
 ) -> ImportOutcome:
     source, meter, reading = KernelSource.of(kernel), files.Meter(), Reading(options)
     if source.bundle:

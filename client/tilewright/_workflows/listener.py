@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-
-def _ignore(*_: object) -> None:
-    pass
+from tilewright_core.progress import OnProgress, ignore
 
 
 @dataclass(frozen=True)
 class Listener:
-    progress: Callable[[float, str], None] = _ignore
-    """Takes the share that is done, and what is going on."""
-    note: Callable[[str], None] = _ignore
-    warning: Callable[[str], None] = _ignore
+    progress: OnProgress = ignore
+    note: Callable[[str], None] = ignore
+    warning: Callable[[str], None] = ignore

@@ -24,6 +24,7 @@ from tilewright._workflows.tune import Tuning, run_tuning
 from tilewright_core.answer import Answer
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S
+from tilewright_core.progress import ignore
 from tilewright_core.target import Target
 from tilewright_core.trial_budget import Trials
 from tilewright_core.values import Value
@@ -191,7 +192,7 @@ def compiled(
     trials: Trials | None,
     timeout: float | str,
     builders: int | None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Callable[[int, int], None] = ignore,
 ) -> tuple[MoeTable, list[str]]:
     if trials == "auto":
         raise InputError("--target only compiles, so --trials needs a number.")

@@ -19,6 +19,7 @@ from tilewright._workflows.results import gather, query_for
 from tilewright._workflows.writing import write
 from tilewright_core.answer import Query
 from tilewright_core.errors import InputError, NoStoreError
+from tilewright_core.progress import ignore
 from tilewright_core.record import Records
 
 
@@ -108,7 +109,7 @@ def write_report(
     png: bool,
     db: Db,
     server: str | None,
-    progress: Callable[[str], None] = lambda doing: None,
+    progress: Callable[[str], None] = ignore,
     source: CaptureSource | None = None,
 ) -> WrittenReport:
     overwriting.check(out.expanduser())

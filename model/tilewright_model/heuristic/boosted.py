@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_model import trees
 from tilewright_model.heuristic import calibration, chance
 from tilewright_model.heuristic.binning import Features
@@ -41,15 +42,19 @@ class Boosted:
         return {"trees": len(self.trees)}
 
 
-def learn(features: Features, split: Split, seed: int, risk: float) -> Boosted:
+def learn(
+    features: Features, split: Split, seed: int, risk: float, progress: OnProgress = ignore
+) -> Boosted:
     """Each quarter of the shapes serves in turn to validate; the model kept is fitted to all four.
 
     One quarter alone holds too few wrong answers to place the threshold well.
     """
+    progress(0.1, "Screening the features")
     features = _screened(features, Examples(split.train, thin=True), seed)
     cases = split.validation + split.train
     losses, contenders = [], []
     for fold in range(_FOLDS):
+        progress(0.15 + 0.6 * fold / _FOLDS, f"Validating on part {fold + 1} of {_FOLDS}")
         train = Examples([c for i, c in enumerate(cases) if i % _FOLDS != fold], thin=True)
         model = _fit(features, train, _TREES, _RATE, seed)
         held_out = Examples(cases[fold::_FOLDS])
@@ -61,6 +66,7 @@ def learn(features: Features, split: Split, seed: int, risk: float) -> Boosted:
     doubt, confidence, wrong = chance.learn([fold[best] for fold in contenders], features, seed)
     threshold = calibration.threshold(confidence, wrong, risk)
 
+    progress(0.8, "Fitting to all parts")
     final = _fit(features, Examples(cases, thin=True), (best + 1) * _STEP, _RATE, seed)
     return Boosted(features.formulas, _nested(final.flat(), features), doubt, threshold)
 

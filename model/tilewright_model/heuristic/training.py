@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright_core.errors import InputError
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
 from tilewright_model import trees
@@ -34,10 +35,16 @@ class Heuristic:
 
 
 def train(
-    sweeps: Sequence[Sweep], split: Split, single_tree: bool, seed: int, risk: float
+    sweeps: Sequence[Sweep],
+    split: Split,
+    single_tree: bool,
+    seed: int,
+    risk: float,
+    progress: OnProgress = ignore,
 ) -> Heuristic:
     """No time of a test shape is fitted, but where a config ran or failed is taken from all."""
     learnt = split.train if single_tree else split.train + split.validation
+    progress(0.05, "Making features")
     whole = Examples(split.train)
     if not (formulas := features.propose(whole.shapes, whole.configs)):
         raise InputError("The shapes and the configs do not differ in anything to learn from.")
@@ -45,9 +52,10 @@ def train(
     with trees.one_thread():
         cut = Features.cut(formulas + waves.propose(formulas, whole), whole)
         if single_tree:
+            progress(0.3, "Growing trees")
             model = tree.learn(cut, whole, Examples(split.validation), seed, risk)
         else:
-            model = boosted.learn(cut, split, seed, risk)
+            model = boosted.learn(cut, split, seed, risk, progress)
 
     stored = Domain([sweep.answer.shape for sweep in sweeps])
     seen: dict[str, set[Any]] = {k: {case.shape.get(k) for case in learnt} for k in stored.keys}

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from tilewright_core.progress import ignore
 from tilewright_model import trees
 
 Ints = NDArray[np.int64]
@@ -62,7 +63,7 @@ class Stepwise:
         with trees.one_thread():
             self._models = [self._fit(number, tuned) for number in range(len(self._steps))]
 
-    def predict(self, shapes: Ints, progress: Callable[[float], None] = lambda share: None) -> Ints:
+    def predict(self, shapes: Ints, progress: Callable[[float], None] = ignore) -> Ints:
         """A legal row for each shape, in order, leaving out shapes for which none was found."""
         parts = np.array_split(shapes, len(shapes) // _SHAPES_AT_ONCE + 1)
         rows: list[Ints] = []

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import tilewright as tw
+from tilewright._cli import progress
 from tilewright._formats.heuristic import building
 from tilewright._workflows import heuristic_data
 from tilewright._workflows.connect import connect
@@ -22,7 +23,8 @@ def test_the_evaluation_covers_test_shapes_and_named_files(toy):
     assert more["shapes"] == 30 and more["right"] >= 20
 
 
-def test_a_named_kernel_is_scored_and_its_overlap_is_noted(toy, run):
+def test_a_named_kernel_is_scored_and_its_overlap_is_noted(toy, run, monkeypatch):
+    monkeypatch.setattr(progress, "_LINE_EVERY_S", -1)
     done = run(
         toy.path.parent,
         "heuristic",
@@ -39,6 +41,7 @@ def test_a_named_kernel_is_scored_and_its_overlap_is_noted(toy, run):
         ["toy_mm", "400"],
     ]
     assert "320 of its 400 shapes were learnt from" in done.stderr
+    assert "30%: Growing trees\n95%: Scoring the module" in done.stderr
     assert toy.path.with_name("t.py").read_text() == toy.tree.text
 
 

@@ -107,7 +107,7 @@ def test_an_older_source_is_left_out():
     old = sweep(space, everything(space), lambda c: c["gone"])
     old = replace(old, answer=replace(old.answer, kernel_version="v0", measured_at="1"))
     built = building.build([old, *sweeps], {}, "boosted", False, 0, 0.01)
-    assert "older source" in built.notes[0]
+    assert "older version" in built.notes[0]
     assert building.load(built.text).rank({"k": 99}) == [{"tile": 1}, {"tile": 2}]
 
 

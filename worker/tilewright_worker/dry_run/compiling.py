@@ -13,6 +13,7 @@ from tilewright_core.space import completed, ignored
 from tilewright_core.trial import ShapeDescription, Status
 from tilewright_core.unreferenced import unfit_default
 from tilewright_core.values import Config, Shape
+from tilewright_core.wording import count
 from tilewright_worker.child import loading
 from tilewright_worker.child.blame import (
     CheckedConfig,
@@ -166,8 +167,8 @@ def _with_config(
 
 def _size(described: ShapeDescription) -> str:
     space = described.space
-    count = space.combinations
-    configs = f"{count:,} config{'s' * (count > 1)}" if count < 10**12 else "Over 10^12 configs"
+    size = space.combinations
+    configs = count(size, "config") if size < 10**12 else "Over 10^12 configs"
     return configs + " before constraints" * bool(space.rules)
 
 

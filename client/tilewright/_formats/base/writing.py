@@ -14,6 +14,7 @@ from tilewright_core.answer import Answer, Found, Query
 from tilewright_core.errors import InputError
 from tilewright_core.imported import TIMING
 from tilewright_core.mode_choice import mode_words
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_core.store import Store
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import Value
@@ -46,7 +47,7 @@ class Export:
     """`--partial`: write a table though its reader will stretch it over untuned shapes."""
     out: Path | None = None
     """Where the files will go. A format that is a table adds to the one that is there."""
-    guard: Callable[[Path], None] = lambda path: None
+    guard: Callable[[Path], None] = ignore
     """Raises for a file that must not be replaced."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the user, to append to."""
@@ -54,7 +55,7 @@ class Export:
     """What becomes of existing tables, to be said once the files are written."""
     complete: bool = True
     """Clear this when a shape is left out, and say why in a note. The command then exits with 1."""
-    progress: Callable[[float, str], None] = lambda share, doing: None
+    progress: OnProgress = ignore
     """For long work: takes the share that is done, and what is going on."""
 
     @property

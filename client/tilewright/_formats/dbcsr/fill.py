@@ -6,7 +6,7 @@ shapes' winners. In a full sweep, every timed config counts by how close it came
 has been tested on synthetic sweeps only.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from tilewright._formats.dbcsr import launch
 from tilewright._formats.dbcsr.gpus import GpuLimits
 from tilewright._formats.dbcsr.kernels import Sizes
 from tilewright._formats.dbcsr.launch import ALGORITHMS, COLUMNS, Ints, Launches, ceil_div
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_core.values import Config, Value
 from tilewright_core.wording import count
 from tilewright_model.predict.stepwise import OPEN, Floats, Stepwise, StepwisePlan, TunedShape
@@ -30,7 +31,7 @@ def predict(
     timed: Mapping[Sizes, Sequence[tuple[Config, float]]],
     wanted: Sequence[Sizes],
     gpu: GpuLimits,
-    progress: Callable[[float, str], None] = lambda share, doing: None,
+    progress: OnProgress = ignore,
 ) -> dict[Sizes, dict[str, Value]]:
     """`timed` has each shape's configs and times, fastest first. Only legal configs come back."""
     tuned = [

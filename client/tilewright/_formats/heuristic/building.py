@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from tilewright._formats.heuristic import inductor, source
 from tilewright_core.errors import InputError
+from tilewright_core.progress import OnProgress, ignore
 from tilewright_core.sweep import Sweep
 from tilewright_core.values import canonical
 from tilewright_core.wording import count
@@ -55,12 +56,13 @@ def build(
     for_inductor: bool,
     seed: int,
     risk: float,
+    progress: OnProgress = ignore,
 ) -> Built:
     identity = inductor.identify(sweeps) if for_inductor else None
     sweeps, notes = _one_version(sweeps)
     about, filtered = sweeps[0].answer, cases.stable_cases(sweeps)
     split = cases.split(filtered.cases, seed)
-    heuristic = training.train(sweeps, split, model == "tree", seed, risk)
+    heuristic = training.train(sweeps, split, model == "tree", seed, risk, progress)
     text = source.module(heuristic, about, identity)
     if (size := len(text.encode())) >= MAX_BYTES:
         raise InputError(
@@ -70,6 +72,7 @@ def build(
     # Scoring needs no torch, so it leaves Inductor's class out.
     chooser = load(source.module(heuristic, about, None))
 
+    progress(0.95, "Scoring the module")
     learnt = {canonical(case.shape) for case in split.train + split.validation}
     scored = {}
     for name, others in further.items():
@@ -127,7 +130,7 @@ def _one_version(sweeps: Sequence[Sweep]) -> tuple[list[Sweep], list[str]]:
     newest = max(tuned, key=lambda answer: answer.measured_at or "", default=None)
     version = newest and newest.kernel_version
     kept = [s for s in sweeps if not s.space or s.answer.kernel_version == version]
-    note = f"Left out {count(len(sweeps) - len(kept), 'shape')} tuned with an older source."
+    note = f"Left out {count(len(sweeps) - len(kept), 'shape')} tuned with an older version."
     if newest:
         # An import may spell a shape without the kernel's defaults.
         constant = {

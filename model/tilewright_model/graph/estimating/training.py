@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
+from tilewright_core.progress import ignore
+from tilewright_core.wording import count
 from tilewright_model.graph import sage
 from tilewright_model.graph.estimating import fitting, network, rates, table
 from tilewright_model.graph.estimating.disk_cache import DiskCache
@@ -43,7 +45,7 @@ def train(
     steps: int | None = None,
     time_s: float | None = None,
     checkpoint: Path | None = None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = ignore,
 ) -> Trained:
     """Graphs whose split is `valid` or `test` are only scored. `graphs` is gone through once."""
     with closing(DiskCache()) as learnt, closing(DiskCache()) as held:
@@ -70,8 +72,7 @@ def train(
             "resumed_at_epoch": fitted.resumed_at,
             "median_error": scored,
         }
-    count = len(learnt)
-    lines = [f"Run times: {count:,} program{'s' * (count != 1)}, {profiled:,} with a profile."]
+    lines = [f"Run times: {count(len(learnt), 'program')}, {profiled:,} with a profile."]
     for where, errors in zip(
         ("the training data", f"{len(held):,} held out"), scored.values(), strict=True
     ):
@@ -106,7 +107,7 @@ def fit(
     steps: int | None = None,
     time_s: float | None = None,
     checkpoint: Path | None = None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = ignore,
 ) -> Fitted:
     times_ns = np.array([work.time_ns for work in works])
     rates_ns = rates.fit(np.array([work.totals() for work in works]), times_ns)

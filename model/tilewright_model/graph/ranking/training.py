@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tilewright_core.progress import ignore
 from tilewright_model.graph import sage
 from tilewright_model.graph.model_file import Part
 from tilewright_model.graph.program import Graph, Kind
@@ -52,7 +53,7 @@ def train(
     examples: Sequence[Example],
     folder: Path,
     settings: Settings,
-    progress: Progress = lambda *_: None,
+    progress: Progress = ignore,
 ) -> dict[str, Part]:
     """A part for each kind that has training data. Goes on from any checkpoints in `folder`."""
     by_kind = {kind: [one for one in examples if one.kind == kind] for kind in kinds(examples)}

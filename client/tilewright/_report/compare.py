@@ -1,5 +1,6 @@
 """Two devices, toolchains, sources or modes side by side, on the shapes that both have."""
 
+import itertools
 import statistics
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ _OTHER_MODES = "A and B were timed in different modes, so a ratio of their times
 def pairs(setups: Sequence[Setup], wanted: tuple[str, str] | None) -> list[tuple[Setup, Setup]]:
     """The one asked for, or else each kernel's newest setup with the others of its shapes."""
     if wanted:
-        a, b = (_named(setups, text) for text in wanted)
+        a, b = _best_pair(*(_named(setups, text) for text in wanted))
         if a is b:
             raise InputError(f"--compare names the same results twice: {_describe(a)}.")
         if not _common(a, b):
@@ -49,6 +50,16 @@ def pairs(setups: Sequence[Setup], wanted: tuple[str, str] | None) -> list[tuple
     return found
 
 
+def _best_pair(firsts: Sequence[Setup], seconds: Sequence[Setup]) -> tuple[Setup, Setup]:
+    """The newest two that share a kernel and shapes, and if possible a mode."""
+    fitting = (
+        (a, b)
+        for a, b in itertools.product(firsts, seconds)
+        if a is not b and a.records[0].answer.kernel == b.records[0].answer.kernel and _common(a, b)
+    )
+    return min(fitting, key=lambda pair: _modes_differ(*pair), default=(firsts[0], seconds[0]))
+
+
 def _modes_differ(a: Setup, b: Setup) -> bool:
     """Two kinds of device have no mode in common, so each one's default is taken for a match."""
     x, y = a.records[0].answer, b.records[0].answer
@@ -61,7 +72,7 @@ def section(a: Setup, b: Setup) -> Section:
     common = _common(a, b)
     answers = [(a.records[i].answer, b.records[j].answer) for i, j in common]
     ratios = [x.median_ns / y.median_ns for x, y in answers if x.median_ns and y.median_ns]
-    items = [(f"{len(common):,}", "shapes in common")]
+    items = [(f"{len(common):,}", "shape in common" if len(common) == 1 else "shapes in common")]
     if ratios:
         items.append(
             (factor(statistics.geometric_mean(ratios)), "B's speed over A's, geometric mean")
@@ -75,14 +86,14 @@ def section(a: Setup, b: Setup) -> Section:
     return Section("Side by side", subject, f"A is {_describe(a)}. B is {_describe(b)}.", blocks)
 
 
-def _named(setups: Sequence[Setup], text: str) -> Setup:
-    """The newest that fits: by its device's or mode's whole name, or by part of its description."""
-    text = text.casefold()
+def _named(setups: Sequence[Setup], given: str) -> list[Setup]:
+    """Those that fit: by their device's or mode's whole name, or by part of their description."""
+    text = given.casefold()
     exact = [setup for setup in setups if text in _whole_names(setup.records[0].answer)]
     if found := exact or [setup for setup in setups if text in _describe(setup).casefold()]:
-        return found[0]
+        return found
     listed = "".join(f"\n  {_describe(setup)}" for setup in setups[:20])
-    raise InputError(f"Nothing matches --compare {text!r}. Give a part of one of these:{listed}")
+    raise InputError(f"Nothing matches --compare {given!r}. Give a part of one of these:{listed}")
 
 
 def _whole_names(answer: Answer) -> tuple[str, ...]:

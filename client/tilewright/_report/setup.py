@@ -149,8 +149,10 @@ class Setup:
         ]
 
     def time_of(self, shape: int, config: dict[str, Value] | None) -> float | None:
-        text = self._texts.get(canonical(config))
-        return None if text is None else self.times[shape].get(text)
+        times = self.times[shape]
+        if text := self._texts.get(canonical(config)):
+            return times.get(text)
+        return next((time for text, time in times.items() if self.configs[text] == config), None)
 
     def is_config(self, configs: Iterable[dict[str, Value] | None]) -> NDArray[np.bool_]:
         """Marks the line of one config for each shape."""

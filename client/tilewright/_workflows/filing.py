@@ -4,6 +4,7 @@ import ast
 import json
 import symtable
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -38,7 +39,9 @@ def rows_by_file(
         keys.update(values if len(keys) < _MAX_KEYS else values.keys() & options.renames)
         moved = {options.renames.get(key, key): value for key, value in values.items()}
         if len(moved) < len(values):
-            raise InputError(f"--rename gives two of {', '.join(values)} the same name.")
+            [(name, _)] = Counter(options.renames.get(key, key) for key in values).most_common(1)
+            alike = [key for key in values if options.renames.get(key, key) == name]
+            raise InputError(f"--rename gives {' and '.join(alike)} the same name, {name}.")
         return moved
 
     @lru_cache(maxsize=8)

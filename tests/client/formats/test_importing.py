@@ -230,3 +230,13 @@ def test_a_damaged_or_swollen_file_is_refused(tmp_path, content, words):
     with pytest.raises(InputError, match=words):
         for file in files.find([tmp_path / "file"], files.Meter()):
             sum(1 for _ in file.lines())
+
+
+def test_a_log_is_refused_names_and_formats_that_do_not_suit_it(inline):
+    (inline.folder / "a.txt").write_text(LOG + "4,type=triton_numwarps=4,3.0\n")
+    clash = inline("import", "a.txt", "--rename", "num_warps=choice", status=2)
+    assert "gives choice and num_warps the same name" in clash.stderr
+    inline("import", "a.txt", "--kernel", "mine")
+    for name in ("triton", "inductor"):
+        refused = inline("export", "mine", "--format", name, "--out", "a.py", status=2)
+        assert "heuristic --format inductor" in refused.stderr

@@ -17,7 +17,7 @@ import tilewright as tw
 from support import need
 from support.simulated import Simulated
 from tilewright._report import answers, compare, drawing, failures, page, search, spread, why
-from tilewright._report.blocks import Plot
+from tilewright._report.blocks import Column, Plot
 from tilewright._report.setup import arrange
 from tilewright._workflows.results import gather
 from tilewright_core.answer import Query
@@ -125,6 +125,22 @@ def test_two_devices_stand_side_by_side(store, tuner):
     assert [figure for figure, _ in headlines.items] == ["2", "3.00\N{MULTIPLICATION SIGN}", "2"]
     assert table.rows[0][1:3] == ("9.6 µs", "3.2 µs")
     assert failures.table(fast).rows[0][:3] == ("crash", "6", "It crashed.")
+
+
+def test_a_comparison_is_of_one_kernel_and_times_the_other_devices_winner(tmp_path):
+    def rows(kernel, device, *times):
+        origin = Origin(kernel, device, "tool")
+        return [Row(origin, '{"n":1}', to_json({"x": x}), time) for x, time in enumerate(times)]
+
+    given = [*rows("k", "GPU 1", 10.0, 20.0), *rows("k", "GPU 2", 30.0, 20.0)]
+    found = imported(tmp_path / "a.db", given + rows("other", "GPU 2", 5.0))
+    for order in (found, found[::-1]):
+        [(a, b)] = compare.pairs(order, ("GPU 1", "GPU"))
+        assert (a.subject, b.subject) == ("k on GPU 1", "k on GPU 2")
+    with drawing.house_style():
+        table = compare.section(a, b).blocks[1]
+    assert table.columns[4] == Column("A's winner on B", "number")
+    assert table.rows[0][4] == "1.50\N{MULTIPLICATION SIGN}"
 
 
 def test_what_cannot_be_reported_is_refused_and_leaves_no_page(inline, tuner):

@@ -24,6 +24,10 @@ def for_import(name: str) -> Format:
 
 
 def for_export(name: str) -> Format:
+    if name == "inductor" and name not in FORMATS.installed():
+        raise InputError(
+            "Inductor takes a heuristic: run `tilewright heuristic --format inductor`."
+        )
     if not (found := _chosen(name, WRITABLE)).write:
         raise InputError(f"The format {name} can be imported, but not exported.")
     return found

@@ -5,6 +5,7 @@ import inspect
 from functools import partial
 from typing import Any, NamedTuple
 
+from tilewright._formats import autoheuristic
 from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export, NothingToExport, check_kept_mode
 from tilewright._formats.triton.choices import Choices, choices
@@ -76,6 +77,8 @@ def why_not_triton(answer: Answer) -> str:
         return "it is a JAX program"
     if answer.toolchain.startswith("driver ") and ", triton " not in answer.toolchain:
         return "its worker had no Triton"
+    if answer.toolchain == autoheuristic.TOOL:
+        return "its configs are Inductor's choices, which are for `heuristic --format inductor`"
     if answer.kernel == "smm" and "algorithm" in (answer.config or {}):
         return "it is CUDA C++"
     return ""

@@ -1,7 +1,11 @@
 """Time for which a coordinator was stopped, or its host asleep, is held against nothing."""
 
+import os
+import signal
+import sys
 import time
 from contextlib import closing
+from subprocess import PIPE, Popen
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +14,7 @@ import sqlalchemy as sa
 from support import wait_for
 from support.simulated import CPU, Simulated
 from tilewright_core import clock
+from tilewright_core.errors import UnreachableError
 from tilewright_core.job import JobRequest, JobState
 from tilewright_core.trial import Receipt, WorkerInfo
 from tilewright_db.engine import tables
@@ -87,3 +92,44 @@ def test_a_paused_command_keeps_its_job_and_holds_up_no_other(store, monkeypatch
 def test_a_process_that_came_later_is_not_the_owner():
     assert ownership.is_alive(ownership.new_owner(), 0, shared=False)
     assert not ownership.is_alive(ownership.new_owner(), 365 * 24 * HOUR_S, shared=False)
+
+
+WRITER = """
+import sqlite3, sys
+connection = sqlite3.connect(sys.argv[1])
+connection.execute("BEGIN IMMEDIATE")
+print(flush=True)
+input()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the kernel's list of locks.")
+@pytest.mark.parametrize("end", [signal.SIGCONT, signal.SIGKILL], ids=["resumed", "killed"])
+def test_a_stopped_writer_of_sqlite_is_named_and_waited_out(tmp_path, monkeypatch, caplog, end):
+    monkeypatch.setattr("tilewright_db.engine.database.LOCK_WAIT_S", 0)
+    monkeypatch.setattr(Coordinator, "_repeat", lambda *_: None)
+    caplog.set_level("INFO", "tilewright_server")
+    path = tmp_path / "store.db"
+    with (
+        closing(Coordinator(Database(path))) as coordinator,
+        Popen([sys.executable, "-Sc", WRITER, path], stdin=PIPE, stdout=PIPE) as writer,
+    ):
+        writer.stdout.readline()
+        try:
+            for _ in range(2):
+                with pytest.raises(UnreachableError):
+                    coordinator.maintenance.step()
+            writer.send_signal(signal.SIGSTOP)
+            os.waitpid(writer.pid, os.WUNTRACED)
+            with pytest.raises(UnreachableError):
+                coordinator.maintenance.step()
+            assert not coordinator.maintenance.ready
+        finally:
+            writer.send_signal(end)
+            writer.communicate(b"\n")
+        coordinator.maintenance.step()
+        assert coordinator.maintenance.ready
+    running, stopped, back = caplog.messages
+    assert running.endswith(f"That is process {writer.pid}.")
+    assert stopped.endswith(f"process {writer.pid}, which is stopped: resume it or kill it.")
+    assert back == "The store is back."

@@ -1,11 +1,14 @@
 """Turns a database's errors into messages that name the cause."""
 
+import os
+import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import sqlalchemy as sa
 
 from tilewright_core.errors import InputError, UnreachableError
@@ -15,6 +18,8 @@ _NO_RIGHTS = ("42501", "3F000")
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, "55P03")
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 """What SQLite says of a full disk, depending on the file that it needed."""
+_WRITE_LOCK = 120
+"""The byte of the log's index that a SQLite writer locks."""
 
 
 class DiskError(UnreachableError):
@@ -46,12 +51,26 @@ def explained(name: str) -> Iterator[None]:
         if code in _LOCKED:
             raise UnreachableError(
                 f"The database {name} is locked by another program, "
-                "whose transaction must end first."
+                f"whose transaction must end first.{_advice_on_lock(name)}"
             ) from None
         message = f"The database {name} cannot be used: {cause}."
         if code in _NO_ROOM:
             raise DiskError(message + _advice_on_room(name, code)) from None
         raise UnreachableError(message) from None
+
+
+def _advice_on_lock(name: str) -> str:
+    """Nobody can take SQLite's lock from a stopped process, so say which it is, if Linux tells."""
+    with suppress(OSError, psutil.Error):
+        # Asking the file itself would take a handle, and closing that drops this process's locks.
+        index = os.stat(f"{os.path.realpath(name)}-shm")
+        file = f"{os.major(index.st_dev):02x}:{os.minor(index.st_dev):02x}:{index.st_ino}"
+        lock = rf"(?m)^\d+: POSIX +ADVISORY +WRITE +(\d+) {file} {_WRITE_LOCK} "
+        if held := re.search(lock, Path("/proc/locks").read_text()):
+            if psutil.Process(int(held[1])).status() == psutil.STATUS_STOPPED:
+                return f" That is process {held[1]}, which is stopped: resume it or kill it."
+            return f" That is process {held[1]}."
+    return ""
 
 
 def _advice_on_room(name: str, code: object) -> str:

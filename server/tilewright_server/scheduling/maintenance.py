@@ -123,10 +123,10 @@ class Maintenance:
         before, self.trouble = self.trouble, trouble
         if bool(before) != bool(trouble):
             self._tell_watchers()
-            if trouble:
-                log.warning("Waiting for the store. %s", trouble)
-            else:
-                log.info("The store is back.")
+        if trouble and trouble != before:
+            log.warning("Waiting for the store. %s", trouble)
+        elif before and not trouble:
+            log.info("The store is back.")
 
     def reclaim(self, worker: str | None = None) -> None:
         holds = [hold for hold in self._dispatcher.holds() if hold.worker == worker]

@@ -47,6 +47,23 @@ def is_gone(process):
     return True
 
 
+def _has_stopped(process):
+    """The signal goes to one thread, and the others run on until that one gets a core."""
+    with suppress(psutil.NoSuchProcess):
+        threads = [psutil.Process(thread.id) for thread in process.threads()]
+        return all(one.status() == psutil.STATUS_STOPPED for one in threads) or is_gone(process)
+    return is_gone(process)
+
+
+def _await_stop(processes):
+    """But for their parents: one that is starting a program cannot stop until its child goes on."""
+    parents = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            parents.add(process.parent())
+    until("processes to stop", lambda: all(map(_has_stopped, processes - parents)))
+
+
 @contextmanager
 def frozen(find):
     """Stops the processes that `find` lists, with any that they start meanwhile."""
@@ -57,6 +74,7 @@ def frozen(find):
             for process in new:
                 with suppress(psutil.NoSuchProcess):
                     process.suspend()
+        _await_stop(stopped)
         yield
     finally:
         for process in stopped:

@@ -1,9 +1,11 @@
 """The faults. Each takes the system and the run's generator, and says whether it hit something."""
 
+import re
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import psycopg
 
@@ -20,6 +22,7 @@ _NOTICE_S = 15.0
 """A fault that nothing has run into by then has missed."""
 _STAGES = ("build", "run")
 _NO_ROOM = ("database or disk is full", "disk I/O error", "No space left on device")
+_SQLITE_WRITE_LOCK = re.compile(r"POSIX +ADVISORY +WRITE \d+ \S+ 120 ")
 _WRITES = [
     ("INSERT", "measurements"),
     ("INSERT", "answers"),
@@ -95,16 +98,17 @@ def _in_traffic(system, rng):
 
 def kill_coordinator(system, rng):
     failed = _in_traffic(system, rng)
-    system.kill_coordinator()
+    system.kill_coordinator(system.proxy.route)
     hit = within(_NOTICE_S, lambda: failed("UNAVAILABLE"))
     system.await_coordinator(system.proxy.route)
     return hit
 
 
-def _fail_over(system):
+def _fail_over(system, meanwhile=lambda: None):
     """Sends all calls to the other coordinator, and says whether that took jobs up."""
     old = system.proxy.route
     jobs, system.proxy.route = system.jobs_of(old), 1 - old
+    meanwhile()
     until("the other coordinator to take the jobs", lambda: not system.jobs_of(old))
     return bool(jobs & system.jobs_of(1 - old))
 
@@ -112,40 +116,66 @@ def _fail_over(system):
 def kill_and_fail_over(system, rng):
     system.await_coordinator(1 - system.proxy.route)
     _in_traffic(system, rng)
-    system.kill_coordinator()
+    system.kill_coordinator(system.proxy.route)
     return _fail_over(system)
 
 
 def _is_writing(system):
+    """Of the coordinator that gets the calls, and not of the other. It must be frozen."""
+    coordinator = system.coordinator
     if system.postgres:
-        locking = "state = 'idle in transaction' AND backend_xid IS NOT NULL"
-        return bool(query(system.db, f"SELECT pid FROM pg_stat_activity WHERE {locking}"))
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(system.db, 0.3)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        return False
-    return True
+        locking = "wait_event = 'ClientRead' AND backend_xid IS NOT NULL"
+        rows = query(system.db, f"SELECT client_port FROM pg_stat_activity WHERE {locking}")
+        ports = {connection.laddr.port for connection in coordinator.net_connections("tcp")}
+        return any(row["client_port"] in ports for row in rows)
+    files = Path(f"/proc/{coordinator.pid}/fdinfo").iterdir()
+    return any(_SQLITE_WRITE_LOCK.search(file.read_text()) for file in files)
 
 
-def freeze_and_fail_over(system, rng):
-    """It wakes to the calls that it never answered, and to find its jobs taken.
-
-    On PostgreSQL it is frozen inside a write, if one can be found. On SQLite it never is, since no
-    other process could then write until it woke.
-    """
+def _freeze(system, rng, in_write, then):
+    """Freezes the coordinator again and again, until that is inside a write or outside one."""
     old, coordinator = system.proxy.route, system.coordinator
     system.await_coordinator(1 - old)
     _in_traffic(system, rng)
-    for left in reversed(range(100)):
+    for _ in range(200):
         with frozen(lambda: [coordinator]):
-            if _is_writing(system) == bool(system.postgres) or (system.postgres and not left):
-                hit = _fail_over(system)
+            if _is_writing(system) == in_write:
+                hit = then()
                 time.sleep(rng.uniform(0, 1))
                 break
-        time.sleep(rng.uniform(0, 0.01))
+        time.sleep(rng.uniform(0, 0.02))
     else:
         return False
     system.await_coordinator(old)
     return hit
+
+
+def freeze_and_fail_over(system, rng):
+    """It wakes to the calls that it never answered, and to find its jobs taken."""
+    return _freeze(system, rng, False, lambda: _fail_over(system))
+
+
+def freeze_in_write(system, rng):
+    """On PostgreSQL the other coordinator must end that write, and take over.
+
+    On SQLite nobody can. It must name the process to blame, and take over once that wakes or dies.
+    """
+    if system.postgres:
+        return _freeze(system, rng, True, lambda: _fail_over(system))
+    old, coordinator = system.proxy.route, system.coordinator
+    system.await_coordinator(1 - old)
+    said, blame = system.follow_log(1 - old), f"process {coordinator.pid}, which is stopped"
+
+    def name_and_free():
+        until("the other coordinator to name the frozen one", lambda: blame in said())
+        time.sleep(rng.choice([0, OWNER_S + 1]))
+        if rng.random() < 0.5:
+            system.kill_coordinator(old)
+        else:
+            coordinator.resume()
+        until("the store to be back", lambda: "The store is back." in said().partition(blame)[2])
+
+    return _freeze(system, rng, True, lambda: _fail_over(system, name_and_free))
 
 
 @contextmanager
@@ -246,9 +276,8 @@ def pause_child(system, rng):
     """Or a builder. The pause lasts until its worker replaces it, which it must."""
     victim = system.catch(rng.choice([*_STAGES, "compile"]))
     with frozen(lambda: [victim.child]):
-        hit = victim.file.exists()
-        until("a stopped child to be replaced", lambda: is_gone(victim.child))
-    return hit
+        hit = victim.file.exists()  # If it has left the trap, it may be idle, and missed by nobody.
+        return hit and until("a stopped child to be replaced", lambda: is_gone(victim.child))
 
 
 def _pause_service(system, rng, processes):
@@ -407,6 +436,7 @@ KINDS = {
     "coordinator killed": kill_coordinator,
     "failover, killed": kill_and_fail_over,
     "failover, frozen": freeze_and_fail_over,
+    "failover, frozen in a write": freeze_in_write,
     "child paused": pause_child,
     "worker paused": pause_worker,
     "coordinator paused": pause_coordinator,

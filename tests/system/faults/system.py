@@ -91,10 +91,16 @@ class System:
         """The one that gets the calls."""
         return psutil.Process(self._coordinators[self.proxy.route].pid)
 
-    def kill_coordinator(self):
-        self.coordinator.kill()
-        self._coordinators[self.proxy.route].wait()
-        self._coordinators[self.proxy.route] = None
+    def kill_coordinator(self, route):
+        self._coordinators[route].kill()
+        self._coordinators[route].wait()
+        self._coordinators[route] = None
+
+    def follow_log(self, route):
+        """Returns a function that gives what a coordinator has logged from now on."""
+        log = self.host.log(f"{self.name}-serve{route}")
+        start = len(log.read_text())
+        return lambda: log.read_text()[start:]
 
     def coordinators_log(self):
         return "".join(log.read_text() for log in self.host.folder.glob(f"{self.name}-serve*"))

@@ -1,18 +1,23 @@
 """The checks of a fault run pass on a sound store, and each fails on the damage that it is for."""
 
+import os
 import sys
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
-from subprocess import PIPE
+from functools import cache
+from subprocess import PIPE, Popen
 from unittest import mock
 
+import psutil
 import pytest
 import sqlalchemy as sa
 
+from support import wait_for
 from support.simulated import Simulated
 from system.faults import run as dealing
 from system.faults.checks import Audit
-from system.faults.host import Host, Stuck
+from system.faults.host import Host, Stuck, frozen
 from system.faults.kernel import CONFIGS, WRONG, winner
 from system.faults.ledger import Ledger
 from system.faults.system import Client
@@ -134,3 +139,31 @@ def test_a_process_that_is_left_is_found(tmp_path):
         assert len(host.left(wait_s=0)) == 1
         process.communicate("\n")
         assert not host.left(wait_s=0)
+
+
+SLOW_TO_STOP = """
+import os, sys, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+opening = [(os.POSIX_SPAWN_OPEN, 0, sys.argv[1], os.O_RDONLY, 0)]
+os.posix_spawnp("true", ["true"], {}, file_actions=opening)
+input()
+"""
+"""Until the pipe is opened, its main thread takes no signal, as if it were waiting for a core."""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the states of threads.")
+def test_a_process_counts_as_frozen_only_once_all_its_threads_have_stopped(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with Popen([sys.executable, "-Sc", SLOW_TO_STOP, pipe], stdin=PIPE) as slow, ExitStack() as end:
+        process = psutil.Process(slow.pid)
+        wait_for(process.children)
+        go_on = cache(lambda: end.callback(os.close, os.open(pipe, os.O_RDWR)))
+        clock = mock.Mock(monotonic=time.monotonic, sleep=lambda s: (go_on(), time.sleep(s)))
+
+        try:
+            with mock.patch("system.faults.host.time", clock), frozen(lambda: [process]):
+                states = [psutil.Process(thread.id).status() for thread in process.threads()]
+        finally:
+            go_on()
+            slow.communicate(b"\n")
+    assert states == [psutil.STATUS_STOPPED] * 2

@@ -13,6 +13,7 @@ ON_POSTGRESQL = [
     "Ray node killed",
     "failover, killed",
     "failover, frozen",
+    "failover, frozen in a write",
     "worker paused",
     "database paused",
     "database away",

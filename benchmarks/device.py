@@ -46,17 +46,17 @@ ROOT = HERE.parent
 PACKAGES = [str(path.parent.parent) for path in ROOT.glob("*/tilewright*/__init__.py")]
 GPUS = ("cuda", "hip")
 STEPS = {
-    "modes": (GPUS, 40, "device_steps.py modes"),
-    "matmul": (GPUS, 150, "triton_peers.py"),
-    "loop": (GPUS, 150, "device_loop.py"),
+    "modes": (GPUS, 20, "device_steps.py modes"),
+    "matmul": (GPUS, 170, "triton_peers.py"),
+    "loop": (GPUS, 270, "device_loop.py"),
     "resolution": (GPUS, 30, "device_steps.py resolution"),
     "commands": (GPUS, 55, "device_steps.py commands"),
-    "layer": (GPUS, 35, "device_steps.py layer"),
+    "layer": (GPUS, 25, "device_steps.py layer"),
     "capture": (GPUS, 20, "device_steps.py capture"),
-    "disturbed": (GPUS, 25, "device_steps.py disturbed"),
+    "disturbed": (GPUS, 15, "device_steps.py disturbed"),
     "jax": (GPUS, 30, "device_steps.py jax"),
     "pallas": (("tpu",), 180, "pallas_peers.py"),
-    "tests": ((*GPUS, "tpu"), 70, None),
+    "tests": ((*GPUS, "tpu"), 170, None),
     "smm": (("cuda",), 30, "smm_cuda_peers.py 5x5x5 23x23x23"),
 }
 """The most important first: the devices that each is for, the seconds meant for it, its script."""
@@ -172,7 +172,7 @@ def main(folder):
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--out", type=Path, help="by default build/device.json")
-    parser.add_argument("--seconds", type=float, default=470)
+    parser.add_argument("--seconds", type=float, default=900)
     parser.add_argument("--only", nargs="+", choices=STEPS, metavar="STEP", help=", ".join(STEPS))
     parser.add_argument(
         "--double", action="store_true", help="rehearse at tiny sizes on the tests' model of a GPU"

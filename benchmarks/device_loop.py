@@ -66,7 +66,7 @@ def loop(bench):
 
 
 if __name__ == "__main__":
-    with device_bench.opened(device_bench.parser(__doc__, 150), "cuda", "hip") as bench:
+    with device_bench.opened(device_bench.parser(__doc__, 270), "cuda", "hip") as bench:
         if absent := [name for name in ("fla", "liger_kernel") if not find_spec(name)]:
             bench.figure("the loop on a layer", f"not run: {' and '.join(absent)} not installed")
         else:

@@ -1,4 +1,4 @@
-"""Finding and watching a GPU, held against the hardware."""
+"""Finding and watching a GPU, and surviving its faults, held against the hardware."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import wait_for
+from support import kernel, wait_for
 from tilewright_worker.devices import accelerators, lock, monitor, nvidia
 
 pytestmark = pytest.mark.device
@@ -61,3 +61,19 @@ def test_another_process_is_noticed_only_while_it_loads_the_gpu(slot):
             other.kill()
         other.wait()
         assert not disturbance()
+
+
+def test_a_config_that_breaks_the_gpus_context_costs_one_trial(slot, cli):
+    options = "--shape", "n=4096", "--strategy", "exhaustive", "--timeout", 8, "--no-ray"
+    [answer] = cli.json("tune", kernel("on_gpu_faults:copy"), *options)
+
+    rows = {json.loads(row["config"])["fault"]: row for row in cli.results()}
+    assert {fault: row["status"] for fault, row in rows.items()} == {
+        "slow": "ok",
+        "address": "crash",
+        "hang": "timeout",
+        "tail": "wrong_result",
+        "none": "ok",
+    }
+    assert "illegal" in rows["address"]["message"]
+    assert answer["confirmed"] and answer["config"] == {"fault": "none"}

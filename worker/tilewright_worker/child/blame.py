@@ -1,6 +1,7 @@
 """Turns an exception from a user's code into one line that says what went wrong, and where."""
 
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,11 @@ from tilewright_core.values import format_values
 from tilewright_worker.extras import remedy
 from tilewright_worker.sandbox.faults import DeviceFault, Fault, HostError
 from tilewright_worker.sandbox.health import trouble_behind
+
+_DEVICE_ADVICE = re.compile(
+    r"\n(Search for `\w+' in http|\w+ kernel errors might be async).*", re.S
+)
+"""torch ends every error from a GPU with the same four lines on debugging."""
 
 
 class MissingShapeKey(InputError, KeyError):
@@ -44,7 +50,8 @@ class CheckedConfig(dict[str, Any]):
 
 def explain(error: BaseException) -> str:
     """The exception, with the last line of the kernel's own files that it passed through."""
-    text = " ".join("".join(traceback.format_exception_only(error)[-1:]).split())
+    text = "".join(traceback.format_exception_only(error)[-1:])
+    text = " ".join(_DEVICE_ADVICE.sub("", text).split())
     if isinstance(error, FileNotFoundError) and not os.path.isabs(str(error.filename or "/")):
         text += "; a file beside the kernel's is sent to workers if sources= lists it"
     folder = os.getcwd() + os.sep

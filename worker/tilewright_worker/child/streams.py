@@ -4,6 +4,8 @@ Only finalists get this check, and a baseline does not. In a graph mode, checkin
 computes serves for all of them.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,11 +14,13 @@ from tilewright_worker.child.checking import arrays
 from tilewright_worker.child.checking.arguments import leaves_of
 from tilewright_worker.child.checking.workload import TIMED
 from tilewright_worker.child.placement import MovableWorkload
+from tilewright_worker.frontends.gpu.swapping import swap
 from tilewright_worker.sandbox.faults import Fault
 from tilewright_worker.timers import Call
 
 _HOLD_CYCLES = 20_000_000
 """About 10 ms, which is longer than the host needs to queue a call."""
+_FORK_CYCLES = _HOLD_CYCLES // 5
 _UNORDERED = (
     "It is right only when the whole GPU is waited for, so its time cannot be read. A stream of "
     "its own must first wait for torch.cuda.current_stream(), which must wait for it at the end."
@@ -40,7 +44,8 @@ def _held_up(call: Call, workload: MovableWorkload) -> Any:
     cuda.synchronize()
     cuda._sleep(_HOLD_CYCLES)
     workload.for_timing(set())
-    returned = call()
+    with _slow_forks(cuda):
+        returned = call()
     leaves = leaves_of([returned, workload.written])
     results = [leaf for leaf in leaves if arrays.is_tensor(leaf) and arrays.is_on_device(leaf)]
     early = list(map(arrays.copy_of, results))
@@ -48,3 +53,22 @@ def _held_up(call: Call, workload: MovableWorkload) -> Any:
     if not all(map(arrays.same, results, early)):
         raise Fault(Status.WRONG_RESULT, "")
     return returned
+
+
+@contextmanager
+def _slow_forks(cuda: Any) -> Iterator[None]:
+    """Holds up each other stream after it waits. A short kernel there would outrun the reading.
+
+    Streams that C++ code makes wait are not seen, so there only a longer kernel is found.
+    """
+    main, wait = cuda.current_stream(), cuda.Event.wait
+
+    def wait_longer(event: Any, stream: Any = None) -> None:
+        wait(event, stream)
+        if (stream := stream or cuda.current_stream()) != main:
+            with cuda.stream(stream):
+                cuda._sleep(_FORK_CYCLES)
+
+    with ExitStack() as undo:
+        swap(undo, cuda.Event, wait=wait_longer)
+        yield

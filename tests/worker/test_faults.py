@@ -10,6 +10,7 @@ import pytest
 import tilewright as tw
 from support import kernel
 from tilewright_worker.backends.cpu import Cpu
+from tilewright_worker.child.blame import explain
 from tilewright_worker.child.comparison import Comparison
 from tilewright_worker.child.placement import MovableWorkload
 from tilewright_worker.sandbox.faults import Fault
@@ -206,3 +207,15 @@ def test_a_leak_is_shared_though_one_config_has_had_more_samples(monkeypatch, st
     last = {"budget_s": 10} if step == "time_paired" else {"leaks": True}
     with nullcontext() if shared else pytest.raises(Fault, match="Leaks memory"):
         getattr(comparison, step)(PAIR, **last)
+
+
+@pytest.mark.parametrize(
+    "advice",
+    [
+        "Search for `cudaErrorIllegalAddress' in https://example.com for more information.\nMore.",
+        "HIP kernel errors might be asynchronously reported at some other API call.\nMore.",
+    ],
+)
+def test_an_error_from_a_gpu_comes_without_torchs_advice_on_debugging(advice):
+    error = RuntimeError(f"CUDA error: an illegal\naccess\n{advice}\n")
+    assert explain(error) == "RuntimeError: CUDA error: an illegal access"

@@ -264,6 +264,32 @@ def test_a_finalists_own_stream_must_be_in_the_current_ones_order(device, forks,
         candidate.check_streams()
 
 
+@pytest.mark.parametrize("joins", [True, False])
+def test_a_short_kernel_on_another_stream_cannot_outrun_the_check(device, joins):
+    """Its result is there as soon as its stream has got as far as the current one is."""
+    side, main, unfinished = torch.cuda.Stream(), torch.cuda.current_stream(), []
+
+    def finish():
+        while unfinished:
+            np.copyto(*unfinished.pop())
+
+    def run(x):
+        out = torch.zeros_like(x)
+        side.wait_stream(main)
+        gpu.spend(2, stream=side)
+        unfinished.append((gpu.memory(out), 2 * gpu.memory(x)))
+        if joins:
+            main.wait_stream(side)
+        if side.queue.free_us < max(main.queue.free_us, device.host_us) + 100:
+            finish()
+        return out
+
+    device.slowed = finish
+    candidate = qualified("cold", run)
+    with nullcontext() if joins else pytest.raises(Fault, match="current_stream"):
+        candidate.check_streams()
+
+
 def test_a_stream_that_is_joined_is_captured(device):
     side = torch.cuda.Stream()
 

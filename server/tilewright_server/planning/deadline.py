@@ -25,8 +25,9 @@ _CHEAP = 0.02
 _GRACE, _GRACE_S = 0.03, 8.0
 """Confirmations may end this much late, since a search is worth nothing without one."""
 _MAX_PLANNED_GRACE = 0.1
-_HOST_CONFIRMATION_S, _DEVICE_CONFIRMATION_S = 2.0, 15.0
-"""Until one has been seen. On an accelerator, its fresh processes take most of that."""
+_HOST_CONFIRMATION_S, _DEVICE_CONFIRMATION_S = 2.0, 5.0
+"""What one takes beside its trials' worth, until one has been seen. Fresh processes take most.
+Too high a guess leaves shapes unsearched. On an H200, that of a quick kernel took 5 to 7 s."""
 _ENDED_ONE_BY_ONE = 100
 
 

@@ -318,6 +318,5 @@ def test_a_baseline_is_given_the_inputs_and_may_return_anything(device, timing):
 @pytest.mark.system
 @pytest.mark.parametrize("timing", MODES)
 def test_two_per_cent_at_five_microseconds_is_confirmed_and_nothing_is_not(timing):
-    """benchmarks/resolution.py has the rates."""
     assert [race(timing, 5.1, 5.0, seed).winner for seed in range(2)] == [1, 1]
     assert [race(timing, 5.0, 5.0, seed).winner for seed in range(2)] == [0, 0]

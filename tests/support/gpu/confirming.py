@@ -57,7 +57,7 @@ def modelled_host(device):
         yield
 
 
-def race(timing, default_us, rival_us, seed, **settings):
+def race(timing, default_us, rival_us, seed):
     """The verdict on two kernels that take these times, whatever is in the cache."""
 
     @tw.kernel(
@@ -73,7 +73,7 @@ def race(timing, default_us, rival_us, seed, **settings):
 
     lease = Lease(1, 1, TrialKind.CONFIRM, "", "", ({},), 60, 1, configs=_CONFIGS)
     with (
-        gpu.installed(seed=seed, **settings) as device,
+        gpu.installed(seed=seed) as device,
         modelled_host(device),
         open(os.devnull, "w") as marker,
     ):

@@ -36,6 +36,12 @@ def test_a_progress_line_names_the_shape_that_is_being_tuned(monkeypatch):
     ]
 
 
+def test_a_progress_line_leaves_out_a_hash_that_tells_nothing_apart():
+    status = running(9, 1)
+    tasks = [replace(t, kernel="k", shape=t.shape | {"launches": "a"}) for t in status.tasks]
+    assert "; k n=0 best " in display._line(replace(status, kernels=1, tasks=tuple(tasks)), {})
+
+
 def test_a_hash_is_shown_only_where_two_shapes_would_look_alike():
     alike = [{"n": 1, "launches": "a"}, {"n": 1, "launches": "b"}]
     kept = [*alike, {"launches": "c"}, {"n": 3, "launches": 4}]

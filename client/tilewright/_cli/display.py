@@ -273,7 +273,9 @@ def _line(status: JobStatus, before: Mapping[str, int]) -> str:
             gain = f" ({task.default_ns / task.best_ns:.2f}x, not confirmed)"
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
         best = f"best {nanoseconds(task.best_ns)}{gain}{pruned}"
-        parts.append(f"{task_name(status, task)} {best}".lstrip())
+        kin = [other.shape for other in status.tasks if other.kernel == task.kernel]
+        shown = replace(task, shape=without_hashes(kin)[kin.index(task.shape)])
+        parts.append(f"{task_name(status, shown)} {best}".lstrip())
     if status.failures:
         parts.append(f"failed: {_failures(status)}")
     return "; ".join(parts)

@@ -45,7 +45,7 @@ def export_capture(
     if missing := source.shapes - len({id(one.called) for one in answers}):
         notes.append(
             f"{missing:,} of the capture's {count(source.shapes, 'shape')} will run as before, for "
-            f"want of a confirmed winner. `tilewright tune {source.capture.folder}` goes on."
+            "want of a confirmed winner. Run the same `tilewright tune` again to go on."
         )
     changes: list[str] = []
     with told_on_error(notes):

@@ -248,8 +248,8 @@ def test_a_finalists_own_stream_must_be_in_the_current_ones_order(device, forks,
     def run(x):
         out = x if declared else torch.zeros_like(x)
         given.append(gpu.memory(x))
-        if forks:
-            side.wait_stream(main)
+        for other in [main] if forks else [torch.cuda.Stream()] * 8:
+            side.wait_stream(other)
         gpu.spend(40, stream=side)
         is_early = side.queue.free_us < main.queue.free_us
         unfinished.append((gpu.memory(out), 2 * (settled if is_early else given)[-1]))

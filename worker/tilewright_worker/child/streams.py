@@ -4,6 +4,7 @@ Only finalists get this check, and a baseline does not. In a graph mode, checkin
 computes serves for all of them.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -20,7 +21,8 @@ from tilewright_worker.timers import Call
 
 _HOLD_CYCLES = 20_000_000
 """About 10 ms, which is longer than the host needs to queue a call."""
-_FORK_CYCLES = _HOLD_CYCLES // 5
+_FORK_CYCLES, _MOST_FORKS = _HOLD_CYCLES // 5, 3
+"""A stream's holds add up to less than the first, or it would seem to have waited for that."""
 _UNORDERED = (
     "It is right only when the whole GPU is waited for, so its time cannot be read. A stream of "
     "its own must first wait for torch.cuda.current_stream(), which must wait for it at the end."
@@ -59,13 +61,15 @@ def _held_up(call: Call, workload: MovableWorkload) -> Any:
 def _slow_forks(cuda: Any) -> Iterator[None]:
     """Holds up each other stream after it waits. A short kernel there would outrun the reading.
 
-    Streams that C++ code makes wait are not seen, so there only a longer kernel is found.
+    Waits outside `torch.cuda` are not seen, so there only a longer kernel is found.
     """
-    main, wait = cuda.current_stream(), cuda.Event.wait
+    main, wait, waits = cuda.current_stream(), cuda.Event.wait, Counter[Any]()
 
     def wait_longer(event: Any, stream: Any = None) -> None:
         wait(event, stream)
-        if (stream := stream or cuda.current_stream()) != main:
+        stream = stream or cuda.current_stream()
+        waits[stream] += 1
+        if stream != main and waits[stream] <= _MOST_FORKS:
             with cuda.stream(stream):
                 cuda._sleep(_FORK_CYCLES)
 

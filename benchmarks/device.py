@@ -5,7 +5,7 @@ output and figures as soon as it has them. It runs the code of the clone that it
 not be installed.
 
 modes       `cold` beside triton.testing.do_bench and `graph` beside do_bench_cudagraph, on six
-            kernels of 4 us to 1 ms; `warm` and `graph-cold`, which Triton lacks, are only recorded
+            kernels of 3 us to 1.4 ms; `warm` and `graph-cold`, which Triton lacks, are recorded
 matmul      `triton-matmul` beside torch.matmul, and at 4096x4096x4096 beside @triton.autotune
 loop        capture, tune, export and run on a model layer, beside its libraries' own autotuning
 resolution  up to 40 confirmations of a 2% lead at 5 us, and of equal kernels

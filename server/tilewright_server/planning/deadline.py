@@ -27,7 +27,7 @@ _GRACE, _GRACE_S = 0.03, 8.0
 _MAX_PLANNED_GRACE = 0.1
 _HOST_CONFIRMATION_S, _DEVICE_CONFIRMATION_S = 2.0, 5.0
 """What one takes beside its trials' worth, until one has been seen. Fresh processes take most.
-Too high a guess leaves shapes unsearched. On an H200, that of a quick kernel took 5 to 7 s."""
+Too high a guess leaves shapes unsearched. On an H200, whole ones took 5 to 23 s."""
 _ENDED_ONE_BY_ONE = 100
 
 

@@ -274,7 +274,7 @@ def _line(status: JobStatus, before: Mapping[str, int]) -> str:
         pruned = f", {_pruned(task.pruned_share)} pruned" if task.pruned_share else ""
         best = f"best {nanoseconds(task.best_ns)}{gain}{pruned}"
         kin = [other.shape for other in status.tasks if other.kernel == task.kernel]
-        shown = replace(task, shape=without_hashes(kin)[kin.index(task.shape)])
+        shown = replace(task, shape=dict(without_hashes(kin)[kin.index(task.shape)]))
         parts.append(f"{task_name(status, shown)} {best}".lstrip())
     if status.failures:
         parts.append(f"failed: {_failures(status)}")

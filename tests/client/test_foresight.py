@@ -5,7 +5,7 @@ import pytest
 import tilewright as tw
 from tilewright._workflows import tune
 from tilewright_worker import extras
-from tilewright_worker.devices import discovery
+from tilewright_worker.devices import accelerators
 
 
 class Started(Exception):
@@ -15,7 +15,6 @@ class Started(Exception):
 @pytest.fixture
 def starts_ray(monkeypatch, tmp_path):
     """On a host with no accelerator and no JAX."""
-    slots = [slot for slot in discovery.discover() if slot.target.kind == "cpu"]
 
     def session(db, server, fleet):
         raise Started(fleet.ray)
@@ -26,7 +25,7 @@ def starts_ray(monkeypatch, tmp_path):
         return started.value.args[0]
 
     monkeypatch.setattr(tune, "Session", session)
-    monkeypatch.setattr(discovery, "discover", lambda: slots)
+    monkeypatch.setattr(accelerators, "slots", list)
     monkeypatch.setattr(extras, "is_installed", lambda name: name != "jax")
     return starts_ray
 

@@ -47,8 +47,8 @@ def _needs(node: ast.AST) -> Iterator[str]:
 
 def is_lacking(needs: frozenset[str]) -> bool:
     from tilewright_worker import extras
-    from tilewright_worker.devices import discovery
+    from tilewright_worker.devices import accelerators
 
     if not all(map(extras.is_installed, needs - {ACCELERATOR})):
         return True
-    return ACCELERATOR in needs and all(slot.target.kind == "cpu" for slot in discovery.discover())
+    return ACCELERATOR in needs and not accelerators.slots()

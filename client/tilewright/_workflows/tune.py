@@ -214,9 +214,9 @@ def _submitted(
 
 
 def _runnable(source: CaptureSource, is_local: bool, note: Callable[[str], None]) -> CaptureSource:
-    from tilewright_worker.devices import discovery
+    from tilewright_worker.devices import accelerators
 
-    if is_local and not any(slot.target.kind in GPUS for slot in discovery.discover()):
+    if is_local and not any(slot.target.kind in GPUS for slot in accelerators.slots()):
         source = source.without_gpu(_NO_GPU)
     if left_out := source.shapes - (fitted := source.for_one_job()).shapes:
         note(f"A job takes {MAX_SHAPES:,} shapes, so the {left_out:,} least used are left out.")

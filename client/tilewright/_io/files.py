@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from tilewright_core.errors import InputError
 from tilewright_core.files import read_past
+from tilewright_core.progress import ignore
 from tilewright_core.text import encoding_of
 
 MAX_BYTES = 16 * 2**30
@@ -38,9 +39,7 @@ _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 class Meter:
     """Counts what has been read, for the limit and for showing progress."""
 
-    def __init__(
-        self, show: Callable[[str, int], None] = lambda name, done: None, limit: int = 0
-    ) -> None:
+    def __init__(self, show: Callable[[str, int], None] = ignore, limit: int = 0) -> None:
         self.limit = limit or MAX_BYTES
         self.show, self.inflated, self.done = show, 0, 0
         """`done` is in bytes on disk, of the files that are finished."""

@@ -126,10 +126,10 @@ def test_workers_and_builders_run_on_every_node_of_an_existing_ray_cluster(cli, 
         env["RAY_AUTH_MODE"] = "token"
         workers = cli.start("workers", *at, "--ray-address", address, env=env)
         assert cli.json(*SLEEPY, *at)[0]["config"] == {"x": 13}
-        wait_for(lambda: sum("WorkerActor" in " ".join(p.cmdline()) for p in cli.processes()) == 2)
+        wait_for(lambda: sum("WorkerActor" in line for line in cli.processes().values()) == 2)
         workers.terminate()
         cli.finish(workers)
-        wait_for(lambda: not any("WorkerActor" in " ".join(p.cmdline()) for p in cli.processes()))
+        wait_for(lambda: not any("WorkerActor" in line for line in cli.processes().values()))
         ray.communicate()
     shutil.rmtree(folder, ignore_errors=True)
     lines = (tmp_path / "log").read_text().splitlines()

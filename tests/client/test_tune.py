@@ -27,7 +27,7 @@ ALONE = ("--no-ray", "--workers", 1)
 
 
 def assert_ray_wants_its_token(processes):
-    [head] = [p for p in processes if p.name() == "gcs_server"]
+    [head] = [one for one, line in processes.items() if "/gcs_server " in line]
     [port] = {c.laddr.port for c in head.net_connections() if c.status == "LISTEN"}
     token = head.environ()["RAY_AUTH_TOKEN"]
     with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
@@ -35,10 +35,10 @@ def assert_ray_wants_its_token(processes):
         assert list_nodes(b"", metadata=[("authorization", f"Bearer {token}")])
         with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
             list_nodes(b"")
-    for one in processes:
-        with suppress(psutil.NoSuchProcess):
-            assert token not in " ".join(one.cmdline())
-            if "tilewright_worker.child" in one.cmdline():
+    for one, line in processes.items():
+        assert token not in line
+        if "tilewright_worker.child" in line:
+            with suppress(psutil.NoSuchProcess):
                 assert token not in one.environ().values()
 
 
@@ -47,7 +47,7 @@ def test_smm_through_ray_stays_on_loopback_and_leaves_nothing(cli):
     process = cli.start("tune", "smm", "--shape", "5x6x7", "--trials", 20, "--json")
     wait_for(cli.results, 120)
     running = cli.processes()
-    assert any(p.name() == "raylet" for p in running)
+    assert any("/raylet/raylet " in line for line in running.values())
     assert_ray_wants_its_token(running)
     hosts = set()
     for one in running:

@@ -10,7 +10,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from support import wait_for
+from support import is_gone, wait_for
 from support.simulated import CPU, Simulated
 from tilewright_core.history import Observation
 from tilewright_core.job import JobRequest, JobState
@@ -108,7 +108,7 @@ def test_a_pool_ends_with_a_parent_that_is_killed(calls):
     with subprocess.Popen([sys.executable, "-uc", script], **pipes) as parent:
         child = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
-    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: is_gone(child))
 
 
 @pytest.mark.system

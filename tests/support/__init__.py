@@ -36,6 +36,22 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def command_lines(processes, suits=lambda process: True):
+    """By process. Any may end while it is read, and one that is starting or ending has ''."""
+    found = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            if suits(process):
+                found[process] = " ".join(process.cmdline())
+    return found
+
+
 def need(found, what):
     """Skips a test for a program that is missing, except in CI, which installs them all."""
     if not found:
@@ -109,12 +125,9 @@ class Cli:
         return query(self.db, f"SELECT * FROM results WHERE {where} ORDER BY id")
 
     def processes(self):
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get(MARK) == self.env[MARK]:
-                    found.append(process)
-        return found
+        """By process, its command line."""
+        mark = self.env[MARK]
+        return command_lines(psutil.process_iter(), lambda one: one.environ().get(MARK) == mark)
 
     def close(self):
         for process in self.started:

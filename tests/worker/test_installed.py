@@ -101,7 +101,7 @@ def test_a_worker_outlives_what_an_installed_only_server_refuses(cli, site, env)
         [answer] = cli.json("tune", "acme-spy", *options, env={"TILEWRIGHT_TOKEN": TOKEN})
         assert answer["config"] == {"x": 0} and not workers.said("starting it again")
         assert_saw_no_secret(site, cli)
-        assert not any(TOKEN in " ".join(process.cmdline()) for process in cli.processes())
+        assert not any(TOKEN in line for line in cli.processes().values())
 
 
 def test_the_version_follows_every_file_of_the_package(site):

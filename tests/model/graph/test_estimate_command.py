@@ -10,7 +10,7 @@ import grpc
 import psutil
 import pytest
 
-from support import InlineCli, wait_for
+from support import InlineCli, command_lines, wait_for
 from support.timed_programs import COLLECTIVES, chain, drawn, timed
 from tilewright_core.blob import Blob
 from tilewright_core.errors import InputError, UnreachableError
@@ -58,8 +58,8 @@ def remote(tmp_path_factory):
 
 
 def children():
-    named = (child for child in psutil.Process().children() if child.status() != "zombie")
-    return [child for child in named if "tilewright_server.rpc.estimates_child" in child.cmdline()]
+    lines = command_lines(psutil.Process().children())
+    return [one for one, line in lines.items() if "tilewright_server.rpc.estimates_child" in line]
 
 
 def test_the_command_gives_the_same_here_and_through_a_server(commands, remote):

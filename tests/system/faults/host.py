@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from support import MARK
+from support import MARK, command_lines, is_gone
 from system.faults.disk import Disk
 from system.faults.keys import Keys
 from tilewright_worker.fleet.ray_settings import embedded_environment
@@ -39,12 +39,6 @@ def until(what, condition):
     if not (value := within(PATIENCE_S, condition)):
         raise Stuck(f"Waited {PATIENCE_S:g} s for {what}.")
     return value
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def _has_stopped(process):
@@ -140,29 +134,32 @@ class Host:
         print(file=self._ray.stdin, flush=True)
         self.await_nodes()
 
+    def _owns(self, process):
+        """A guard has a bare environment, and names the folder that it is to remove."""
+        return process.environ().get(MARK) == self._env[MARK] or (
+            "tilewright-guard" in (words := process.cmdline())
+            and any(word.startswith(f"{self.folder}/") for word in words)
+        )
+
     def processes(self):
         """By process, its command line."""
-        found = {}
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get(MARK) == self._env[MARK]:
-                    found[process] = " ".join(process.cmdline())
-                # A guard has a bare environment, and names the folder that it is to remove.
-                elif "tilewright-guard" in (words := process.cmdline()) and any(
-                    word.startswith(f"{self.folder}/") for word in words
-                ):
-                    found[process] = "tilewright-guard"
-        return found
+        return command_lines(psutil.process_iter(), self._owns)
 
     def left(self, *words, wait_s=30):
         """The processes that outstay a generous wait: all, or those with one of these words."""
+        found = []
 
-        def found():
-            lines = [line for line in self.processes().values() if not _RAY_AGENT.search(line)]
-            return [line[:200] for line in lines if not words or any(w in line for w in words)]
+        def are_none():
+            found[:] = [
+                f"{process}: {line[:200]}"
+                for process, line in self.processes().items()
+                if not _RAY_AGENT.search(line) and (not words or any(w in line for w in words))
+            ]
+            return not found
 
-        within(wait_s, lambda: not found())
-        return found()
+        # The last look stands. One more might meet an agent as it ends, when it has no name.
+        within(wait_s, are_none)
+        return found
 
     def stop_ray(self):
         self._ray.stdin.close()

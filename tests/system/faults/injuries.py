@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psycopg
 
-from support import query, triggers
-from system.faults.host import Stuck, frozen, is_gone, until, within
+from support import is_gone, query, triggers
+from system.faults.host import Stuck, frozen, until, within
 from system.faults.ledger import key
 from system.faults.proxy import DROP, lease_in, report_in
 from system.faults.waits import OWNER_S, TIMEOUT_S

@@ -136,9 +136,20 @@ def test_a_process_that_is_left_is_found(tmp_path):
     with closing(Host(tmp_path, mounts=False)) as host:
         process = host.start("idle", "-c", "print(flush=True); input()", stdin=PIPE, stdout=PIPE)
         process.stdout.readline()
-        assert len(host.left(wait_s=0)) == 1
+        [left] = host.left(wait_s=0)
+        assert f"pid={process.pid}," in left and "input()" in left
         process.communicate("\n")
         assert not host.left(wait_s=0)
+
+
+@pytest.mark.parametrize("looks_before", [0, 1, 2])
+def test_an_agent_of_ray_that_is_seen_as_it_ends_is_not_left(tmp_path, looks_before):
+    looks = [{"agent": "ray::DashboardAgent"}] * looks_before + [{"agent": ""}, {}, {}]
+    with closing(Host(tmp_path, mounts=False)) as host:
+        with mock.patch.object(host, "processes", side_effect=looks):
+            assert not host.left()
+        with mock.patch.object(host, "processes", return_value={"nameless": ""}):
+            assert host.left(wait_s=0.05) == ["nameless: "]
 
 
 SLOW_TO_STOP = """

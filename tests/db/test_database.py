@@ -1,7 +1,6 @@
 import sqlite3
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
+from support import wait_for
 from tilewright_core.errors import InputError, NoStoreError
 from tilewright_db.engine import schema, tables, turns
 from tilewright_db.engine.database import Database
@@ -76,22 +76,17 @@ def test_several_processes_may_create_one_store_at_once(store):
     assert [racer.wait() for racer in racers] == [0] * 4
 
 
-def test_a_second_command_waits_for_a_migration_however_long(tmp_path, monkeypatch):
-    path, has_come, second = tmp_path / "store.db", threading.Event(), []
-
-    def flock(*given, flock=turns._flock):
-        if threading.current_thread() is not threading.main_thread():
-            has_come.set()
-        return flock(*given)
+def test_a_second_command_waits_for_a_migration_and_says_so(tmp_path, monkeypatch, caplog):
+    path, second = tmp_path / "store.db", []
 
     def slowly(connection, upgrade=schema.upgrade):
         if not second:
             second.append(pool.submit(lambda: Database(path).close()))
-            assert has_come.wait(60)
+            wait_for(lambda: f"another command to finish writing to {path}." in caplog.text)
         upgrade(connection)
 
     monkeypatch.setattr("tilewright_db.engine.database.LOCK_WAIT_S", 0)
-    monkeypatch.setattr(turns, "_flock", flock)
+    monkeypatch.setattr(turns, "_SILENT_S", 0)
     monkeypatch.setattr(schema, "upgrade", slowly)
     with ThreadPoolExecutor(1) as pool:
         Database(path).close()

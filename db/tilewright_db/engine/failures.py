@@ -51,7 +51,7 @@ def explained(name: str) -> Iterator[None]:
         if code in _LOCKED:
             raise UnreachableError(
                 f"The database {name} is locked by another program, "
-                f"whose transaction must end first.{_advice_on_lock(name)}"
+                f"whose transaction must end first.{advice_on_lock(name)}"
             ) from None
         message = f"The database {name} cannot be used: {cause}."
         if code in _NO_ROOM:
@@ -59,7 +59,7 @@ def explained(name: str) -> Iterator[None]:
         raise UnreachableError(message) from None
 
 
-def _advice_on_lock(name: str) -> str:
+def advice_on_lock(name: str) -> str:
     """Nobody can take SQLite's lock from a stopped process, so say which it is, if Linux tells."""
     with suppress(OSError, psutil.Error):
         # Asking the file itself would take a handle, and closing that drops this process's locks.

@@ -5,19 +5,24 @@ lock of its own there, which closing another handle on the store itself would dr
 """
 
 import fcntl
+import logging
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import sqlalchemy as sa
 
-from tilewright_db.engine.failures import code_of
+from tilewright_db.engine.failures import advice_on_lock, code_of
+
+log = logging.getLogger(__name__)
 
 TURN_S = 0.25
 """How long each side has the store. It is well above the 0.1 s at which a SQLite writer polls."""
 _PATIENCE_S = 60.0
+_SILENT_S = 5.0
 
 
 @contextmanager
@@ -39,13 +44,29 @@ def _is_wanted(store: str) -> bool:
 
 @contextmanager
 def _flock(store: str, mode: int) -> Iterator[None]:
-    log = os.open(f"{os.path.realpath(store)}-wal", os.O_RDONLY)
+    wal = os.open(f"{os.path.realpath(store)}-wal", os.O_RDONLY)
     try:
-        fcntl.flock(log, mode)
+        try:
+            fcntl.flock(wal, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if mode & fcntl.LOCK_NB:
+                raise
+            _wait_for_lock(store, wal, mode)
         yield
     finally:
-        fcntl.flock(log, fcntl.LOCK_UN)  # A child that was forked meanwhile would keep it.
-        os.close(log)
+        fcntl.flock(wal, fcntl.LOCK_UN)  # A child that was forked meanwhile would keep it.
+        os.close(wal)
+
+
+def _wait_for_lock(store: str, wal: int, mode: int) -> None:
+    """The wait has no limit, so a long one is explained."""
+    text = "Waiting for another command to finish writing to %s.%s"
+    notice = threading.Timer(_SILENT_S, lambda: log.warning(text, store, advice_on_lock(store)))
+    notice.start()
+    try:
+        fcntl.flock(wal, mode)
+    finally:
+        notice.cancel()
 
 
 class Turns:

@@ -5,7 +5,7 @@ import json
 import symtable
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -14,6 +14,7 @@ from tilewright._formats.base.format import Format
 from tilewright._formats.base.reading import Reading
 from tilewright._io.files import File, Meter
 from tilewright._io.headers import listed
+from tilewright_core.answer import Answer
 from tilewright_core.bundle import SourceFile
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.imported import Origin, Row, to_json
@@ -102,6 +103,18 @@ def check_binds(file: SourceFile, name: str) -> None:
     starred = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
     if name not in bound and not starred:
         raise InputError(f"{file.path} defines no {name!r}.{suggestion(name, bound)}")
+
+
+def rename_notes(kernel: str, renames: Mapping[str, str], tuned: Sequence[Answer]) -> list[str]:
+    """A shape key takes the case that it was tuned with, but a parameter must have it."""
+    keys = {key for answer in tuned for key in answer.shape}
+    names = keys | {name for answer in tuned for name in answer.config or {}}
+    return [
+        f"--rename {old}={new}: {kernel} was tuned with nothing named {new!r}."
+        + suggestion(new, sorted(names))
+        for old, new in renames.items()
+        if tuned and new not in names and new.casefold() not in map(str.casefold, keys)
+    ]
 
 
 def parameter_notes(kernel: str, imported: Collection[str], tuned: Collection[str]) -> list[str]:

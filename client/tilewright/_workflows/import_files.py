@@ -139,6 +139,7 @@ def run_import(
     parameters = {key for answer in tuned for key in answer.config or {}}
     notes = [
         *dict.fromkeys(reading.notes),
+        *filing.rename_notes(name, options.renames, tuned),
         *filing.parameter_notes(name, reading.parameters, parameters),
         *(
             f"Skipped {reason}: {count:,} (first: {reading.first_skipped[reason]})."

@@ -240,3 +240,16 @@ def test_a_log_is_refused_names_and_formats_that_do_not_suit_it(inline):
     for name in ("triton", "inductor"):
         refused = inline("export", "mine", "--format", name, "--out", "a.py", status=2)
         assert "heuristic --format inductor" in refused.stderr
+
+
+def test_a_new_name_that_the_tuned_kernel_lacks_is_noted(inline):
+    worker = Simulated(lambda _, config: 100, {"block": [0, 1], "warps": [1]})
+    with closing(Coordinator(Database(inline.db))) as coordinator:
+        worker.run(coordinator, JobRequest("fake", ({"rows": 1},), trials=2))
+    (inline.folder / "a.csv").write_text("m,bs,warps,time_us\n4,1,1,2.0\n")
+    words = ("import", "a.csv", "--shape-columns", "m", "--config-columns", "bs,warps")
+    words += ("--time-column", "time_us", "--unit", "us", "--rename")
+    said = inline(*words, "m=row,bs=blok", "--kernel", "fake").stderr
+    assert "Did you mean 'rows'?" in said and "Did you mean 'block'?" in said
+    assert "nothing named" not in inline(*words, "m=ROWS,bs=block", "--kernel", "fake").stderr
+    assert "nothing named" not in inline(*words, "bs=blok", "--kernel", "untuned").stderr

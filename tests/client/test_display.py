@@ -70,6 +70,7 @@ def commands(group, words=()):
 def test_help_names_no_python_type(inline, words):
     text = inline(*words, "--help").stdout
     assert "Usage" in text and not re.findall(r"<(?:str|int|float|bool|Path|path|list)\S*>", text)
+    assert not re.findall(r"x[<>]=\d", text)
 
 
 def test_a_recheck_does_not_count_old_trials_as_its_work():

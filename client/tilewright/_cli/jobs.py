@@ -37,7 +37,7 @@ def _bare(
 
 @app.command("list")
 def list_jobs(
-    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many.")] = 20,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Up to 1,000.")] = 20,
     before: Annotated[
         int | None,
         typer.Option(min=0, max=2**63 - 1, metavar="JOB", help="Only jobs older than this one."),

@@ -105,10 +105,11 @@ def _interrupt(*_: object) -> None:
 
 
 def _tidy_help(command: Any) -> None:
-    """Typer would keep a docstring's line ends, and write `<bool>` or `<str>` after a name."""
+    """Typer would keep a docstring's line ends, and write `<str>` or `[x>=1]` after a name."""
     command.help = re.sub(r"(?<=\S)\n(?=\S)", " ", command.help or "")
     context = command.context_class(command, help_option_names=_HELP)
     for parameter in command.get_params(context):
+        parameter._get_number_range_help_str = lambda: None
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
         elif parameter.param_type_name == "argument":

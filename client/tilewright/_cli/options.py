@@ -185,8 +185,8 @@ Builders = Annotated[
         min=1,
         max=64,
         metavar="N",
-        help="Configs to compile ahead of each device. By default, an accelerator's share of the "
-        "cores; a CPU worker compiles on its own core.",
+        help="Configs to compile ahead of each device, up to 64. By default, an accelerator's "
+        "share of the cores; a CPU worker compiles on its own core.",
         rich_help_panel=_WORKERS,
     ),
 ]

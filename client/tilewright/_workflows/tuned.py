@@ -22,6 +22,8 @@ from tilewright_core.spelling import MODULES, Dotted, stored, symbolic
 from tilewright_core.target import Target
 from tilewright_core.values import Config, Shape, Value, canonical, format_values
 from tilewright_worker.child.blame import CheckedConfig, CheckedShape
+from tilewright_worker.frontends import pointers
+from tilewright_worker.frontends.c import CFunction
 
 _MAX_TRIED = 100_000
 
@@ -47,6 +49,10 @@ def tuned(kernel: Kernel | str, shape: Mapping[str, Any] | str) -> Callable[...,
     It is built at the first call, and later calls only look it up. Winners come from
     `tilewright run` or `$TILEWRIGHT_WINNERS`, and `tilewright capture` counts the calls, so ask
     each time that the kernel is needed.
+
+    C and CUDA C++ see only pointers, so such a kernel's callable raises `InputError` for an array
+    whose element type or layout is not what `inputs` gives. To learn those, its first call runs
+    `inputs`, and then puts back NumPy's and torch's global random states.
 
     Args:
         kernel: A declared kernel, a built-in one's name, or `"file.py:function"`.
@@ -145,6 +151,16 @@ def _with_default(kernel: Kernel, shape: Shape, space: Space, target: Target) ->
 
 
 def _build(kernel: Kernel, shape: Shape, config: Config, target: Target) -> Callable[..., Any]:
+    with pointers.watching() as languages:
+        function = _unguarded(kernel, shape, config, target)
+    if not (languages or isinstance(function, CFunction)):
+        return function
+    from tilewright._workflows.tuned_arguments import Guarded
+
+    return Guarded(function, kernel, shape, is_c=target.kind == "cpu")
+
+
+def _unguarded(kernel: Kernel, shape: Shape, config: Config, target: Target) -> Callable[..., Any]:
     given = CheckedShape(shape), CheckedConfig(as_listed(kernel, shape, config, target))
     # Triton compiles at the first launch. Our step for it would hide the GPU from other threads.
     home = str(getattr(kernel.compile, "__module__", ""))

@@ -14,6 +14,7 @@ from typing import Any
 
 from tilewright_core.errors import CompileError, InputError
 from tilewright_core.values import Value
+from tilewright_worker.frontends import pointers
 from tilewright_worker.sandbox.faults import HostError
 
 _OPENMP_CALLS = (b"GOMP_parallel", b"__kmpc_fork_call")
@@ -58,6 +59,7 @@ def compile_c(
         defines: Macros, with booleans as 0 and 1.
         flags: More options. The command is `$CC -O3 -march=native`, then these, then `$CFLAGS`.
     """
+    pointers.note("c")
     macros = [f"-D{k}={int(v) if isinstance(v, bool) else v}" for k, v in (defines or {}).items()]
     with tempfile.TemporaryDirectory(prefix="tilewright-cc-") as folder:
         if isinstance(source, str):
@@ -118,6 +120,7 @@ def load_c(binary: bytes, symbol: str) -> CFunction:
         binary: What `compile_c` returned.
         symbol: The function's name.
     """
+    pointers.note("c")
     return CFunction(_library(binary), symbol)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilewright_core.errors import InputError, InvalidConfig
 from tilewright_worker.extras import require
+from tilewright_worker.frontends import pointers
 from tilewright_worker.frontends.cuda.binary import CudaBinary, Extent, dimensions
 from tilewright_worker.frontends.cuda.signature import LaunchArguments
 
@@ -63,6 +64,7 @@ def load_cuda(binary: bytes, grid: Extent | Callable[..., Extent]) -> CudaFuncti
         grid: The blocks to launch, in up to three dimensions, or a function of the call's arguments
             that returns them. An empty grid launches nothing.
     """
+    pointers.note("cuda")
     return CudaFunction(CudaBinary.from_bytes(binary), grid if callable(grid) else _checked(grid))
 
 

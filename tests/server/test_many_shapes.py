@@ -21,6 +21,7 @@ from tilewright_core.shape_runs import briefly
 from tilewright_core.trial import TrialKind, WorkerInfo
 from tilewright_db.engine import tables
 from tilewright_db.engine.database import Database
+from tilewright_db.queue import jobs
 from tilewright_db.results import history
 from tilewright_model import policy
 from tilewright_server.coordinator import Coordinator
@@ -62,8 +63,7 @@ class Stepped:
         with mock.patch.object(coordinator._dispatcher, "held_s", return_value=self.read_s):
             coordinator.report(replace(report, measurements=taken))
         with coordinator.database.write() as connection:
-            jobs = tables.jobs
-            later = sa.update(jobs).values(started_at=jobs.c.started_at - cost_s)
+            later = sa.update(tables.jobs).values(started_at=tables.jobs.c.started_at - cost_s)
             connection.execute(later.filter_by(id=lease.job))
         return True
 
@@ -196,3 +196,38 @@ def test_a_job_that_has_gone_to_another_coordinator_is_not_written_to(coordinato
     with pytest.raises(Disowned):
         OwnedJob(coordinator.database, "the one before", job).finish(JobState.FAILED, "Late.")
     assert coordinator.store.job(job).state.is_open
+
+
+def resumed(coordinator, capture, gone_s):
+    """The rerun of a job of 100 s that was interrupted when it had timed its three defaults."""
+    kernel = Captured("k", dict.fromkeys((1, 2, 3), 1), Simulated(slope, SPACE | {"y": range(9)}))
+    run = Stepped(coordinator, lambda lease: kernel(lease, CPU), trial_s=0.1)
+
+    def submit():
+        if capture:
+            asked = request_for([kernel], time_s=100.0)
+            return coordinator.submit_capture(asked, [kernel.bundle]).job
+        return coordinator.submit(request(3, time_s=100.0, weights=(1.0,) * 3), None).job
+
+    first = submit()
+    assert all(run.serve() for _ in range(4))
+    with coordinator.database.write() as connection:
+        jobs.finish(connection, first, JobState.INTERRUPTED)
+        connection.execute(sa.update(tables.jobs).values(started_at=0.0, finished_at=gone_s))
+    run.leases.clear()
+    return run, submit()
+
+
+@pytest.mark.parametrize("capture", [False, True])
+def test_an_interrupted_jobs_rerun_shares_its_time_between_the_shapes(alone, capture):
+    run, _ = resumed(alone, capture, 40.0)
+    assert any(run.serve() and set(run.searched()) == {1, 2, 3} for _ in range(60))
+
+
+@pytest.mark.parametrize("capture", [False, True])
+def test_a_rerun_with_no_time_left_still_confirms(alone, capture):
+    run, job = resumed(alone, capture, 101.0)
+    while run.serve():
+        pass
+    assert [one.confirmed for one in alone.store.find(Query(job=job)).answers] == [True] * 3
+    assert not run.searched()

@@ -56,6 +56,8 @@ class Job:
     elapsed_s: float
     priority: int = 0
     kernels: tuple[KernelState, ...] | None = None
+    carried_s: float = 0.0
+    """How much of `elapsed_s` went by in the interrupted jobs that it resumes."""
 
     def for_kernel(self, index: int | None) -> "Job":
         """The job as it would stand with only that kernel."""
@@ -140,7 +142,7 @@ _OWNED = (
 )
 _LOAD = sa.select(
     *jobs.c["id", "state", "message", "device_kinds", "compiles", "siblings", "declined", "target"],
-    *jobs.c["priority", "kernels"],
+    *jobs.c["priority", "kernels", "carried_s"],
     ELAPSED_S.label("elapsed_s"),
 ).where(jobs.c.id == sa.bindparam("job"))
 

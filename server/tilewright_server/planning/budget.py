@@ -13,8 +13,11 @@ HOPE = 0.6
 MIN_ROUND = 4
 
 
-def expected_improvement(task: Task, request: JobRequest) -> float:
-    """What the shape's next round should gain for each unit of the budget."""
+def expected_improvement(task: Task, request: JobRequest, usual_s: float = 1.0) -> float:
+    """What the shape's next round should gain for each unit of the budget.
+
+    The unit of time is `usual_s`, which a trial is taken to cost until the shape has had one.
+    """
     if not task.tried:
         return math.inf
     if request.try_configs and not task.rounds and task.tried - task.reused <= 1:
@@ -24,7 +27,7 @@ def expected_improvement(task: Task, request: JobRequest) -> float:
         # Weights count calls, so what matters is the time saved and not the share.
         gain *= task.weight * (task.best_ns or 1.0)
     fresh = task.tried - task.reused
-    return gain / max(task.spent_s / fresh, 1e-4) if request.time_s and fresh else gain
+    return gain * usual_s / max(task.spent_s / fresh, 1e-4) if request.time_s and fresh else gain
 
 
 def round_size(usual: int, request: JobRequest, trial_s: float, workers: int) -> int:

@@ -14,7 +14,7 @@ from tilewright_db.queue.tasks import Task
 from tilewright_db.queue.trials import Trial
 from tilewright_server.planning import budget
 from tilewright_server.planning.capture_budget import CaptureBudget
-from tilewright_server.planning.deadline import Deadline
+from tilewright_server.planning.deadline import TAKING_UP, Deadline, is_resuming
 from tilewright_server.planning.search import Allowance
 from tilewright_server.planning.steps import Steps
 from tilewright_server.scheduling.private_files import LOST, PrivateFiles
@@ -23,8 +23,6 @@ from tilewright_server.scheduling.worker_registry import WorkerRegistry
 _MAX_FAILED = 5
 """A kernel is given up when this many of its shapes have failed, and none has been timed."""
 _BEGUN_AT_ONCE = 50
-_TAKING_UP = 0.25
-"""After this share of `--time`, a shape's stored results are read only when its turn comes."""
 
 
 class CaptureJob:
@@ -91,7 +89,7 @@ class CaptureJob:
         own, device, time_s = job.for_kernel(index), self._request.device, self._request.time_s
         suitable = self._registry.suitable(own, device)
         out = [t for t in self._agenda.open_trials if t.kernel_index == index]
-        late = bool(time_s and job.elapsed_s >= time_s)
+        late = bool(time_s and job.elapsed_s >= time_s) and not is_resuming(job, time_s)
         if not late and any(t.target_key == key_of(one) for t in out for one in suitable):
             return False
         reason = f"{OUT_OF_BUDGET} it was read." * late
@@ -122,6 +120,8 @@ class CaptureJob:
 
     def _fill(self, plan: CaptureBudget, out: list[trials.Open], workers: int) -> bool:
         request, agenda, steps, deadline = self._request, self._agenda, self._steps, plan.deadline
+        if is_resuming(steps.now, request.time_s) and self._take_up(plan):
+            return True
         if deadline.is_over:
             return deadline.wind_down(steps)
         sizer, (used, left) = steps.sizer(workers), self._spent(deadline.elapsed_s)
@@ -130,10 +130,8 @@ class CaptureJob:
         if coming >= sizer.low_water:
             return False
         # Stored results take no trial, count as trials, and show what their shapes take.
-        if left is not None or used < _TAKING_UP:
-            stored = list(islice(plan.stored, _BEGUN_AT_ONCE))
-            if [number for number in stored if steps.take(number, Allowance(1))]:
-                return True
+        if (left is not None or used < TAKING_UP) and self._take_up(plan):
+            return True
         if left == 0:
             return deadline.wind_down(steps)
         if self._conclude(deadline, plan.searched, only_pressing=True):
@@ -158,6 +156,10 @@ class CaptureJob:
         busy = choosing + sum(group.trials for group in out)
         ended = plan.searched if busy else deadline.active
         return busy < deadline.timers and self._conclude(deadline, ended)
+
+    def _take_up(self, plan: CaptureBudget) -> bool:
+        stored = list(islice(plan.stored, _BEGUN_AT_ONCE))
+        return bool([number for number in stored if self._steps.take(number, Allowance(1))])
 
     def _conclude(
         self, deadline: Deadline, ended: Iterable[int], only_pressing: bool = False

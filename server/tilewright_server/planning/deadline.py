@@ -7,6 +7,7 @@ from tilewright_core.target import Target, key_of
 from tilewright_core.trial import TrialKind
 from tilewright_core.trial_budget import Stop
 from tilewright_db.queue import conflicts, trials
+from tilewright_db.queue.jobs import Job
 from tilewright_db.queue.tasks import Task
 from tilewright_server.planning import shape_notes
 from tilewright_server.planning.agenda import Agenda, is_searched
@@ -17,6 +18,8 @@ from tilewright_server.planning.steps import Steps
 
 CONFIRMATION_TRIALS = 6
 """Confirming a shape takes about as long as this many of its trials."""
+TAKING_UP = 0.25
+"""After this share of `--time`, a shape's stored results are read only when its turn comes."""
 _MAX_RESERVE = 0.4
 _DEFAULTS_RESERVE, _AMPLE_DEFAULTS_RESERVE = 0.1, 0.3
 """The most that is kept for confirming shapes that have timed nothing but their default: while
@@ -228,6 +231,17 @@ class Deadline:
         for message, numbers in ends.items():
             agenda.end(numbers, TaskState.DONE, message)
         return bool(ends)
+
+
+def is_resuming(job: Job, time_s: float | None) -> bool:
+    """Whether an interrupted job's rerun is still to read the stored results before all else.
+
+    It does so even with no time left, or what the earlier job found would go unconfirmed.
+    """
+    if not (time_s and job.carried_s):
+        return False
+    left_s = max(0.0, time_s - job.carried_s) + _grace_s(time_s)
+    return job.elapsed_s - job.carried_s < min(TAKING_UP * time_s, left_s)
 
 
 def _is_active(task: Task) -> bool:

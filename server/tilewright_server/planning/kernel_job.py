@@ -15,16 +15,13 @@ from tilewright_db.queue.tasks import Task
 from tilewright_db.queue.trials import Trial
 from tilewright_server.planning import budget
 from tilewright_server.planning.agenda import is_searched
-from tilewright_server.planning.deadline import Deadline
+from tilewright_server.planning.deadline import TAKING_UP, Deadline, is_resuming
 from tilewright_server.planning.ranking import Ranking
 from tilewright_server.planning.round_size import ROUND_SIZE, RoundSizer
 from tilewright_server.planning.search import Allowance
 from tilewright_server.planning.shape_notes import NOT_REACHED, ONLY_DEFAULTS, joined
 from tilewright_server.planning.steps import Steps
 from tilewright_server.scheduling.worker_registry import WorkerRegistry
-
-_TAKING_UP = 0.25
-"""After this share of `--time`, rounds go ahead of reading more shapes' stored results."""
 
 
 class KernelJob:
@@ -52,7 +49,9 @@ class KernelJob:
         # shape with nothing in flight has the most to learn from, so it goes first.
         weight, key, stored = 0.0, float(busy), False
         if request.is_campaign:
-            weight, key = task.weight, -budget.expected_improvement(task, request) / (1 + busy)
+            usual_s = (self._steps.now.carried_s and self._deadline.trial_s) or 1.0
+            gain = budget.expected_improvement(task, request, usual_s)
+            weight, key = task.weight, -gain / (1 + busy)
             stored = agenda.is_free(task) and bool(agenda.facts[number].has_results or task.tried)
         self._untried.put(number, -weight, only_if=untried and not stored)
         self._stored.put(number, -weight, only_if=stored)
@@ -79,6 +78,8 @@ class KernelJob:
         if request.time_s:
             deadline.elapsed_s = now.elapsed_s
             deadline.timers = max(1, registry.targets().count(now.target))
+            if self._stored and is_resuming(now, request.time_s):
+                return self._steps.take(next(iter(self._stored)), Allowance(1))
             if deadline.is_over:
                 return deadline.wind_down(self._steps)
         return self._fill(self._steps.sizer(max(workers, 1)))
@@ -137,7 +138,7 @@ class KernelJob:
             yield from self._begun
             return
         yield from self._untried  # Every shape gets its default timed, and so has an answer.
-        if request.total_trials or deadline.elapsed_s < _TAKING_UP * (request.time_s or 0):
+        if request.total_trials or deadline.elapsed_s < TAKING_UP * (request.time_s or 0):
             yield from self._stored
         # What a shape is worth depends on its default's time, so the trials wait for all.
         if request.total_trials and size and not all(agenda.tasks[n].tried for n in agenda.out):

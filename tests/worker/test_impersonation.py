@@ -27,8 +27,9 @@ from tilewright_worker.agent.builder import LocalBuilder
 from tilewright_worker.agent.runner import Runner
 from tilewright_worker.devices import accelerators
 from tilewright_worker.devices.slot import Slot
-from tilewright_worker.frontends.gpu import hollow, impersonate, properties, resource_use
+from tilewright_worker.frontends.gpu import hollow, impersonate, operators, properties, resource_use
 from tilewright_worker.frontends.gpu.drawing import outlined
+from tilewright_worker.frontends.gpu.stopwatch import NoTime
 from tilewright_worker.sandbox import gpu_records
 
 triton = pytest.importorskip("triton")
@@ -101,6 +102,61 @@ def test_large_tensors_have_a_layout_and_no_memory_while_integers_have_values():
         for read in (weights.argmax().item, spoilt.tolist, product.nonzero):
             with pytest.raises(tw.InputError, match="needs values"):
                 read()
+
+
+TIMERS = [
+    lambda: torch.cuda.Event(enable_timing=True).elapsed_time(torch.cuda.Event()),
+    lambda: triton.testing.do_bench(lambda: None),
+    lambda: triton.testing.do_bench_cudagraph(lambda: None, quantiles=[0.5, 0.2])[1],
+]
+
+
+@pytest.mark.parametrize("timer", TIMERS)
+def test_a_program_may_print_a_time_but_not_choose_by_it_and_a_kernel_gets_none(timer):
+    with impersonate(H100), pytest.raises(tw.InputError, match="Leave timing to Tilewright"):
+        timer()
+    with impersonate(H100, memory="host", program=NoTime):
+        rate = 1e-9 / round(sum([timer(), timer()]) * 1e-3, 2)
+    assert (f"{rate:.1f}", json.dumps(rate)) == ("nan", "NaN")
+    for decide in (int, round, lambda time: min(1.0, time)):
+        with pytest.raises(tw.InputError, match="capture on a GPU"):
+            decide(rate)
+
+
+def test_what_a_graph_writes_is_stale_after_each_replay():
+    with impersonate(H100, memory="host", program=NoTime):
+        x, out = torch.ones(4, device="cuda"), torch.ones(4, device="cuda")
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()):
+            assert torch.cuda.is_current_stream_capturing()
+            out.copy_(x[:] + 1)
+        assert not torch.cuda.is_current_stream_capturing()
+        assert not operators.is_stale(out.zero_())
+        graph.replay()
+        assert operators.is_stale(out) and not operators.is_stale(x)
+    with (
+        impersonate(H100, memory=True, program=NoTime),
+        pytest.raises(tw.InputError, match="graphs off"),
+    ):
+        torch.cuda.CUDAGraph().capture_begin()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    ("saved", "where", "loaded"),
+    [
+        ("cpu", "cuda", "cuda"),
+        ("cpu", lambda storage, _: storage.cuda(), "cuda"),
+        ("cuda", None, "cuda"),
+        ("cuda", "cpu", "cpu"),
+    ],
+)
+def test_a_file_loads_where_it_would(tmp_path, zipped, saved, where, loaded):
+    with impersonate(H100, memory="host"):
+        x = torch.arange(4, device=saved)
+        torch.save([x, x[1:]], tmp_path / "x.pt", _use_new_zipfile_serialization=zipped)
+        whole, part = torch.load(tmp_path / "x.pt", map_location=where)
+        assert (whole.device.type, part.tolist()) == (loaded, [1, 2, 3])
+        assert part.data_ptr() == whole.data_ptr() + 8
 
 
 @pytest.mark.parametrize(

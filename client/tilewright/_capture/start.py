@@ -16,6 +16,10 @@ FOLDER, TARGET = "_TILEWRIGHT_CAPTURE", "_TILEWRIGHT_TARGET"
 _COMPILED = "The program or a library uses torch.compile. Kernels that it generates cannot be seen."
 _GRAPHS = "The program uses CUDA graphs. A launch in one counts once, and its replays do not."
 _DIRECT = "The program launches compiled Triton kernels directly. Those launches cannot be seen."
+_UNTIMED = (
+    "The program times something on the GPU, and read NaN. If it chooses by such times, capture it "
+    "on a GPU."
+)
 _STALE = (
     "The program read integers that a skipped launch or a large tensor would have given, so later "
     "sizes and indices may be wrong. Capture it on a GPU, or with TRITON_INTERPRET=1."
@@ -70,8 +74,15 @@ def start() -> None:
     if target:
         from tilewright_core.target import Target
         from tilewright_worker.frontends.gpu import impersonate
+        from tilewright_worker.frontends.gpu.stopwatch import NoTime
 
-        _kept_open.append(impersonate(Target.parse(target), memory="host" if skips else True))
+        def untimed() -> float:
+            tell("note", _UNTIMED)
+            return NoTime()
+
+        _kept_open.append(
+            impersonate(Target.parse(target), memory="host" if skips else True, program=untimed)
+        )
     hooks.after_import("torch", watch_torch)
     hooks.after_import("torch._dynamo", hide_from_dynamo)
     hooks.after_import("triton", watch_triton)

@@ -118,7 +118,7 @@ class Guarded:
             if (outline := _outline(value)) and not _suits(wanted, outline, self._sized):
                 return _Array.of(*outline), wanted
         elif type(wanted) is str:
-            if (number := _number(type(value))) and number != wanted:
+            if (number := _number(value)) and number != wanted:
                 return number, wanted
         elif type(wanted) is dict and isinstance(value, list | tuple | dict):
             for key, item in _items(value):
@@ -157,16 +157,19 @@ class Guarded:
         if isinstance(value, list | tuple | dict):
             return {key: self._described(item) for key, item in _items(value)}
         # A CUDA launch converts numbers to the types that the kernel declares.
-        return _number(type(value)) if self._is_c else None
+        return _number(value) if self._is_c else None
 
 
 def _items(value: Any) -> Any:
     return value.items() if isinstance(value, dict) else enumerate(value)
 
 
-@lru_cache(maxsize=64)
-def _number(kind: Any) -> str | None:
-    return "an int" if issubclass(kind, Integral) else "a float" if issubclass(kind, Real) else None
+def _number(value: Any) -> str | None:
+    if isinstance(value, float):  # Far quicker than the checks below.
+        return "a float"
+    if isinstance(value, (int, Integral)):
+        return "an int"
+    return "a float" if isinstance(value, Real) else None
 
 
 @contextmanager

@@ -166,7 +166,7 @@ def test_it_says_what_it_cannot_see_or_replay_and_still_counts(shown):
     for name, reason in (("strange_hook", "Tensor.add_"), ("strange_argument", "x is a object")):
         assert (shown.rows[name]["launches"], shown.rows[name]["shapes"]) == (1, 0)
         assert reason in shown.rows[name]["notes"][0]
-    assert "torch.compile" in shown.said
+    assert all(word in shown.said for word in ("torch.compile", "read NaN", "CUDA graphs"))
     assert (shown.summary["target"], shown.summary["status"]) == ("cuda:90", 3)
 
 

@@ -144,6 +144,9 @@ strange_hook[(1,)](counter := torch.zeros(1))
 assert counter.item() == 1
 strange_argument[(1,)](object())
 by_warps[(1,)](out, num_warps=8)
+assert f"{triton.testing.do_bench(lambda: None):.1f}" == "nan"
+with torch.cuda.graph(torch.cuda.CUDAGraph()):
+    fill[(1,)](index, BLOCK=16)
 torch._TorchCompileWrapper(lambda graph, inputs: graph, None, None, None)
 for listener in tilewright._runtime.hooks.on_tuned:
     for m in (4, 4, 8):

@@ -10,13 +10,17 @@ from typing import Literal
 
 from tilewright_core.errors import InputError
 from tilewright_core.target import Target
+from tilewright_worker.frontends.gpu import stopwatch
 from tilewright_worker.frontends.gpu.properties import GpuProperties, typical
 
 _shown: list[tuple[str, str]] = []
 
 
 def impersonate(
-    target: Target, memory: bool | Literal["host"] = False, properties: GpuProperties | None = None
+    target: Target,
+    memory: bool | Literal["host"] = False,
+    properties: GpuProperties | None = None,
+    program: stopwatch.Stopwatch | None = None,
 ) -> ExitStack:
     """From now on, this thread and those that start later see one GPU: the target.
 
@@ -33,6 +37,8 @@ def impersonate(
             GPU lack memory, they read as zeros, and `operators.mark_stale` is followed through
             every operator.
         properties: Those of a real device. By default, of the target's best-known model.
+        program: For a whole program, what its events and `do_bench` read. It gets CUDA graphs too.
+            A kernel's own code is refused when it times something.
     """
     if target.kind not in ("cuda", "hip"):
         raise InputError(f"Only a cuda or hip target is a GPU, and {target.kind} is not.")
@@ -44,15 +50,17 @@ def impersonate(
     shown = properties or typical(target)
 
     def change_torch() -> None:
-        from tilewright_worker.frontends.gpu import tensors, torch_cuda
+        from tilewright_worker.frontends.gpu import graphs, tensors, torch_cuda
 
-        torch_cuda.install(undo, target, shown)
+        torch_cuda.install(undo, target, shown, program or stopwatch.refusing)
         tensors.install(undo, memory)
+        if program:
+            graphs.install(undo, follows_staleness=memory == "host")
 
     def change_triton() -> None:
         from tilewright_worker.frontends.gpu import triton_driver
 
-        triton_driver.install(undo, target, shown)
+        triton_driver.install(undo, target, shown, program or stopwatch.refusing)
 
     for name, change in (("torch", change_torch), ("triton", change_triton)):
         if name in sys.modules:

@@ -4,6 +4,7 @@ Whether a tensor is on the GPU, and whether its values are known, is noted on it
 its views share.
 """
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -50,10 +51,20 @@ def is_known(tensor: torch.Tensor) -> bool:
         return "unknown" not in vars(storage) and not hollow.contains(storage.data_ptr())
 
 
+class _Recording(threading.local):
+    written: list[dict[str, Any]] | None = None
+    """While a CUDA graph is recorded, the notes of what its replays would write."""
+
+
+graph = _Recording()
+
+
 def mark_stale(tensors: Iterable[torch.Tensor]) -> None:
     """A skipped launch would have written them. They can still be read, so the program goes on."""
     for tensor in tensors:
         notes(tensor)["stale"] = True
+        if graph.written is not None:
+            graph.written.append(notes(tensor))
 
 
 def is_stale(tensor: torch.Tensor) -> bool:
@@ -79,9 +90,9 @@ def pass_on_staleness(
         note_reading(given)
     overwrites = operator.overloadpacket in _OVERWRITING and tensors_in(args[0])
     whole = overwrites and args[0].nbytes == args[0].untyped_storage().nbytes()
-    if whole and not any(map(is_stale, given[1:])):
+    if graph.written is None and whole and not any(map(is_stale, given[1:])):
         notes(args[0]).pop("stale", None)
-    elif any(map(is_stale, given)):
+    elif graph.written is not None or any(map(is_stale, given)):
         mark_stale([*tensors_in(result), *_written(operator, args, kwargs)])
 
 

@@ -210,6 +210,7 @@ def install(undo: ExitStack, memory: bool | str) -> None:
 
     swap(undo, threading.Thread, _bootstrap_inner=start_with_modes)
     swap(undo, torch.autograd, _engine_run_backward=backward_with_modes)
+    _move_storages(undo)
     # Checkpointing compares devices, and notes the first inside a call, where the mode is off.
     checks = checkpoint._allowed_determinism_checks_to_fns
     swap(undo, checkpoint, _allowed_determinism_checks_to_fns=checks | {"default": _outline})
@@ -217,6 +218,26 @@ def install(undo: ExitStack, memory: bool | str) -> None:
     if "TORCHDYNAMO_DISABLE" not in os.environ:
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
         undo.callback(os.environ.pop, "TORCHDYNAMO_DISABLE", None)
+
+
+def _move_storages(undo: ExitStack) -> None:
+    """`torch.load` and `torch.save` see storages, and no tensors."""
+    move, tag = vars(torch.storage)["_to"], torch.serialization.location_tag
+
+    def moved(storage: Any, device: torch.device, *args: Any, **kwargs: Any) -> Any:
+        if device.type != "cuda":
+            return move(storage, device, *args, **kwargs)
+        if "on_gpu" not in vars(storage):
+            with _making(False):
+                storage = storage.clone()
+            vars(storage)["on_gpu"] = True
+        return storage
+
+    def tagged(storage: Any) -> Any:
+        return str(GPU) if "on_gpu" in vars(storage) else tag(storage)
+
+    swap(undo, torch.storage, _to=moved)
+    swap(undo, torch.serialization, location_tag=tagged)
 
 
 def _outline(tensor: torch.Tensor) -> dict[str, Any]:

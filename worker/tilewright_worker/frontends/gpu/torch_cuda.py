@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from tilewright_core.errors import InputError
 from tilewright_core.target import Target
 from tilewright_worker.frontends.gpu.properties import GpuProperties
+from tilewright_worker.frontends.gpu.stopwatch import Stopwatch
 from tilewright_worker.frontends.gpu.swapping import swap
 
 GPU = torch.device("cuda", 0)
@@ -21,16 +21,9 @@ def _always(value: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
 
-def _untimed(*args: Any, **kwargs: Any) -> NoReturn:
-    raise InputError(
-        "The kernel's code times something on the GPU, but it also runs where there is none, to "
-        "compile. Leave timing to Tilewright, or move it under `if __name__ == '__main__':`."
-    )
-
-
 class _IdleEvent(torch.Event):
     __init__ = record = wait = synchronize = _always(None)
-    query, elapsed_time = _always(True), _untimed
+    query = _always(True)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return super().__new__(cls, "cpu")
@@ -72,7 +65,7 @@ class _MakesHostGenerators(type):
         return isinstance(instance, _HostGenerator)
 
 
-def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
+def install(undo: ExitStack, target: Target, shown: GpuProperties, stopwatch: Stopwatch) -> None:
     """Where torch derives one answer from another, as a device's name, its own code still does."""
     versions = {"cuda": None, "hip": None}
     swap(undo, torch.version, **versions | {target.kind: _version(target.kind)})
@@ -104,6 +97,7 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
     )
     swap(undo, torch.cuda, mem_get_info=lambda index=None: (device.total_memory,) * 2)
     swap(undo, torch.cuda, Stream=_IdleStream, ExternalStream=_IdleStream, Event=_IdleEvent)
+    swap(undo, _IdleEvent, elapsed_time=lambda start, end_event: stopwatch())
     swap(undo, torch, Generator=_MakesHostGenerators("Generator", (), {}))
 
 

@@ -1,16 +1,19 @@
 """Triton's driver for a GPU that is not here: it compiles when asked to, and launches nothing."""
 
 import importlib
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
 
+from triton import testing
 from triton.backends.compiler import GPUTarget
 from triton.runtime import Autotuner, JITFunction, driver
 
 from tilewright_core.target import Target
 from tilewright_worker.frontends.gpu.properties import GpuProperties
+from tilewright_worker.frontends.gpu.stopwatch import Stopwatch
 from tilewright_worker.frontends.gpu.swapping import swap
 
 
@@ -52,7 +55,21 @@ def _all_alike(*args: Any, **kwargs: Any) -> list[float]:
     return [1.0, 1.0, 1.0]
 
 
-def install(undo: ExitStack, target: Target, shown: GpuProperties) -> None:
+def _running_once(bench: Callable[..., Any], stopwatch: Stopwatch) -> Callable[..., Any]:
+    def once(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(bench).bind(*args, **kwargs).arguments
+        time_ms, quantiles = stopwatch(), given.get("quantiles")
+        given["fn"]()
+        if quantiles is not None:
+            return time_ms if len(quantiles) == 1 else [time_ms] * len(quantiles)
+        return [time_ms] if given.get("return_mode") == "all" else time_ms
+
+    return once
+
+
+def install(undo: ExitStack, target: Target, shown: GpuProperties, stopwatch: Stopwatch) -> None:
+    for name in ("do_bench", "do_bench_cudagraph"):
+        swap(undo, testing, **{name: _running_once(getattr(testing, name), stopwatch)})
     # Triton's own way to swap drivers first looks for a real one, and fails when there is none.
     absent = _AbsentDriver(target, shown)
     swap(undo, driver, _active=absent, _default=absent)

@@ -136,6 +136,11 @@ def test_a_dump_replaces_only_a_dump_and_only_when_whole(tmp_path):
             dump.save(database, old, interrupt)
         assert not list(tmp_path.glob("*.part")) and old.read_bytes() == GOOD
         dump.save(database, old)
+    with closing(Database(tmp_path / "empty.db")) as empty:
+        with pytest.raises(InputError, match=r"empty\.db is empty"):
+            dump.save(empty, old)
+        dump.save(empty, tmp_path / "blank")
+        dump.save(empty, tmp_path / "blank")
     assert b'"interrupted"' in old.read_bytes() and (tmp_path / "notes").read_text() == "mine"
 
 

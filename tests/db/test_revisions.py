@@ -41,7 +41,7 @@ def restore(store, revision):
 
 def everything(store):
     """Of the tables and views that every revision has."""
-    newer = {"retractions", "earlier_answers", "current_answers", "job_status"}
+    newer = {"retractions", "earlier_answers", "replaced_imports", "current_answers", "job_status"}
     names = {*tables.metadata.tables, *schema.VIEWS} - newer
     order = {"bundle_files": "position", "best_configs": "median_ns"}
     return {n: query(store, f"SELECT * FROM {n} ORDER BY {order.get(n, 1)}") for n in names}

@@ -60,6 +60,7 @@ def changes_nothing(store, data):
     before = dumped(store)
     outcome = loaded(store, data)
     counts = [*outcome.added.values(), outcome.answers_replaced, outcome.jobs_updated]
+    counts.append(outcome.removed)
     return not any(counts) and dumped(store) == before
 
 

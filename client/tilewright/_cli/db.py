@@ -84,7 +84,7 @@ def load(
     It is first checked in temporary tables, which need about its uncompressed size on disk. On
     SQLite the merge gives way to other writers, so if it is killed, load the same dump again.
 
-    `--json` prints `rows`, `added`, `answers_replaced` and `jobs_updated`.
+    `--json` prints `rows`, `added`, `removed`, `left_out`, `answers_replaced` and `jobs_updated`.
     """
     from tilewright._workflows import db as workflow
 
@@ -97,9 +97,11 @@ def load(
     print(f"Added {_counted(loaded.added)} to {store}.")
     for what, number in {
         "Measurements that it already had": (
-            loaded.rows["measurements"] - loaded.added["measurements"]
+            loaded.rows["measurements"] - loaded.added["measurements"] - loaded.left_out
         ),
-        "Answers replaced by the dump's": loaded.answers_replaced,
+        "Imported rows left out, since the store has replaced them": loaded.left_out,
+        "Imported rows removed, since the dump has replaced them": loaded.removed,
+        "Answers replaced": loaded.answers_replaced,
         "Jobs brought up to date": loaded.jobs_updated,
     }.items():
         if number:

@@ -14,7 +14,7 @@ from tilewright_core.files import replacing
 from tilewright_db.dump import cells
 from tilewright_db.dump.lines import DumpReader, Writer
 from tilewright_db.engine.database import Database
-from tilewright_db.engine.tables import every_row, metadata
+from tilewright_db.engine.tables import every_row, jobs, kernels, metadata
 
 Progress = Callable[[int, int], None]
 """Is told how many rows are done, and how many there are."""
@@ -77,9 +77,16 @@ def _check_replaceable(database: Database, path: Path, name: str) -> None:
     if path.stat().st_size:
         with path.open("rb") as file:
             try:
-                DumpReader(file, name)
+                held = DumpReader(file, name).rows
             except InputError:
                 raise InputError(
                     f"{name} exists, and is not a dump that this Tilewright reads. "
                     "It was left as it is; give the dump another name."
                 ) from None
+        with database.read() as connection:
+            is_empty = not any(connection.scalar(sa.exists(t).select()) for t in (jobs, kernels))
+        if held and is_empty:
+            raise InputError(
+                f"The store {database.name} is empty, and {name} is a dump that is not. "
+                "It was left as it is; is that the right --db?"
+            )

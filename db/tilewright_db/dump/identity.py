@@ -20,6 +20,7 @@ KEYS = {
     "answers": ("problem_id",),
     "retractions": ("key",),
     "earlier_answers": ("problem_id", "kept_at", "basis"),
+    "replaced_imports": ("problem_id", "measured_at"),
 }
 """Columns that never change. Rows that agree on all of them are paired off in the order of their
 ids, so that three alike in a dump and two in the store make one new row."""

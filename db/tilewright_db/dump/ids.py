@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tilewright_core.trial import Phase
 from tilewright_db.dump import identity
 from tilewright_db.dump.pieces import Piece, within
 from tilewright_db.dump.staging import STAGED
@@ -15,7 +16,7 @@ IDS = {
         f"ids_of_{table.name}",
         _temporary,
         sa.Column("dumped", tables.Id, primary_key=True, autoincrement=False),
-        sa.Column("stored", tables.Id),
+        sa.Column("stored", tables.Id, index=table is tables.problems),
         sa.Column("is_new", sa.Boolean),
         prefixes=["TEMPORARY"],
     )
@@ -62,7 +63,8 @@ def match(connection: sa.Connection, table: sa.Table) -> None:
 
     def side(query: Any, id_name: str, is_stored: int) -> Any:
         c = query.subquery().c
-        key = [part.label(f"key{i}") for i, part in enumerate(identity.key(table, c))]
+        held = _as_compared(c) if table is tables.measurements else c
+        key = [part.label(f"key{i}") for i, part in enumerate(identity.key(table, held))]
         nth = sa.func.row_number().over(partition_by=key, order_by=c[id_name]).label("nth")
         return sa.select(c[id_name].label("id"), sa.literal(is_stored).label("side"), nth, *key)
 
@@ -71,6 +73,31 @@ def match(connection: sa.Connection, table: sa.Table) -> None:
     pair = [sa.func.max(sa.case((both.c.side == number, both.c.id))) for number in (0, 1)]
     pairs = sa.select(*pair, sa.false()).group_by(*list(both.c)[2:]).having(sa.func.count() == 2)
     _record(connection, table, pairs)
+
+
+def _as_compared(row: Any) -> dict[str, Any]:
+    """A measurement's columns, as far as they tell it from others.
+
+    As in an import, imported rows that agree in their result are the same, whenever they came. But
+    one that either side has replaced or retracted must not stand for its like from a later import,
+    which would be lost with it.
+    """
+    replaced, ends = [], []
+    for side in (sa.select, translated):
+        gone, rule = (side(t).subquery().c for t in (tables.replaced_imports, tables.retractions))
+        same = gone.problem_id == row.problem_id, gone.measured_at == row.measured_at
+        replaced.append(sa.exists().where(*same))
+        ends.append(sa.select(rule.kernel_id, rule.made_at))
+    rule, problem = sa.union_all(*ends).subquery().c, tables.problems.c
+    first_retraction = sa.select(sa.func.min(rule.made_at)).where(
+        problem.id == row.problem_id,
+        rule.kernel_id == problem.kernel_id,
+        rule.made_at >= row.measured_at,
+    )
+    is_own = row.phase != Phase.IMPORTED
+    is_exact = sa.or_(is_own, *replaced)
+    at = sa.case((is_exact, row.measured_at), else_=first_retraction.scalar_subquery())
+    return {**row, "measured_at": at, "samples_ns": sa.case((is_own, row.samples_ns))}
 
 
 def match_again(connection: sa.Connection, table: sa.Table, piece: Piece) -> None:

@@ -17,14 +17,22 @@ import sqlalchemy as sa
 
 from tilewright_core.incumbent import displaces
 from tilewright_core.job import JobState
-from tilewright_db.dump import freshness, identity, ids, merge_winners, pieces
+from tilewright_db.dump import freshness, identity, ids, merge_imports, merge_winners, pieces
 from tilewright_db.dump.dump import Progress
 from tilewright_db.dump.ids import IDS
 from tilewright_db.dump.lines import DumpReader
 from tilewright_db.dump.pieces import Piece, within
 from tilewright_db.dump.staging import STAGED, siblings, stage
 from tilewright_db.engine.database import Database, insert
-from tilewright_db.engine.tables import answers, jobs, measurements, problems, tasks, trials
+from tilewright_db.engine.tables import (
+    answers,
+    jobs,
+    measurements,
+    problems,
+    replaced_imports,
+    tasks,
+    trials,
+)
 from tilewright_db.engine.turns import Turns
 from tilewright_db.queue.trials import DROPPED, LEASED, QUEUED
 from tilewright_db.results import families
@@ -42,6 +50,9 @@ class Loaded:
     answers_replaced: int
     jobs_updated: int
     """Those that an earlier dump caught under way, and that have gone further since."""
+    removed: int
+    left_out: int
+    """The store's imported rows that the dump had replaced, and the dump's that the store had."""
 
 
 def load(database: Database, reader: DumpReader, progress: Progress | None = None) -> Loaded:
@@ -50,9 +61,13 @@ def load(database: Database, reader: DumpReader, progress: Progress | None = Non
         rows = stage(connection, reader, progress)
         _end_open_jobs(connection)
         ids.match_all(connection)
+        left_out = merge_imports.leave_out_replaced(connection)
         merge = _Merge(turns)
         turns.begin()
         added = {table.name: merge.add(table) for table in STAGED if table is not answers}
+        removed = sum(
+            merge_imports.remove_replaced(turns, piece) for piece in merge.pieces(replaced_imports)
+        )
         # Rows that a live coordinator may want come last, so that they are locked only briefly.
         updated = merge.update_jobs()
         for piece in merge.pieces(problems):
@@ -60,10 +75,10 @@ def load(database: Database, reader: DumpReader, progress: Progress | None = Non
         families.record(connection)
         added[answers.name] = replaced = 0
         for shapes in merge.pieces(answers):
-            new, changed = _merge_answers(connection, shapes, merge.enforcer)
+            new, changed = _merge_answers(turns, shapes, merge.enforcer)
             added[answers.name], replaced = added[answers.name] + new, replaced + changed
         merge.enforcer.mend(turns.offer)
-        return Loaded(rows, added, replaced, updated)
+        return Loaded(rows, added, replaced, updated, removed, left_out)
 
 
 class _Merge:
@@ -193,9 +208,9 @@ def _complete_problems(connection: sa.Connection, piece: Piece) -> None:
     )
 
 
-def _merge_answers(connection: sa.Connection, shapes: Piece, enforcer: Enforcer) -> tuple[int, int]:
+def _merge_answers(turns: Turns, shapes: Piece, enforcer: Enforcer) -> tuple[int, int]:
     """Returns how many were added, and how many replaced."""
-    problem = STAGED[problems].c
+    connection, problem = turns.connection, STAGED[problems].c
     listed = sa.select(problem.id).where(within(problem.shape_key, shapes))
     wanted = STAGED[answers].c.problem_id.in_(listed)
     withdrawn = enforcer.withdrawn(ids.translated(answers, wanted).subquery())
@@ -205,10 +220,12 @@ def _merge_answers(connection: sa.Connection, shapes: Piece, enforcer: Enforcer)
         connection.execute(
             sa.delete(STAGED[answers]).where(STAGED[answers].c.problem_id.in_(dumped))
         )
+    added, replaced = merge_imports.settle(turns, shapes)
     winners = merge_winners.confirmed(connection, shapes)
-    counts = _insert(connection, answers, wanted), _replace_answers(connection, wanted)
+    added += _insert(connection, answers, wanted)
+    replaced += _replace_answers(connection, wanted)
     merge_winners.settle(connection, shapes, winners)
-    return counts
+    return added, replaced
 
 
 def _replace_answers(connection: sa.Connection, wanted: Any) -> int:

@@ -8,7 +8,7 @@ from tilewright_core.errors import InputError
 
 VERSION_TABLE = "tilewright_version"
 VIEWS = ("best_configs", "results", "current_answers", "job_status")
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007")
 """Oldest first. Listed here so that opening a current database need not import Alembic."""
 
 

@@ -345,6 +345,14 @@ earlier_answers = sa.Table(
     sa.Index("earlier_answers_by_problem", "problem_id"),
 )
 
+# What `import --replace` has removed. All rows and answers of one import have the same time.
+replaced_imports = sa.Table(
+    "replaced_imports",
+    metadata,
+    _link("problems", primary_key=True),
+    sa.Column("measured_at", sa.Double, primary_key=True),
+)
+
 # Retracted measurements are moved here, so that no reader has to know of retractions. It is not in
 # `metadata`, since a dump lists its rows with the other measurements.
 retracted = sa.Table(

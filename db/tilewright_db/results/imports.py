@@ -16,7 +16,14 @@ from tilewright_core.trial import Phase, Status
 from tilewright_core.values import canonical
 from tilewright_db.engine import postgresql
 from tilewright_db.engine.database import Database, insert
-from tilewright_db.engine.tables import answers, kernels, measurements, now, problems
+from tilewright_db.engine.tables import (
+    answers,
+    kernels,
+    measurements,
+    now,
+    problems,
+    replaced_imports,
+)
 from tilewright_db.engine.turns import Turns
 from tilewright_db.results.staging import (
     BYTES_AT_ONCE,
@@ -58,6 +65,7 @@ def run(database: Database, files: Iterable[Iterable[Row]], replace: bool) -> Im
             landing = _Landing(turns, staged, replace)
             for shapes in staged.shapes(_SHAPES_AT_ONCE):
                 landing.copy_stored(shapes)
+            staged.check_units()
             turns.begin()
             for number, shapes in enumerate(staged.shapes(_SHAPES_AT_ONCE)):
                 if number:
@@ -67,6 +75,19 @@ def run(database: Database, files: Iterable[Iterable[Row]], replace: bool) -> Im
                 gc.collect(1)
         known = landing.known + staged.repeated
         return Imported(staged.kernels, landing.rows, known, landing.shapes, landing.removed)
+
+
+def remove_rows(turns: Turns, table: sa.Table, wanted: Any) -> int:
+    """Gives way to other writers as it goes. Returns how many there were."""
+    some, removed = sa.select(table.c.id).where(wanted), 0
+    if turns.is_shared:
+        some = some.limit(ROWS_AT_ONCE)
+    delete = sa.delete(table).where(table.c.id.in_(some.correlate(None)))
+    while count := turns.connection.execute(delete).rowcount:
+        removed += count
+        if count == ROWS_AT_ONCE:
+            turns.offer()
+    return removed
 
 
 class _Landing:
@@ -104,15 +125,15 @@ class _Landing:
 
     def _remove(self, ids: list[int]) -> None:
         """These problems have the timing mode of imports, so nothing in them was measured here."""
+        for table in (answers, measurements):
+            going = sa.select(table.c.problem_id, table.c.measured_at).distinct()
+            # An import of the same millisecond cannot be told from this one.
+            going = going.where(table.c.problem_id.in_(ids), table.c.measured_at != self._now)
+            noted = insert(self._connection, replaced_imports)
+            noted = noted.from_select(replaced_imports.c.keys(), going)
+            self._connection.execute(noted.on_conflict_do_nothing())
         self._connection.execute(sa.delete(answers).where(answers.c.problem_id.in_(ids)))
-        some = sa.select(measurements.c.id).where(measurements.c.problem_id.in_(ids))
-        if self._turns.is_shared:
-            some = some.limit(ROWS_AT_ONCE)
-        delete = sa.delete(measurements).where(measurements.c.id.in_(some.correlate(None)))
-        while count := self._connection.execute(delete).rowcount:
-            self.removed += count
-            if count == ROWS_AT_ONCE:
-                self._turns.offer()
+        self.removed += remove_rows(self._turns, measurements, measurements.c.problem_id.in_(ids))
 
     def _kernel(self, origin: Origin) -> int:
         if origin.kernel not in self._kernels:

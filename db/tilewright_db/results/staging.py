@@ -1,6 +1,7 @@
 """Holds an import's rows in a scratch file, so that the store is locked only while they land."""
 
 import json
+import math
 import sqlite3
 import tempfile
 import threading
@@ -185,6 +186,22 @@ class Staging:
             f"samples) VALUES (?, ?, ?, '{STORED}', ?, ?, '', 0, '')",
             ((self._stored - place, *row) for place, row in enumerate(rows, 1)),
         ).rowcount
+
+    def check_units(self) -> None:
+        """Refuses stored times in another unit, since the median of the two would be neither."""
+        if not self._stored:
+            return
+        least = "min(CASE WHEN rowid {} 0 THEN nullif(time_ns, 0) END)"
+        old, new = least.format("<"), least.format(">")
+        both = f"SELECT config, {old} AS old, {new} AS new FROM rows GROUP BY shape, config"
+        for config, old_ns, new_ns in self._db.execute(f"{both} HAVING old != new"):
+            ratio = max(old_ns, new_ns) / min(old_ns, new_ns)
+            if any(math.isclose(ratio, step) for step in (1e3, 1e6, 1e9)):
+                raise InputError(
+                    f"The config {config:.200} takes {new_ns:g} ns here, and was imported before "
+                    f"with {old_ns:g}: the same time in another unit. Nothing was stored. Correct "
+                    "--unit, or give --replace if the earlier import was wrong."
+                )
 
     def rows(self, shapes: Sequence[StagedShape]) -> Iterator[tuple[Any, ...]]:
         """By shape and config: the stored, then the new as they came. Each ends with its place."""

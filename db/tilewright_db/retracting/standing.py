@@ -15,7 +15,7 @@ from tilewright_core.values import canonical, digest
 from tilewright_db.engine.tables import answers, measurements, retracted
 from tilewright_db.retracting.ledger import AnswerRow, Ledger, Posting
 
-_BLANK: AnswerRow = dict.fromkeys(answers.c.keys()[1:]) | {"set_aside": False}
+BLANK: AnswerRow = dict.fromkeys(answers.c.keys()[1:]) | {"set_aside": False}
 
 
 def is_withdrawn(ledger: Ledger, answer: AnswerRow) -> bool:
@@ -130,7 +130,7 @@ def _rebuilt(connection: sa.Connection, ledger: Ledger, proof: Posting) -> Answe
     samples = [row.samples_ns for row in timed]
     if (verdict := stats.decide(samples, default)).winner != winner:
         verdict = stats.describe(samples, winner, default)
-    return _BLANK | {
+    return BLANK | {
         "config": task.best_config,
         "is_default": winner == default,
         "confirmed": True,
@@ -162,7 +162,7 @@ def _fastest(ledger: Ledger, live: Sequence[Posting]) -> AnswerRow | None:
         canonical(ledger.problem.default_config),
     )
     at = max(one.measured_at for one in fresh)
-    return _BLANK | {
+    return BLANK | {
         "config": json.loads(best),
         "is_default": best == default,
         "confirmed": False,

@@ -37,7 +37,7 @@ def dump(
     with closing(Database(db, create=False)) as database:
         if not isinstance(to, Path):
             return database.name, write(database, to, progress)
-        overwriting.check(to, is_dump=True)
+        overwriting.check(to, "dump")
         return database.name, save(database, to, progress)
 
 

@@ -1,5 +1,6 @@
 """Writes a kernel's results in another tool's format."""
 
+import functools
 import os
 from collections.abc import Iterable
 from contextlib import closing
@@ -120,12 +121,11 @@ def run_export(
         if not found.answers:
             raise NothingToExport(" ".join(found.notes))
         check_one_mode(found.answers)
-        job = Export(
-            store, query, found, wanted, gpu, partial, out, overwriting.check, progress=progress
-        )
+        guard = functools.partial(overwriting.check, format_name=chosen.name)
+        job = Export(store, query, found, wanted, gpu, partial, out, guard, progress=progress)
         job.notes += [*found.notes, *unreferenced(found.answers)]
         with told_on_error(job.notes):
-            files = write(out, chosen.write(job))
+            files = write(out, chosen.write(job), chosen.name)
     complete = job.complete and (found.complete or not found.notes)
     return ExportOutcome(files, list(dict.fromkeys(job.notes + job.changes)), complete)
 

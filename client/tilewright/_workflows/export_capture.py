@@ -29,7 +29,7 @@ def export_capture(
 
     A campaign spends its time where that pays, so a shape with no winner is no failure.
     """
-    overwriting.check(out.expanduser())
+    overwriting.check(out.expanduser(), "winners")
     found: list[WinnerEntry] = []
     with closing(connect(db, server)) as store:
         answers = captured.answers_of(source, store, device, timing)
@@ -49,7 +49,7 @@ def export_capture(
         )
     changes: list[str] = []
     with told_on_error(notes):
-        files = write(out, winners_format.added_to(out, found, changes))
+        files = write(out, winners_format.added_to(out, found, changes), "winners")
     return files, notes + changes, not any(k.error and k.reference for k in source.kernels)
 
 

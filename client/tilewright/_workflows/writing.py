@@ -10,13 +10,13 @@ from tilewright._workflows import overwriting
 from tilewright_core.files import drafting
 
 
-def write(out: Path, rendered: Rendered) -> list[Path]:
+def write(out: Path, rendered: Rendered, format_name: str = "") -> list[Path]:
     """A reader sees each old file or the new one, never a part. All are drafted first."""
     named = rendered if isinstance(rendered, Mapping) else FreelyNamed({"": rendered})
     with writing_to(out):
         folder, paths = places(out, named, isinstance(named, FreelyNamed))
         for path in paths.values():
-            overwriting.check(path)
+            overwriting.check(path, format_name)
         # Drafts lie on the files' own file system. No folder is made until all are ready.
         near = next(above for above in (folder, *folder.parents) if above.exists())
         with tempfile.TemporaryDirectory(dir=near, prefix=".tilewright-") as drafts:

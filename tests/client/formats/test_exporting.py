@@ -21,6 +21,7 @@ from tilewright._formats import listings
 from tilewright._formats.base.writing import Export, FreelyNamed, NothingToExport
 from tilewright._formats.smm import c_source
 from tilewright._formats.t4 import writer as t4_writer
+from tilewright._runtime.apply.winners import text_of
 from tilewright._workflows import overwriting
 from tilewright._workflows.writing import write
 from tilewright_core.answer import Answer, Found, Query
@@ -305,8 +306,18 @@ def test_no_kernels_file_and_no_dump_is_replaced(project, name):
             write(out, rendered)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_winners_file_gives_way_only_to_winners(tmp_path, encoding):
+    (out := tmp_path / "winners.json").write_text(old := text_of([]), encoding)
+    with pytest.raises(InputError, match="is a winners file"):
+        write(out, "[]", "json")
+    assert out.read_text(encoding) == old
+    write(out, "new", "winners")
+    assert out.read_text() == "new"
+
+
 def test_our_own_output_and_other_files_are_replaced(project):
-    overwriting.check(project / "saved.gz", is_dump=True)
+    overwriting.check(project / "saved.gz", "dump")
     for name, old in [
         ("data/other.csv", "a,b\n"),
         ("empty.py", ""),

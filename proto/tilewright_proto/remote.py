@@ -65,7 +65,8 @@ def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, 
     host, colon, port = address.strip().rpartition(":")
     if not colon or port.endswith("]"):
         host, port = address.strip(), str(default_port)
-    if "/" in address or not host or not port.isdecimal() or int(port) > 65535:
+    # A bare number is a port to a person, and to a resolver some host's address.
+    if "/" in address or not host or host.isdecimal() or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"{address!r} is not an address; write HOST:PORT.")
     return host, int(port)
 

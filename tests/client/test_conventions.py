@@ -14,6 +14,8 @@ import tilewright as tw
 from tilewright._cli import display, output
 from tilewright._workflows.connect import chosen_server
 from tilewright._workflows.session import retry
+from tilewright_core.errors import InputError
+from tilewright_proto.remote import split_address
 
 
 @pytest.mark.system
@@ -102,3 +104,9 @@ def test_a_narrow_terminal_gets_the_last_column_under_each_row(capsys, monkeypat
     output.show_rows(["shape", "time", "config"], [["key=1," * 30, "12.5 us", "tile=2"]])
     lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
     assert lines[2:] == ["key=1," * 30, "12.5 us", "tile=2"]
+
+
+@pytest.mark.parametrize("address", ["7421", "7421:7421", ":7421", "http://127.0.0.1:7421"])
+def test_what_names_no_host_is_not_an_address(address):
+    with pytest.raises(InputError, match="write HOST:PORT"):
+        split_address(address)

@@ -196,7 +196,8 @@ class Gate(grpc.ServerInterceptor):
         roles = self._tokens.roles(token)
         if not roles:
             problem = "it does not know that token" if token else "it needs a token"
-            return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"{problem}; set {TOKEN_VARIABLE}.")
+            advice = f"set {TOKEN_VARIABLE} or {TOKEN_VARIABLE}_FILE"
+            return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"{problem}; {advice}.")
         if (wanted := ALLOWED.get(details.method.rpartition("/")[2])) is None:
             return None
         if not roles & wanted:

@@ -17,6 +17,7 @@ from tilewright_core.person import NotAllowedError, Person
 from tilewright_core.record import RecordQuery
 from tilewright_core.retraction import ForgetRequest
 from tilewright_core.trial import Report, WorkerInfo
+from tilewright_core.wording import count
 from tilewright_proto import coordinator_pb2 as pb
 from tilewright_proto import coordinator_pb2_grpc as rpc
 from tilewright_proto import import_stream
@@ -120,13 +121,16 @@ class Handlers(rpc.CoordinatorServicer):
         return pack(pb.Records, self.coordinator.store.records(unpack(RecordQuery, request)))
 
     @_call
-    def ImportRows(self, batches: Iterable[pb.ImportBatch], _: Any) -> pb.Imported:
+    def ImportRows(self, batches: Iterable[pb.ImportBatch], context: Any) -> pb.Imported:
+        name = self._caller(context).name or "A submitter"
         try:
-            return pack(
-                pb.Imported, self.coordinator.store.import_rows(*import_stream.receive(batches))
-            )
+            done = self.coordinator.store.import_rows(*import_stream.receive(batches))
         except grpc.RpcError:  # Reading a stream raises this once its client has gone.
             raise InputError("The import was cancelled, so nothing was stored.") from None
+        if done.removed:
+            rows = count(done.removed, "imported row")
+            log.info("%s replaced %s of %s.", name, rows, ", ".join(done.kernels[:10]))
+        return pack(pb.Imported, done)
 
     @_call
     def ForgetResults(self, request: pb.ForgetRequest, context: Any) -> pb.Forgotten:

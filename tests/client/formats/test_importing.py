@@ -137,7 +137,8 @@ def test_a_config_that_was_ever_wrong_cannot_win(reached):
     assert {one.results[-1].status for one in sweeps} == {Status.WRONG_RESULT}
 
 
-def test_replacing_removes_only_the_imported_rows_of_the_shapes_covered(reached, store):
+def test_replacing_removes_only_the_imported_rows_of_the_shapes_covered(reached, store, caplog):
+    caplog.set_level(logging.INFO)
     worker = Simulated(lambda _, config: 100, {"x": [0, 1]})
     with closing(Coordinator(Database(store))) as coordinator:
         worker.run(coordinator, JobRequest("fake", ({"m": 1},), trials=2))
@@ -146,6 +147,7 @@ def test_replacing_removes_only_the_imported_rows_of_the_shapes_covered(reached,
     space = Row(ORIGIN, to_json({"m": 3}), "", details='{"space": 1}')
     done = reached.import_rows([[row(2, 2000.0), space]], replace=True)
     assert (done.rows, done.removed) == (1, 2)
+    assert ("replaced 2 imported rows of fake" in caplog.text) == isinstance(reached, Remote)
     answers = reached.find(Query("fake", device=ORIGIN.device)).answers
     assert [one.median_ns for one in answers] == [2000, 7, 8]
     assert measured and query(store, tuned) == measured

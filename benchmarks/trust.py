@@ -1,7 +1,8 @@
 """How often a live search claims a speed-up that is not there, or misses one that is.
 
 Each search is one shape with 20 configs that all do six passes of the same arithmetic. In the
-second half, one config, in a different place each time, does five: a true speed-up of 1.2.
+second half, one config, in a different place each time, does five: a true speed-up of 1.2. With
+few `--elements` a call takes microseconds, so that the timing's own costs would show.
 """
 
 import argparse
@@ -22,12 +23,12 @@ def faster(shape):
 @tw.kernel(
     space={"x": range(CONFIGS)},
     default={"x": 0},
-    inputs=lambda shape, rng: rng.random(20_000),
+    inputs=lambda shape, rng: rng.random(shape["n"]),
     reference=np.sqrt,
 )
 def passes(shape, config):
     count = 5 if config["x"] == faster(shape) else 6
-    out = np.empty(20_000)
+    out = np.empty(shape["n"])
 
     def run(a):
         for _ in range(count):
@@ -40,12 +41,13 @@ def passes(shape, config):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--searches", type=int, default=200)
-    runs = parser.parse_args().searches
+    parser.add_argument("--elements", type=int, default=20_000)
+    options = parser.parse_args()
+    runs = options.searches
+    shapes = {"run": range(runs), "n": options.elements}
     with tempfile.TemporaryDirectory() as folder:
         same, gain = (
-            tw.tune(
-                passes, {"run": range(runs), "gain": gain}, cold=True, db=Path(folder, "trust.db")
-            )
+            tw.tune(passes, shapes | {"gain": gain}, cold=True, db=Path(folder, "trust.db"))
             for gain in (False, True)
         )
     claims = sum(not answer.is_default for answer in same)

@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 from dataclasses import replace
 from itertools import cycle, groupby, repeat
+from unittest.mock import Mock
 
 import pytest
 
@@ -20,7 +21,7 @@ from tilewright_worker.agent.confirmation import starts_afresh
 from tilewright_worker.agent.runner import Runner
 from tilewright_worker.backends.cpu import Cpu
 from tilewright_worker.child import loading
-from tilewright_worker.child.candidate import Candidate
+from tilewright_worker.child.candidate import SAMPLE_S, Candidate
 from tilewright_worker.child.checking.workload import Workload
 from tilewright_worker.child.usage import Usage
 from tilewright_worker.devices import discovery
@@ -168,6 +169,30 @@ def test_preempted_samples_are_taken_again(monkeypatch):
 def test_a_kernel_that_is_always_preempted_still_gets_its_samples(monkeypatch):
     samples, calls = sample(monkeypatch, [900, 200, *repeat(500, 100)], 20)
     assert samples == [200] + [500] * 19 and calls < 30
+
+
+@pytest.mark.parametrize("call_s", [2e-7, 8e-7, 5e-6])
+@pytest.mark.parametrize("first_s", [0, 1e-4, 4e-3])
+def test_a_batch_fills_a_sample_however_slow_the_first_calls_are(monkeypatch, call_s, first_s):
+    """Or a sample's fixed cost would weigh more on the config that a process builds first."""
+    clock, delays, batches = [0.0], [first_s], []
+
+    class WithOverhead(Timer):
+        def time_ns(self, call, repeats, reset):
+            clock[0] += 2e-5 + repeats * call_s + (delays.pop() if delays else 0)
+            batches.append(repeats)
+            return 1e9 * call_s
+
+    monkeypatch.setattr(
+        "tilewright_worker.child.candidate.time", Mock(perf_counter=lambda: clock[0])
+    )
+    workload = Workload(declared(), {"n": 4}, Cpu(CPU))
+    monkeypatch.setattr(workload, "check", lambda *_: (2e-5, set()))
+    candidate = Candidate(lambda: abs, workload, WithOverhead())
+    candidate.qualify()
+    assert clock[0] - first_s < 4 * SAMPLE_S
+    candidate.sample()
+    assert 0.9 * SAMPLE_S < batches[-1] * call_s <= SAMPLE_S
 
 
 def test_losing_the_core_to_another_process_is_noticed():

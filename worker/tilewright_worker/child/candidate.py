@@ -1,6 +1,7 @@
 """One config, built for one shape: checked, sampled and watched for leaks."""
 
 import gc
+import itertools
 import math
 import os
 import statistics
@@ -38,6 +39,7 @@ _RETAKE_S = 1.0
 _LEAKS = ((4, 8 * 2**20), (16, 2**20))
 """Steady growth is a leak once it has lasted this many samples and come to this many bytes."""
 _PROBES = 3
+_SETTLED = 1.25
 _CPU = Target("cpu")
 
 _process = cache(psutil.Process)
@@ -142,17 +144,33 @@ class Candidate:
     def qualify(self) -> float:
         """Checks both cases and sizes the batch. Returns what one sample will take."""
         first_s = self.check(0)
-        self.call_s = each_s = self.check(1)
+        self.call_s = self.check(1)
         # A first call that compiles is part of what a rebuild would cost.
         self._build_s += max(0.0, first_s - 1.5 * self.call_s)
         if not self._timer.plain:
             return self._size_by_reading()
-        if self.call_s < SAMPLE_S:
+        return self._size_by_clock() * self._calls_per_sample
+
+    def _size_by_clock(self) -> float:
+        """Tries batches until they stop growing. Returns a call's time, with the undoing of it.
+
+        A few short calls are mostly overhead, above all a process's first. Sized by those alone,
+        the config that is built first would spread a sample's fixed cost over fewer calls, and lose
+        to its equal by several percent.
+        """
+        if self.call_s >= SAMPLE_S:
+            self._size_batch(self.call_s)
+            return self.call_s
+        each_s, tried = math.inf, _PROBES
+        for attempt in itertools.count():
             started = time.perf_counter()
-            self._time(3)
-            each_s = (time.perf_counter() - started) / 3
-        self._size_batch(each_s)
-        return each_s * self._calls_per_sample
+            self._time(tried)
+            each_s = min(each_s, (time.perf_counter() - started) / tried)
+            self._size_batch(each_s)
+            if attempt and self._repeats <= _SETTLED * tried:
+                break
+            tried = self._repeats
+        return each_s
 
     def _size_by_reading(self) -> float:
         """The host's time for a call says little of the device's, or of a sample's."""

@@ -13,7 +13,7 @@ from tilewright._cli.main import app
 from tilewright._io.figures import without_hashes
 from tilewright._workflows.kernel_source import KernelSource
 from tilewright_core.errors import InputError
-from tilewright_core.job import JobState, JobStatus, TaskState, TaskStatus
+from tilewright_core.job import Failures, JobState, JobStatus, TaskState, TaskStatus
 
 
 def running(*tried):
@@ -116,3 +116,8 @@ def test_long_captured_shapes_are_told_apart_in_a_jobs_table():
     )
     grid = display.task_table(replace(status, kernels=1, tasks=tasks))
     assert [*map(str, grid.columns[0].cells)] == ["norm_backward rows=8", "norm_backward rows=32"]
+
+
+def test_one_message_for_several_failures_is_called_an_example():
+    status = replace(running(4), failures=(Failures("crash", 3, "A"), Failures("timeout", 1, "B")))
+    assert display.failure_lines(status) == ["  3 crash, for example: A", "  1 timeout: B"]

@@ -159,7 +159,8 @@ def steering_lines(status: JobStatus) -> list[str]:
 
 def failure_lines(status: JobStatus) -> list[str]:
     return [
-        f"  {failure.count} {failure.status}: {' '.join(failure.example.split()):.300}"
+        f"  {failure.count} {failure.status}{', for example' * (failure.count > 1)}: "
+        f"{' '.join(failure.example.split()):.300}"
         for failure in status.failures
     ]
 

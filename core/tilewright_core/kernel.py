@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, wraps
 from itertools import islice
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from tilewright_core.errors import InputError, suggestion
 from tilewright_core.layouts import LayoutProgram
@@ -17,6 +17,8 @@ from tilewright_core.target import DEVICE_KINDS, Target
 from tilewright_core.timing_modes import modes_named
 from tilewright_core.values import Config, Shape, Value, canonical, check_value, format_values
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _Parameters = Mapping[str, Iterable[Any]]
 Active: TypeAlias = Mapping[str, str] | Callable[[Shape, Target], Mapping[str, str]] | None
 Tolerance: TypeAlias = "float | Sequence[Tolerance] | Mapping[Any, Tolerance] | None"
@@ -69,6 +71,20 @@ class Kernel:
         return self.build(*args, **kwargs)
 
 
+def _never_bare(decorator: Callable[_P, _R]) -> Callable[_P, _R]:
+    @wraps(decorator)
+    def checked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if args:
+            raise InputError(
+                "@tw.kernel takes its arguments by name, and needs three: "
+                "@tw.kernel(space=..., default=..., inputs=...)."
+            )
+        return decorator(*args, **kwargs)
+
+    return checked
+
+
+@_never_bare
 def kernel(
     *,
     space: _Parameters | Callable[[Shape, Target], _Parameters],
@@ -172,6 +188,11 @@ def kernel(
     if not devices or set(devices) - set(DEVICE_KINDS):
         raise InputError(f"device={device!r} is not one of {', '.join([*DEVICE_KINDS, *_GROUPS])}.")
     if "tpu" in devices and not backend:
+        if device == "any":
+            raise InputError(
+                "device='any' is for JAX kernels, and needs backend='jax'. For others, list the "
+                "kinds, as in device=['cuda', 'hip', 'cpu']."
+            )
         raise InputError("A kernel for a TPU needs backend='jax'.")
     if not _is_tolerance(tolerance):
         raise InputError(

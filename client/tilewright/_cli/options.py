@@ -81,8 +81,8 @@ Strategy = Annotated[
     str,
     typer.Option(
         metavar="NAME",
-        help="model, random or exhaustive. In `tune`, the last has no limit on trials unless you "
-        "give one.",
+        help="model, random or exhaustive. An exhaustive `tune` tries every config, unless you "
+        "limit its trials or time.",
         autocompletion=completion.one_of(STRATEGIES),
     ),
 ]

@@ -26,11 +26,16 @@ def weighted_shapes(
     given: ShapeLike | Iterable[ShapeLike], limit: int = MAX_SHAPES
 ) -> tuple[tuple[dict[str, Value], ...], tuple[float, ...]]:
     """The shapes, and their weights if any has one. A repeated shape's weights add up."""
-    single = isinstance(given, str | os.PathLike | Mapping)
+    single = isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable)
     shapes: dict[str, dict[str, Value]] = {}
     weights: dict[str, float] = {}
     weighted = False
     for item in [given] if single else given:  # type: ignore[union-attr]
+        if not isinstance(item, str | os.PathLike | Mapping):
+            raise InputError(
+                "A shape names its sizes: it is a dict like {'n': 8}, a text like 'n=8' or a "
+                f"file's path. Got {given!r:.60}{f', which holds {item!r:.30}' * (not single)}."
+            )
         for shape in _expand(item, limit):
             named = [shape.pop(key) for key in list(shape) if key.lower() == "weight"]
             weight, key = named[0] if named else 1.0, canonical(shape)
@@ -46,11 +51,9 @@ def weighted_shapes(
     return tuple(shapes.values()), tuple(weights.values()) if weighted else ()
 
 
-def _expand(item: object, limit: int) -> list[dict[str, Value]]:
+def _expand(item: ShapeLike, limit: int) -> list[dict[str, Value]]:
     if isinstance(item, Mapping):
         return from_mapping(item)
-    if not isinstance(item, str | os.PathLike):
-        raise InputError(f"A shape is a dict, a text or a file's path, not {item!r:.60}.")
     if isinstance(item, str) and not os.path.isfile(item):
         named_like_a_file = "=" not in item and item.lower().endswith(_FILE_SUFFIXES)
         if not named_like_a_file:

@@ -130,7 +130,13 @@ def test_a_built_in_kernel_computes():
 
 @pytest.mark.parametrize(
     ("kernel", "shape", "cause"),
-    [(len, "n=4", "takes a kernel"), ("snm", "n=4", "no built-in"), (echo, "n=4/8", "one shape")],
+    [
+        (len, "n=4", "takes a kernel"),
+        ("snm", "n=4", "no built-in"),
+        (echo, "n=4/8", "one shape"),
+        (echo, (8,), r"names its sizes.* Got \(8,\)"),
+        (echo, 8, "Got 8"),
+    ],
 )
 def test_bad_arguments_are_named(kernel, shape, cause):
     with pytest.raises(tw.InputError, match=cause):

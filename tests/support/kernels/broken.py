@@ -3,6 +3,7 @@
 import ctypes
 import os
 import time
+import warnings
 
 import numpy as np
 
@@ -12,6 +13,7 @@ import tilewright as tw
 def strike(fault, step):
     if fault == step:
         print(f"about to fail in {step}")
+        warnings.warn("TRITON_DEFAULT_FP_FUSION is unset", stacklevel=1)  # `check` leaves it out.
         raise ValueError(f"bad {step}")
 
 

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 
@@ -14,6 +15,8 @@ def main() -> None:
     if cores and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, map(int, cores))  # Before NumPy sizes its thread pool.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Triton 3.9 says this of every kernel, and under a step it would read as a fault of this one.
+    warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")
 
     from tilewright_core.codec import from_data
     from tilewright_worker.dry_run import messages

@@ -5,6 +5,7 @@ import os
 import pickle
 import threading
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -176,3 +177,16 @@ def test_a_wait_for_a_device_can_be_abandoned_and_leaves_it_free(tmp_path, monke
             pytest.fail("two holders at once")
     with lock.holding(["gpu0"], abandoned=threading.Event()):
         pass
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_long_wait_for_another_process_is_said_once(tmp_path, monkeypatch, caplog, is_own):
+    for name, value in {"_FOLDER": tmp_path, "_LONG_WAIT_S": 0.0, "_said_at": {}}.items():
+        monkeypatch.setattr(lock, name, value)
+    abandoned = mock.Mock(**{"is_set.side_effect": [False, False, True]})
+    with lock.holding(["gpu0"]):
+        if not is_own:
+            monkeypatch.setattr(lock, "_held", [])
+        with pytest.raises(Abandoned), lock.holding(["gpu0"], abandoned=abandoned):
+            pytest.fail("two holders at once")
+    assert caplog.text.count("Waiting for gpu0, which another") == (not is_own)

@@ -2,6 +2,8 @@
 
 import fcntl
 import hashlib
+import logging
+import math
 import os
 import random
 import struct
@@ -12,12 +14,38 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tilewright_core.errors import InputError
-from tilewright_worker.sandbox.faults import Abandoned, HostError
+from tilewright_worker.sandbox.faults import WAITS_LOGGER, Abandoned, HostError
 from tilewright_worker.sandbox.health import trouble_behind
 
 # Not the user's own temporary folder: everyone on the host must meet at the same files.
 _FOLDER = Path(os.environ.get("TILEWRIGHT_LOCKS") or "/tmp/tilewright-locks").absolute()
 _FLOCK = struct.Struct("hhqqi0q")
+_LONG_WAIT_S, _SAID_EVERY_S = 5.0, 60.0
+
+_waits = logging.getLogger(WAITS_LOGGER)
+_held: list[str] = []
+"""By this process, whose builders and timer wait for one another as a matter of course."""
+_said_at: dict[str, float] = {}
+
+
+class _Wait:
+    def __init__(self, name: str, abandoned: threading.Event | None) -> None:
+        self._name, self._abandoned, self._since = name, abandoned, time.monotonic()
+
+    def go_on(self, may_be_own: bool) -> None:
+        """Raises once it is abandoned, and says so once it is long."""
+        if self._abandoned and self._abandoned.is_set():
+            raise Abandoned
+        name, now = self._name, time.monotonic()
+        if may_be_own and name in _held:
+            self._since = now
+        elif (
+            now - self._since >= _LONG_WAIT_S
+            and now - _said_at.get(name, -math.inf) >= _SAID_EVERY_S
+        ):
+            _said_at[name] = now
+            text = "Waiting for %s, which another Tilewright process on this host is using."
+            _waits.warning(text, name)
 
 
 @contextmanager
@@ -31,8 +59,11 @@ def holding(
             stack.callback(os.close, descriptor)
             # Whoever waits holds the gate, so builders that overlap cannot keep a timer out.
             with open(_open(_FOLDER / f"{name}.gate")) as gate:
-                _lock(gate.fileno(), fcntl.LOCK_EX, abandoned)
-                _lock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, abandoned)
+                wait = _Wait(name, abandoned)
+                _lock(gate.fileno(), fcntl.LOCK_EX, wait)
+                _lock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, wait)
+            _held.append(name)
+            stack.callback(_held.remove, name)
         yield
 
 
@@ -60,21 +91,21 @@ def holding_on_host(
         with suppress(OSError):  # Some file systems and sandboxes have no such locks.
             descriptor = os.open(host_file, os.O_RDONLY)
             stack.callback(os.close, descriptor)
-            _claim(descriptor, gate, abandoned)
-            _claim(descriptor, gate + 1, abandoned)
+            wait = _Wait(name, abandoned)
+            _claim(descriptor, gate, wait)
+            _claim(descriptor, gate + 1, wait)
             _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, gate)
         yield
 
 
-def _claim(descriptor: int, byte: int, abandoned: threading.Event | None) -> None:
+def _claim(descriptor: int, byte: int, wait: _Wait) -> None:
     """A read-only file takes only shared locks, so the byte is ours when nobody shares it."""
     while True:
         _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, byte)
         if _on_byte(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, byte) == fcntl.F_UNLCK:
             return
         _on_byte(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, byte)
-        if abandoned and abandoned.is_set():
-            raise Abandoned
+        wait.go_on(may_be_own=False)
         time.sleep(random.uniform(0.005, 0.02))
 
 
@@ -83,21 +114,20 @@ def _on_byte(descriptor: int, command: int, kind: int, byte: int) -> int:
     return int(_FLOCK.unpack(fcntl.fcntl(descriptor, command, request))[0])
 
 
-def _lock(descriptor: int, mode: int, abandoned: threading.Event | None) -> None:
+def _lock(descriptor: int, mode: int, wait: _Wait) -> None:
     """`flock` cannot be interrupted, so a thread waits, on a copy that it then closes."""
     with suppress(BlockingIOError):
-        return fcntl.flock(descriptor, mode | (fcntl.LOCK_NB if abandoned else 0))
+        return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     copy, done = os.dup(descriptor), threading.Event()
 
-    def wait() -> None:
+    def take() -> None:
         with open(copy):
             fcntl.flock(copy, mode)
         done.set()
 
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=take, daemon=True).start()
     while not done.wait(0.1):
-        if abandoned and abandoned.is_set():
-            raise Abandoned
+        wait.go_on(may_be_own=True)
 
 
 def _open(path: Path) -> int:

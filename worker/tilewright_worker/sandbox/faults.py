@@ -11,7 +11,7 @@ from tilewright_core.values import Config, storable
 
 MAX_MESSAGE_LENGTH = 2000
 WAITS_LOGGER = "tilewright_worker.waits"
-"""Where a worker says that it waits for its GPU, which `tune` passes on."""
+"""Where a worker says that it waits for its device, which `tune` passes on."""
 EXCUSE_S = 0.01
 """Each space that a child sends ahead of its reply is this long spent on a disturbed GPU."""
 

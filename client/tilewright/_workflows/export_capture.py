@@ -32,8 +32,8 @@ def export_capture(
     overwriting.check(out.expanduser(), "winners")
     found: list[WinnerEntry] = []
     with closing(connect(db, server)) as store:
-        answers = captured.answers_of(source, store, device, timing)
-        answers = [one for one in answers if winners_format.is_confirmed(one.answer)]
+        begun = captured.answers_of(source, store, device, timing)
+        answers = [one for one in begun if winners_format.is_confirmed(one.answer)]
         check_one_mode(one.answer for one in answers)
         for kernel in source.kernels:
             own = [one.answer for one in answers if one.kernel is kernel]
@@ -43,9 +43,13 @@ def export_capture(
                 found += map(winners_format.of_declared, own)
     notes = source.errors() + unreferenced(one.answer for one in answers if not one.kernel.triton)
     if missing := source.shapes - len({id(one.called) for one in answers}):
+        advice = "Run the same `tilewright tune` again to go on."
+        if not begun:
+            chosen = " for that --device and --timing" * bool(device or timing)
+            advice = f"This store has no answer for it{chosen}: run `tilewright tune` on it first."
         notes.append(
             f"{missing:,} of the capture's {count(source.shapes, 'shape')} will run as before, for "
-            "want of a confirmed winner. Run the same `tilewright tune` again to go on."
+            f"want of a confirmed winner. {advice}"
         )
     changes: list[str] = []
     with told_on_error(notes):

@@ -72,7 +72,7 @@ def test_the_tutorial_goes_from_a_program_to_its_winners(cluster, cli, inline):
     before = done.stdout
     right, _, asked = before.split()[:3]
     assert (int(right) > 144, asked) == (True, "288")
-    assert "confirmed winner" in inline("export", "work", *export, status=1).stderr
+    assert "on it first" in inline("export", "work", *export, status=1).stderr
     follow(inline, "tune", "--trials", 2)
     assert "queries=128" in follow(inline, "best").stdout
     follow(inline, "report")

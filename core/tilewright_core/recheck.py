@@ -10,6 +10,8 @@ from tilewright_core.trial import Measurement, Status
 from tilewright_core.values import Value, canonical, format_values
 
 RUNNERS_UP = 3
+NEVER_WON = "It has never had a winner, so there is nothing to recheck."
+"""A task's message. Such a shape fails a recheck only if it was asked for."""
 
 _BEATEN = 1.03
 """A runner-up was within a percent or two from the start, so it must lead by more than that."""

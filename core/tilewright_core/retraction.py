@@ -7,6 +7,10 @@ from tilewright_core.errors import InputError
 from tilewright_core.values import check_value
 
 MAX_CHANGES = 10_000
+HOW_TO_FORGET = (
+    "If a shape was a mistake, find its job with `tilewright jobs list`, and take the whole job "
+    "back with `tilewright db forget --job N`."
+)
 _LAST_SECOND = 253_402_300_799
 
 

@@ -51,15 +51,16 @@ def test_smm_is_predicted_for_a_shape_with_another_space(inline, store):
 @pytest.mark.system
 def test_recheck_finds_a_broken_winner_by_its_stored_name(inline, store):
     assert str(store) in inline("recheck", "fixed", status=1).stderr
-    inline("tune", kernel("tiled:fixed"), "--shape", "m=2/4", *QUICK)
+    inline("tune", kernel("tiled:fixed"), "--shape", "m=0/2/4", *QUICK, status=1)  # One is empty.
     searched = inline.results()
     done = inline.finish(inline.start("recheck", kernel("tiled:fixed"), "--json"))
     assert [a["verdict"] for a in json.loads(done.stdout)] == ["good", "good"]
+    assert "m=0: It has never had a winner" in done.stderr and "db forget" in done.stderr
     assert "not been tuned for m=3" in inline("recheck", "fixed", "--shape", "m=3", status=1).stderr
 
     env = {"CFLAGS": "-O1", "TILED_BREAK": "4"}
     done = inline("recheck", "fixed", "--json", *ALONE, env=env, status=1)
-    assert ": 2 shapes, 1 config failed, in " in done.stderr
+    assert ": 3 shapes, 1 config failed, in " in done.stderr
     good, broken = json.loads(done.stdout)
     assert (good["verdict"], broken["verdict"]) == ("good", "broken")
     assert "-O1" in broken["toolchain"] and inline.results() == searched

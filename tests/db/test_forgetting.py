@@ -406,3 +406,16 @@ def test_the_command_shows_first_and_asks(team, capsys, monkeypatch):
     }.items():
         status, said = forget(*words.split(), "--yes")
         assert status == 2 and why in said, words
+
+
+def test_a_shape_with_an_empty_space_goes_with_its_job(team, teams):
+    who = Named(lambda _, config: 100, {"x": [4]}, ("x <= m",))
+    for m in (8, 1):
+        who.run(team.coordinator, JobRequest("fake", ({"m": m},)))
+    before, other = team.best(), teams("other")
+    other.load(team.dump())
+    retraction = team.forget(job=who.status.id)
+    other.load(team.dump())
+    assert team.winners() == other.winners() == [(4, True)]
+    team.forget(undo=retraction)
+    assert team.best() == before and len(before) == 2

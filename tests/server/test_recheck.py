@@ -4,12 +4,15 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+import sqlalchemy as sa
 
 from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query
 from tilewright_core.job import JobRequest
+from tilewright_core.recheck import NEVER_WON
 from tilewright_core.trial import TrialKind
 from tilewright_db.engine.database import Database
+from tilewright_db.engine.tables import answers
 from tilewright_server.coordinator import Coordinator
 
 GRID = {"x": range(30)}
@@ -127,3 +130,16 @@ def test_going_back_to_a_working_toolchain_brings_its_answers_back(upgraded):
     before.run(coordinator, JobRequest("fake", ({"m": 2},), strategy="exhaustive"))
     assert len(before.leases) == 1
     assert coordinator.store.find(Query("fake")).answers[1].config == {"x": 20}
+
+
+def test_a_shape_that_lost_its_winner_is_told_from_one_that_never_had_one(alone):
+    worker = Simulated(lambda _, config: 100, {"x": [2, 3]}, ("x <= m",))
+    worker.run(alone, JobRequest("fake", ({"m": 1}, {"m": 4})))
+    with alone.database.write() as connection:  # As if the time had run out.
+        connection.execute(sa.update(answers).values(confirmed=False))
+    worker.time_ns = lambda _, config: None
+    worker.run(alone, replace(RECHECK, retune=True))
+    assert verdicts(worker) == ["", "broken"]
+    assert [answer.config for answer in worker.run(alone, RECHECK)] == [None, None]
+    never, lost = (task.message for task in worker.status.tasks)
+    assert never == NEVER_WON and "lost an earlier recheck" in lost

@@ -87,4 +87,4 @@ def recheck(
 
 
 def _standing(answer: "RecheckedAnswer") -> Text:
-    return literal(answer.verdict or "unknown", _STYLES.get(answer.verdict or "", ""))
+    return literal(answer.verdict or "-", _STYLES.get(answer.verdict or "", ""))

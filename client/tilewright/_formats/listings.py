@@ -11,6 +11,7 @@ from tilewright._formats.base.format import Format
 from tilewright._formats.base.writing import Export
 from tilewright._io.figures import ONLY_THE_DEFAULT, baseline_text, config_text, nanoseconds
 from tilewright_core.answer import Answer
+from tilewright_core.retraction import HOW_TO_FORGET
 from tilewright_core.values import format_values
 
 _NESTED = ("shape", "config")
@@ -20,7 +21,7 @@ _BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 def _answers(job: Export) -> Sequence[Answer]:
     if without := sum(answer.config is None for answer in job.found.answers):
-        job.notes.append(f"There is no valid config for {without} of the shapes.")
+        job.notes.append(f"There is no valid config for {without} of the shapes. {HOW_TO_FORGET}")
         job.complete = False
     return job.found.answers
 

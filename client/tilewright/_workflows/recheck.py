@@ -22,7 +22,8 @@ from tilewright_core.answer import Answer, Found
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, MAX_SHAPES, JobRequest, JobState, Submitted
 from tilewright_core.mode_choice import mode_word
-from tilewright_core.recheck import Standing
+from tilewright_core.recheck import NEVER_WON, Standing
+from tilewright_core.retraction import HOW_TO_FORGET
 from tilewright_core.trial_budget import Trials, split
 from tilewright_core.values import canonical
 
@@ -177,14 +178,18 @@ def _of_kernel(
     known = session.remote.find(source.query(request.shapes, request.device, request.timing))
     if not known.answers:
         return known, []
+
+    def judged(asked: JobRequest) -> _Judged:
+        submitted = session.remote.submit(asked, source.bundle)
+        return _judged(session, submitted, watcher, only_winners=not request.shapes)
+
     # The coordinator chooses the device, and one of its modes. The others follow there.
-    done = [_judged(session, session.remote.submit(request, source.bundle), watcher)]
+    done = [judged(request)]
     device, first = done[0][0].status.device, done[0][0].status.timing
     modes = {a.timing for a in known.answers if a.device == device and a.source == "measured"}
     for mode in sorted(modes - {first}):
         if done[-1][0].status.state is JobState.DONE:
-            further = replace(request, device=device, timing=mode)
-            done.append(_judged(session, session.remote.submit(further, source.bundle), watcher))
+            done.append(judged(replace(request, device=device, timing=mode)))
     return known, done
 
 
@@ -228,11 +233,18 @@ def _of_capture(
     return Found(notes=tuple(notes), complete=complete), done
 
 
-def _judged(session: Session, submitted: Submitted, watcher: JobWatcher | None) -> _Judged:
+def _judged(
+    session: Session, submitted: Submitted, watcher: JobWatcher | None, only_winners: bool = False
+) -> _Judged:
     job = session.finish(submitted, watcher)
     if job.status.state is JobState.FAILED:
         raise InputError(job.status.message)
     tasks = session.remote.job(job.status.id, MAX_SHAPES).tasks
+    never_won = {canonical(task.shape) for task in tasks if task.message == NEVER_WON}
+    if never_won and only_winners:
+        kept = tuple(one for one in job.found.answers if canonical(one.shape) not in never_won)
+        notes = (*job.found.notes, HOW_TO_FORGET)
+        job = replace(job, found=Found(kept, notes, all(one.config for one in kept)))
     # A shape whose re-timing did not take place has no verdict, and a note that says why.
     named = bool(job.status.kernels)
     verdicts = {canonical([t.kernel * named, t.shape]): t.verdict or None for t in tasks}

@@ -212,32 +212,43 @@ def suggestions(connection: sa.Connection, problem: int) -> list[dict[str, Value
     return list({canonical(row.config): row.config for row in nearest}.values())[:SUGGESTIONS]
 
 
-def tuned_winner(connection: sa.Connection, problem: int) -> TunedWinner | None:
-    """The winner to recheck: this problem's own, or else the newest for its shape and device."""
+def _alike(connection: sa.Connection, problem: int) -> tuple[int, sa.ColumnElement[bool]]:
+    """Its kernel, and the problems that differ from it only in version or toolchain."""
     own = connection.execute(
         sa.select(kernels.c.name, *problems.c["kernel_id", "shape_key", "device", "timing"])
         .join(kernels)
         .where(problems.c.id == problem)
     ).one()
     [kin] = [f.ids for f in families.named(connection, own.name) if own.kernel_id in f.ids]
+    same = (problems.c[name] == getattr(own, name) for name in ("shape_key", "device", "timing"))
+    return own.kernel_id, sa.and_(problems.c.kernel_id.in_(kin), *same)
+
+
+def has_lost_a_winner(connection: sa.Connection, problem: int) -> bool:
+    """Whether a recheck has ever found a loser for its shape and device."""
+    lost = sa.exists().where(_alike(connection, problem)[1], problems.c.stale_through > 0)
+    return bool(connection.scalar(sa.select(lost)))
+
+
+def tuned_winner(connection: sa.Connection, problem: int) -> TunedWinner | None:
+    """The winner to recheck: this problem's own, or else the newest for its shape and device."""
+    kernel, alike = _alike(connection, problem)
     row = connection.execute(
         sa.select(answers, problems.c.kernel_id)
         .join(problems)
-        .where(problems.c.kernel_id.in_(kin), problems.c.shape_key == own.shape_key)
-        .where(problems.c.device == own.device, problems.c.timing == own.timing)
-        .where(answers.c.config.is_not(None))
+        .where(alike, answers.c.config.is_not(None))
         .order_by(
             answers.c.confirmed.desc(),
             answers.c.set_aside,
             (problems.c.id == problem).desc(),
-            (problems.c.kernel_id == own.kernel_id).desc(),
+            (problems.c.kernel_id == kernel).desc(),
             answers.c.given_at.desc(),
         )
         .limit(1)
     ).first()
     if row is None:
         return None
-    edited = row.kernel_id != own.kernel_id
+    edited = row.kernel_id != kernel
     if row.baseline:
         return from_data(TunedWinner, row.baseline | ({"edited": True} if edited else {}))
     default = connection.scalar(sa.select(problems.c.default_config).filter_by(id=row.problem_id))

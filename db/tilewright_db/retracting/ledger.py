@@ -69,9 +69,16 @@ class Ledger:
     def moving(self) -> list[Posting]:
         return [one for one in self.entries if one.is_out != one.was_out]
 
+    def is_emptied_by(self, rule: Rule) -> bool:
+        """A shape with an empty space has an answer but no results, so that goes with any job."""
+        return not self.entries and any(t.job_id == rule.job_id for t in self.tasks.values())
+
     def basis(self, entries: Sequence[Posting], rules: Sequence[Rule]) -> str:
         """Stands for a set of results, in any store. An imported answer may have no rows at all."""
-        whole = sorted(rule.key for rule in rules if rule.kernel_id == self.problem.kernel_id)
+        kernel = self.problem.kernel_id
+        whole = sorted(
+            one.key for one in rules if one.kernel_id == kernel or self.is_emptied_by(one)
+        )
         return digest([sorted(one.measured_at for one in entries), whole])
 
 

@@ -23,6 +23,9 @@ def is_withdrawn(ledger: Ledger, answer: AnswerRow) -> bool:
     kernel, at = ledger.problem.kernel_id, answer["measured_at"]
     if any(rule.covers(kernel, None, None, at) for rule in ledger.rules):
         return True
+    emptied = (at <= rule.made_at and ledger.is_emptied_by(rule) for rule in ledger.rules)
+    if answer["config"] is None and any(emptied):
+        return True
     if answer["confirmed"]:
         return bool((proof := _confirmation(ledger, answer)) and proof.is_out)
     if answer["source"] != "measured":

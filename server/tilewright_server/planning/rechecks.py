@@ -10,7 +10,7 @@ from tilewright_core.bundle import Bundle
 from tilewright_core.codec import to_data
 from tilewright_core.errors import InputError
 from tilewright_core.job import DEFAULT_TIMEOUT_S, JobRequest, TaskState
-from tilewright_core.recheck import judge
+from tilewright_core.recheck import NEVER_WON, judge
 from tilewright_core.target import Target
 from tilewright_core.trial import TrialKind
 from tilewright_core.values import canonical
@@ -82,4 +82,7 @@ def queue(view: ShapeView) -> None:
             state = start_afresh(connection, task, 0)
             tasks.update(connection, task.id, state=state, verdict=standing, message=reason)
     else:
-        view.save(state=TaskState.DONE, message="It has no winner to recheck.")
+        with view.job.database.read() as connection:
+            has_lost = history.has_lost_a_winner(connection, task.problem_id)
+        message = "Its winner lost an earlier recheck, and none has taken its place."
+        view.save(state=TaskState.DONE, message=message if has_lost else NEVER_WON)

@@ -231,3 +231,9 @@ def test_a_rerun_with_no_time_left_still_confirms(alone, capture):
         pass
     assert [one.confirmed for one in alone.store.find(Query(job=job)).answers] == [True] * 3
     assert not run.searched()
+
+
+def test_no_default_is_confirmed_late_once_others_have_missed_their_turn(alone):
+    _, found = Stepped(alone, trial_s=1.0).run(request(20, time_s=26.0))
+    confirmed = [answer.confirmed for answer in found.answers]
+    assert confirmed == sorted(confirmed, reverse=True) and 0 < sum(confirmed) < 14

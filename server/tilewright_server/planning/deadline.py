@@ -63,6 +63,8 @@ class Deadline:
         self._owed = self._plain = 0
         self._confirmed: dict[int, float] = {}
         self._confirmed_worth = 0.0
+        self._has_skipped = False
+        """Whether a shape has ended without its confirmation."""
 
     def note(self, before: Task | None, task: Task) -> None:
         for one, sign in ((before, -1), (task, 1)):
@@ -71,6 +73,7 @@ class Deadline:
             if one and _is_active(one):
                 self._owed += sign * self.is_owed(one)
                 self._plain += sign * (one.tried == 1 and self._needs_only_its_default(one))
+        self._has_skipped |= shape_notes.NOT_CONFIRMED in task.message
         (self.waiting.add if task.state is TaskState.WAITING else self.waiting.discard)(task.id)
         self.active.put(task.id, -self._worth(task), only_if=_is_active(task))
         if (took_s := self._agenda.confirmations_s.pop(task.id, None)) is not None:
@@ -151,7 +154,8 @@ class Deadline:
             return True
         late_s = self.elapsed_s + self._confirmation_s(task) - time_s
         # A lone default loses little without one, so it runs late only as the last of a few.
-        is_last = not self.waiting and self._plain <= CONFIRMATION_TRIALS * self.timers
+        is_few = self._plain <= CONFIRMATION_TRIALS * self.timers
+        is_last = is_few and not (self.waiting or self._has_skipped)
         if late_s <= (_grace_s(time_s) if self.is_owed(task) or is_last else 0.0):
             return True
         return self._worth(task) > self._confirmed_worth

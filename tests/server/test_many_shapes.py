@@ -198,8 +198,8 @@ def test_a_job_that_has_gone_to_another_coordinator_is_not_written_to(coordinato
     assert coordinator.store.job(job).state.is_open
 
 
-def resumed(coordinator, capture, gone_s):
-    """The rerun of a job of 100 s that was interrupted when it had timed its three defaults."""
+def resumed(coordinator, capture, gone_s, state=JobState.INTERRUPTED):
+    """The rerun of a job of 100 s that ended when it had timed its three defaults."""
     kernel = Captured("k", dict.fromkeys((1, 2, 3), 1), Simulated(slope, SPACE | {"y": range(9)}))
     run = Stepped(coordinator, lambda lease: kernel(lease, CPU), trial_s=0.1)
 
@@ -212,15 +212,16 @@ def resumed(coordinator, capture, gone_s):
     first = submit()
     assert all(run.serve() for _ in range(4))
     with coordinator.database.write() as connection:
-        jobs.finish(connection, first, JobState.INTERRUPTED)
+        jobs.finish(connection, first, state)
         connection.execute(sa.update(tables.jobs).values(started_at=0.0, finished_at=gone_s))
     run.leases.clear()
     return run, submit()
 
 
 @pytest.mark.parametrize("capture", [False, True])
-def test_an_interrupted_jobs_rerun_shares_its_time_between_the_shapes(alone, capture):
-    run, _ = resumed(alone, capture, 40.0)
+@pytest.mark.parametrize("state", [JobState.INTERRUPTED, JobState.DONE])
+def test_a_rerun_shares_its_time_between_the_shapes(alone, capture, state):
+    run, _ = resumed(alone, capture, 40.0, state)
     assert any(run.serve() and set(run.searched()) == {1, 2, 3} for _ in range(60))
 
 

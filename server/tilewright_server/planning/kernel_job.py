@@ -33,6 +33,8 @@ class KernelJob:
         self._untried, self._stored = Ranking(), Ranking()
         """Those that need their default timed, and those that need their results read."""
         self._begun, self._owed, self._searched = Ranking(), Ranking(), Ranking()
+        self._has_reused = False
+        """Whether some shape may have results, and yet no trial of this job to tell their cost."""
         self._agenda.watchers.append(self._note)
 
     @cached_property
@@ -49,7 +51,8 @@ class KernelJob:
         # shape with nothing in flight has the most to learn from, so it goes first.
         weight, key, stored = 0.0, float(busy), False
         if request.is_campaign:
-            usual_s = (self._steps.now.carried_s and self._deadline.trial_s) or 1.0
+            self._has_reused |= task.reused > 0
+            usual_s = (self._has_reused and self._deadline.trial_s) or 1.0
             gain = budget.expected_improvement(task, request, usual_s)
             weight, key = task.weight, -gain / (1 + busy)
             stored = agenda.is_free(task) and bool(agenda.facts[number].has_results or task.tried)

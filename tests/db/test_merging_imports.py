@@ -134,11 +134,50 @@ def test_a_retracted_row_does_not_stand_for_its_like_from_a_later_import(team, l
     assert team.times == [1, 2]
 
 
+def test_an_answer_goes_with_its_rows_though_a_later_import_wrote_it_again(team, laptop):
+    team.take(row(1, 1.2))
+    laptop.load(team.dump())
+    laptop.forget(kernel="k")
+    team.take(row(2, status=Status.CRASH))
+    team.load(laptop.dump())
+    assert team.answers == [(None, None, "imported")]
+
+
+def test_an_undo_does_not_bring_back_what_was_replaced_meanwhile(team):
+    team.take(row(1, 1.2))
+    team.forget(kernel="k")
+    team.take(row(1, 1200.0), replace=True)
+    team.forget(undo=1)
+    assert team.times == [1200] and team.answers == [('{"x": 1}', 1200, "imported")]
+
+
 @pytest.mark.parametrize("factor", [1e-3, 1e3, 1e6])
 def test_the_same_times_in_another_unit_are_not_blended(team, factor):
-    team.take(row(1, 1.1), row(1, 1.3))
+    team.take(row(1, 1.1), row(1, 1.05))
     with pytest.raises(InputError, match=r"another unit.*--replace"):
-        team.take(row(2, 5.0), row(1, 1.1 * factor), row(1, 1.3 * factor))
-    assert team.times == [1.1, 1.3]
-    assert team.take(row(1, 1.1 * factor), replace=True).removed == 2
-    assert team.take(row(1, 1.2 * factor), row(2, 1.1 * factor * 1e3)).rows == 2
+        team.take(row(2, 5.0), row(1, 1.1 * factor), row(1, 0.9 * factor))
+    assert team.times == [1.05, 1.1]
+    assert team.take(row(1, 1.0), row(2, 2.5), row(3, 3.1), replace=True).removed == 2
+    assert team.take(row(1, factor), row(2, 2.5), row(3, 3.2)).rows == 2
+
+
+@pytest.mark.parametrize("remedy", ["replace", "forget"])
+def test_nor_are_they_in_a_merge_until_the_wrong_side_is_put_right(team, laptop, remedy):
+    wrong, right = ([row(1, 1.2 * unit), row(2, 2.0 * unit)] for unit in (1, 1000))
+    team.take(*wrong)
+    laptop.take(*wrong)
+    team.load(laptop.dump())
+    laptop.take(*right, replace=True)
+    for side, other in ((team, laptop), (laptop, team)):
+        before = side.dump()
+        with pytest.raises(InputError, match="another unit"):
+            side.load(other.dump())
+        assert side.dump() == before
+    if remedy == "replace":
+        team.take(*right, replace=True)
+    else:
+        team.forget(kernel="k")  # It covers all that either side has imported so far.
+        laptop.take(*right, replace=True)
+    laptop.load(team.dump())
+    team.load(laptop.dump())
+    assert team.times == laptop.times == [1200, 2000]

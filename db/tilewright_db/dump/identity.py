@@ -23,7 +23,8 @@ KEYS = {
     "replaced_imports": ("problem_id", "measured_at"),
 }
 """Columns that never change. Rows that agree on all of them are paired off in the order of their
-ids, so that three alike in a dump and two in the store make one new row."""
+ids, so that three alike in a dump and two in the store make one new row. For imported
+measurements, see `ids.as_compared`."""
 
 
 def key(table: sa.Table, columns: Any) -> list[Any]:

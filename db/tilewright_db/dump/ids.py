@@ -63,7 +63,7 @@ def match(connection: sa.Connection, table: sa.Table) -> None:
 
     def side(query: Any, id_name: str, is_stored: int) -> Any:
         c = query.subquery().c
-        held = _as_compared(c) if table is tables.measurements else c
+        held = as_compared(c) if table is tables.measurements else c
         key = [part.label(f"key{i}") for i, part in enumerate(identity.key(table, held))]
         nth = sa.func.row_number().over(partition_by=key, order_by=c[id_name]).label("nth")
         return sa.select(c[id_name].label("id"), sa.literal(is_stored).label("side"), nth, *key)
@@ -75,12 +75,12 @@ def match(connection: sa.Connection, table: sa.Table) -> None:
     _record(connection, table, pairs)
 
 
-def _as_compared(row: Any) -> dict[str, Any]:
+def as_compared(row: Any) -> dict[str, Any]:
     """A measurement's columns, as far as they tell it from others.
 
     As in an import, imported rows that agree in their result are the same, whenever they came. But
     one that either side has replaced or retracted must not stand for its like from a later import,
-    which would be lost with it.
+    which would be lost with it. Every other imported row gets a null time.
     """
     replaced, ends = [], []
     for side in (sa.select, translated):

@@ -51,8 +51,9 @@ class Loaded:
     jobs_updated: int
     """Those that an earlier dump caught under way, and that have gone further since."""
     removed: int
+    """The store's imported rows that the dump has replaced."""
     left_out: int
-    """The store's imported rows that the dump had replaced, and the dump's that the store had."""
+    """The dump's that the store has replaced."""
 
 
 def load(database: Database, reader: DumpReader, progress: Progress | None = None) -> Loaded:
@@ -62,6 +63,7 @@ def load(database: Database, reader: DumpReader, progress: Progress | None = Non
         _end_open_jobs(connection)
         ids.match_all(connection)
         left_out = merge_imports.leave_out_replaced(connection)
+        merge_imports.check_units(connection)
         merge = _Merge(turns)
         turns.begin()
         added = {table.name: merge.add(table) for table in STAGED if table is not answers}

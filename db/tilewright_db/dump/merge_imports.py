@@ -11,13 +11,14 @@ import sqlalchemy as sa
 from tilewright_core.imported import TIMING
 from tilewright_core.sized import batches
 from tilewright_core.times import of_repeats
-from tilewright_core.trial import Status
+from tilewright_core.trial import Phase, Status
 from tilewright_core.values import canonical
 from tilewright_db.dump import ids
 from tilewright_db.dump.pieces import Piece, within
 from tilewright_db.dump.staging import STAGED
 from tilewright_db.engine.tables import answers, measurements, problems, replaced_imports, retracted
 from tilewright_db.engine.turns import Turns
+from tilewright_db.results import units
 from tilewright_db.results.imports import remove_rows
 from tilewright_db.retracting.ledger import AnswerRow, answer_row
 from tilewright_db.retracting.standing import BLANK
@@ -34,6 +35,30 @@ def leave_out_replaced(connection: sa.Connection) -> int:
         wanted = sa.tuple_(staged.c.problem_id, staged.c.measured_at).in_(listed)
         counts.append(connection.execute(sa.delete(staged).where(wanted)).rowcount)
     return counts[0]
+
+
+def check_units(connection: sa.Connection) -> None:
+    """Of the rows that will stay, in the imported problems to which the dump adds some."""
+    staged, known = STAGED[measurements].c, ids.IDS[problems].c
+    is_new = ~sa.exists().where(ids.IDS[measurements].c.dumped == staged.id)
+    adding = sa.select(staged.problem_id).where(staged.phase == Phase.IMPORTED, is_new)
+    shared = sa.select(known.stored).where(known.dumped.in_(adding.correlate(None))).correlate(None)
+    sides = []
+    for number, side in enumerate((sa.select(measurements), ids.translated(measurements))):
+        row = side.subquery().c
+        stays = ids.as_compared(row)["measured_at"].is_(None)
+        sides.append(
+            sa.select(row.problem_id, sa.cast(row.config, sa.Text).label("text"))
+            .add_columns(sa.literal(number), row.median_ns)
+            .where(row.problem_id.in_(shared), row.status == Status.OK, stays)
+        )
+    both = sa.union_all(*sides).order_by("problem_id", "text")
+    with connection.execute(both.execution_options(yield_per=1000)) as rows:
+        units.check(
+            rows,
+            "Nothing was loaded. In the store that is wrong, import the file again with --replace, "
+            "or retract it with `db forget --kernel`.",
+        )
 
 
 def remove_replaced(turns: Turns, piece: Piece) -> int:

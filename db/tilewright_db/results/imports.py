@@ -23,6 +23,7 @@ from tilewright_db.engine.tables import (
     now,
     problems,
     replaced_imports,
+    retracted,
 )
 from tilewright_db.engine.turns import Turns
 from tilewright_db.results.staging import (
@@ -125,7 +126,7 @@ class _Landing:
 
     def _remove(self, ids: list[int]) -> None:
         """These problems have the timing mode of imports, so nothing in them was measured here."""
-        for table in (answers, measurements):
+        for table in (answers, measurements, retracted):
             going = sa.select(table.c.problem_id, table.c.measured_at).distinct()
             # An import of the same millisecond cannot be told from this one.
             going = going.where(table.c.problem_id.in_(ids), table.c.measured_at != self._now)
@@ -133,7 +134,8 @@ class _Landing:
             noted = noted.from_select(replaced_imports.c.keys(), going)
             self._connection.execute(noted.on_conflict_do_nothing())
         self._connection.execute(sa.delete(answers).where(answers.c.problem_id.in_(ids)))
-        self.removed += remove_rows(self._turns, measurements, measurements.c.problem_id.in_(ids))
+        for table in (measurements, retracted):
+            self.removed += remove_rows(self._turns, table, table.c.problem_id.in_(ids))
 
     def _kernel(self, origin: Origin) -> int:
         if origin.kernel not in self._kernels:

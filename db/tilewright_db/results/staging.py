@@ -1,7 +1,6 @@
 """Holds an import's rows in a scratch file, so that the store is locked only while they land."""
 
 import json
-import math
 import sqlite3
 import tempfile
 import threading
@@ -17,6 +16,7 @@ from tilewright_core.errors import InputError, UnreachableError
 from tilewright_core.imported import Origin, Row
 from tilewright_core.sized import batches
 from tilewright_core.values import digest, storable
+from tilewright_db.results import units
 from tilewright_db.results.measurements import MAX_MESSAGE_LENGTH
 
 MAX_BYTES = 16 * 2**30
@@ -151,7 +151,7 @@ class Staging:
         return found
 
     def seal(self) -> None:
-        """Sorts the rows. After this, nothing in them can be refused."""
+        """Sorts the rows, once the last file has been added."""
         self._db.execute("CREATE INDEX in_order ON rows (shape, config)")
         crowded = "SELECT config FROM rows GROUP BY shape, config HAVING count(*) > ? LIMIT 1"
         for [config] in self._db.execute(crowded, [MAX_REPEATS]):
@@ -188,20 +188,13 @@ class Staging:
         ).rowcount
 
     def check_units(self) -> None:
-        """Refuses stored times in another unit, since the median of the two would be neither."""
-        if not self._stored:
-            return
-        least = "min(CASE WHEN rowid {} 0 THEN nullif(time_ns, 0) END)"
-        old, new = least.format("<"), least.format(">")
-        both = f"SELECT config, {old} AS old, {new} AS new FROM rows GROUP BY shape, config"
-        for config, old_ns, new_ns in self._db.execute(f"{both} HAVING old != new"):
-            ratio = max(old_ns, new_ns) / min(old_ns, new_ns)
-            if any(math.isclose(ratio, step) for step in (1e3, 1e6, 1e9)):
-                raise InputError(
-                    f"The config {config:.200} takes {new_ns:g} ns here, and was imported before "
-                    f"with {old_ns:g}: the same time in another unit. Nothing was stored. Correct "
-                    "--unit, or give --replace if the earlier import was wrong."
-                )
+        """Comes after the last `add_stored`."""
+        timed = (
+            "SELECT shape, config, rowid > 0, time_ns FROM rows WHERE time_ns "
+            "AND shape IN (SELECT shape FROM rows WHERE rowid < 0) ORDER BY shape, config"
+        )
+        advice = "Nothing was stored. Correct --unit, or give --replace if the store is wrong."
+        units.check(self._db.execute(timed), advice)
 
     def rows(self, shapes: Sequence[StagedShape]) -> Iterator[tuple[Any, ...]]:
         """By shape and config: the stored, then the new as they came. Each ends with its place."""

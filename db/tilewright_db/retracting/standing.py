@@ -52,7 +52,10 @@ def decide(connection: sa.Connection, ledger: Ledger, live: Sequence[Posting]) -
     if fastest := _fastest(ledger, live):
         return fastest
     if ledger.problem.timing == TIMING:  # Some formats give a winner, and no times.
-        return own or next(reversed(earlier), None)
+        if untimed := [one for one in (*earlier, own) if one and not one["median_ns"]]:
+            return untimed[-1]
+        failed = {"config": None, "median_ns": None, "trials": _tried(live)}
+        return own | failed if own and live else None
     return own if own and own["config"] is None and live else None
 
 

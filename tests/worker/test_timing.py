@@ -171,28 +171,36 @@ def test_a_kernel_that_is_always_preempted_still_gets_its_samples(monkeypatch):
     assert samples == [200] + [500] * 19 and calls < 30
 
 
-@pytest.mark.parametrize("call_s", [2e-7, 8e-7, 5e-6])
-@pytest.mark.parametrize("first_s", [0, 1e-4, 4e-3])
-def test_a_batch_fills_a_sample_however_slow_the_first_calls_are(monkeypatch, call_s, first_s):
-    """Or a sample's fixed cost would weigh more on the config that a process builds first."""
-    clock, delays, batches = [0.0], [first_s], []
+def batches_of(monkeypatch, first_s, batch_s):
+    """The sizes of the batches that three samples come from, on a clock that only they move."""
+    clock = [0.0]
 
     class WithOverhead(Timer):
         def time_ns(self, call, repeats, reset):
-            clock[0] += 2e-5 + repeats * call_s + (delays.pop() if delays else 0)
-            batches.append(repeats)
-            return 1e9 * call_s
+            clock[0] += 2e-5 + batch_s(repeats)
+            return repeats
 
     monkeypatch.setattr(
         "tilewright_worker.child.candidate.time", Mock(perf_counter=lambda: clock[0])
     )
+    monkeypatch.setattr(Usage, "now", lambda: Usage(clock[0], clock[0], 0.0, 0))
     workload = Workload(declared(), {"n": 4}, Cpu(CPU))
-    monkeypatch.setattr(workload, "check", lambda *_: (2e-5, set()))
+    monkeypatch.setattr(workload, "check", lambda *_: (first_s, set()))
     candidate = Candidate(lambda: abs, workload, WithOverhead())
     candidate.qualify()
-    assert clock[0] - first_s < 4 * SAMPLE_S
-    candidate.sample()
-    assert 0.9 * SAMPLE_S < batches[-1] * call_s <= SAMPLE_S
+    return [candidate.sample() for _ in range(3)]
+
+
+@pytest.mark.parametrize("call_s", [2e-7, 8e-7, 7e-6])
+@pytest.mark.parametrize("first_s", [2e-5, 6e-4, 0.3])
+def test_a_batch_fills_a_sample_however_slow_the_first_calls_are(monkeypatch, call_s, first_s):
+    """Or a sample's fixed cost would weigh more on the config that a process builds first."""
+    for size in batches_of(monkeypatch, first_s, lambda calls: calls * call_s):
+        assert 0.75 * SAMPLE_S < size * call_s <= SAMPLE_S
+
+
+def test_one_quick_call_among_slow_ones_makes_no_endless_batch(monkeypatch):
+    assert batches_of(monkeypatch, 0.1, lambda calls: 0.1 * (calls - 1)) == [8] * 3
 
 
 def test_losing_the_core_to_another_process_is_noticed():

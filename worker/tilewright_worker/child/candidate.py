@@ -1,7 +1,6 @@
 """One config, built for one shape: checked, sampled and watched for leaks."""
 
 import gc
-import itertools
 import math
 import os
 import statistics
@@ -30,6 +29,8 @@ from tilewright_worker.timers.graphs import GraphTimer
 
 SAMPLE_S = 0.0005
 """Calls are batched to last this long: well above the clock's grain, and below a time slice."""
+_FULL, _MOST_GROWTH = 0.8, 8
+"""A batch grows, by at most so many times in a step, until it lasts this share of `SAMPLE_S`."""
 _CHEAP_S = 0.01
 _MAX_RUN = 8
 _RETAKES = 8
@@ -39,7 +40,6 @@ _RETAKE_S = 1.0
 _LEAKS = ((4, 8 * 2**20), (16, 2**20))
 """Steady growth is a leak once it has lasted this many samples and come to this many bytes."""
 _PROBES = 3
-_SETTLED = 1.25
 _CPU = Target("cpu")
 
 _process = cache(psutil.Process)
@@ -144,33 +144,17 @@ class Candidate:
     def qualify(self) -> float:
         """Checks both cases and sizes the batch. Returns what one sample will take."""
         first_s = self.check(0)
-        self.call_s = self.check(1)
+        self.call_s = each_s = self.check(1)
         # A first call that compiles is part of what a rebuild would cost.
         self._build_s += max(0.0, first_s - 1.5 * self.call_s)
         if not self._timer.plain:
             return self._size_by_reading()
-        return self._size_by_clock() * self._calls_per_sample
-
-    def _size_by_clock(self) -> float:
-        """Tries batches until they stop growing. Returns a call's time, with the undoing of it.
-
-        A few short calls are mostly overhead, above all a process's first. Sized by those alone,
-        the config that is built first would spread a sample's fixed cost over fewer calls, and lose
-        to its equal by several percent.
-        """
-        if self.call_s >= SAMPLE_S:
-            self._size_batch(self.call_s)
-            return self.call_s
-        each_s, tried = math.inf, _PROBES
-        for attempt in itertools.count():
+        if self.call_s < SAMPLE_S:
             started = time.perf_counter()
-            self._time(tried)
-            each_s = min(each_s, (time.perf_counter() - started) / tried)
-            self._size_batch(each_s)
-            if attempt and self._repeats <= _SETTLED * tried:
-                break
-            tried = self._repeats
-        return each_s
+            self._time(3)
+            each_s = (time.perf_counter() - started) / 3
+        self._size_batch(each_s)
+        return each_s * self._calls_per_sample
 
     def _size_by_reading(self) -> float:
         """The host's time for a call says little of the device's, or of a sample's."""
@@ -221,6 +205,8 @@ class Candidate:
         deadline, shortest_ns = time.perf_counter() + _RETAKE_S, math.inf
         while True:
             time_ns, usage = self._sample()
+            if self._grows(usage.wall_s):
+                continue
             if not usage.preempted:
                 self._retakes = min(_RETAKES, self._retakes + 2)
                 return time_ns
@@ -228,6 +214,21 @@ class Candidate:
             if not self._retakes or time.perf_counter() + usage.own_s > deadline:
                 return shortest_ns
             self._retakes -= 1
+
+    def _grows(self, took_s: float) -> bool:
+        """Enlarges a batch that has turned out too short, and says whether it did.
+
+        It was sized from its first calls, and a process's very first are the slowest. The config
+        that is built first would otherwise spread a sample's fixed cost over the fewest calls, and
+        lose to its equal.
+        """
+        can_grow = self._timer.plain and self._repeats < self._timer.most_repeats
+        if not (can_grow and self.call_s and took_s < _FULL * SAMPLE_S):
+            return False
+        each_s = took_s / self._repeats
+        self.call_s = min(self.call_s, each_s)
+        self._size_batch(max(each_s, SAMPLE_S / (_MOST_GROWTH * self._repeats)))
+        return True
 
     def _sample(self) -> tuple[float, Usage]:
         before = _resident_bytes()

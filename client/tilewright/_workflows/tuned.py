@@ -52,7 +52,7 @@ def tuned(kernel: Kernel | str, shape: Mapping[str, Any] | str) -> Callable[...,
 
     C and CUDA C++ see only pointers, so such a kernel's callable raises `InputError` for an array
     whose element type or layout is not what `inputs` gives. To learn those, its first call runs
-    `inputs`, and then puts back NumPy's and torch's global random states.
+    `inputs`. In a program with one thread, the global random states are then put back.
 
     Args:
         kernel: A declared kernel, a built-in one's name, or `"file.py:function"`.

@@ -6,6 +6,7 @@ Neither C nor CUDA C++ can tell a transposed array from the one that it was chec
 import inspect
 import math
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
@@ -62,14 +63,18 @@ def _outline(value: Any) -> tuple[Any, Any, Any, int] | None:
 
 
 @lru_cache(maxsize=4096)
-def _suits(wanted: _Array, outline: tuple[Any, Any, Any, int], sized: bool) -> bool:
+def _suits(wanted: _Array, outline: tuple[Any, Any, Any, int], bare: bool, sized: bool) -> bool:
+    """A `bare` C function was built for the length of the rows; if `sized`, for their number."""
     given = _Array.of(*outline)
-    if given.dtype != wanted.dtype or (sized and math.prod(given.shape) < math.prod(wanted.shape)):
+    spare = math.prod(given.shape) - math.prod(wanted.shape)
+    if given.dtype != wanted.dtype or (sized and spare < 0):
         return False
     if given.has_strides(wanted.strides):
         return True
-    if sized and len(given.shape) == len(wanted.shape) and given.shape != wanted.shape:
-        return False
+    if bare and min(len(given.shape), len(wanted.shape)) > 1:
+        is_reshaped = len(given.shape) != len(wanted.shape) and not spare
+        if not is_reshaped and given.shape[1:] != wanted.shape[1:]:
+            return False
     return given.is_dense() if wanted.is_dense() else wanted.is_dense(1) and given.is_dense(1)
 
 
@@ -79,7 +84,7 @@ class Guarded:
     def __init__(self, function: Any, kernel: Kernel, shape: Shape, is_c: bool) -> None:
         self._function, self._kernel, self._shape, self._is_c = function, kernel, shape, is_c
         self._wanted: list[Any] | None = None
-        self._counted = self._sized = False
+        self._bare = self._sized = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._check(args, kwargs)
@@ -101,23 +106,27 @@ class Guarded:
         if kwargs:
             with suppress(TypeError, ValueError):  # The call itself will say what is wrong.
                 args = inspect.signature(self._function).bind(*args, **kwargs).args
-        elif self._counted and len(args) != len(wanted):
+        elif self._bare and len(args) != len(wanted):
             takes = count(len(wanted), "argument")
             raise InputError(f"{self._kernel.name} takes {takes}, not {len(args)}.")
         for position, (one, value) in enumerate(zip(wanted, args, strict=False)):
             if fault := self._fault(one, value):
                 raise InputError(
                     f"Argument {position} of {self._kernel.name} has {fault[0]}, but the kernel is "
-                    f"checked on {fault[1]}, as its inputs() gives, and compiled code cannot tell "
-                    "them apart. Convert the argument, or make the difference part of the shape."
+                    f"checked on {fault[1]}, as its inputs() gives, and compiled code may misread "
+                    "it. Convert the argument, or make the difference part of the shape."
                 )
 
     def _fault(self, wanted: Any, value: Any) -> tuple[object, object] | None:
         """What is given and what is wanted, if they differ."""
         if type(wanted) is _Array:
-            if (outline := _outline(value)) and not _suits(wanted, outline, self._sized):
+            if not (outline := _outline(value)):
+                return (_number(value), wanted) if self._bare and _number(value) else None
+            if not _suits(wanted, outline, self._bare, self._sized):
                 return _Array.of(*outline), wanted
         elif type(wanted) is str:
+            if self._bare and (outline := _outline(value)):
+                return _Array.of(*outline), wanted
             if (number := _number(value)) and number != wanted:
                 return number, wanted
         elif type(wanted) is dict and isinstance(value, list | tuple | dict):
@@ -143,9 +152,10 @@ class Guarded:
             wanted = []
         if wanted and isinstance(self._function, CFunction):
             # Counts and indices may tell the code how much there is, as smm's do.
-            read = (one for i, one in enumerate(wanted) if i not in self._kernel.outputs)
-            self._counted = True
-            self._sized = not any("int" in str(getattr(one, "dtype", one)) for one in read)
+            read = [one for i, one in enumerate(wanted) if i not in self._kernel.outputs]
+            kinds = [str(getattr(one, "dtype", one)) for one in read]
+            self._bare = True
+            self._sized = not any(kind.endswith(("an int", "int32", "int64")) for kind in kinds)
         self._wanted = wanted
         return wanted
 
@@ -174,7 +184,13 @@ def _number(value: Any) -> str | None:
 
 @contextmanager
 def _random_state_kept() -> Iterator[None]:
-    """`inputs` may draw from the global generators, which are the program's."""
+    """`inputs` may draw from the global generators, which are the program's.
+
+    With other threads they are left to run on, or one of those might get its numbers twice.
+    """
+    if threading.active_count() > 1:
+        yield
+        return
     with ExitStack() as undo:
         undo.callback(np.random.set_state, np.random.get_state(legacy=False))
         if torch := sys.modules.get("torch"):

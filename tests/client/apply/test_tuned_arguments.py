@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -41,6 +42,9 @@ def tuned(**changes):
         ((2.0, torch.ones(3, 2).T), "Fortran order"),
         ((2.0, X[:1]), r"shape \(1, 3\)"),
         ((2.0, X.T.copy()), r"shape \(3, 2\)"),
+        ((2.0, WIDE[None]), r"shape \(1, 2, 6\)"),
+        ((2.0, 1), "1 of scale has an int"),
+        ((np.array(2.0), X), r"0 of scale has float64 of shape \(\)"),
         ((2, X), "0 of scale has an int, .* a float"),
         ((X,), "takes 3 arguments, not 2"),
     ],
@@ -51,7 +55,7 @@ def test_what_c_would_misread_is_refused(args, cause):
             call(*args, X.copy())
 
 
-@pytest.mark.parametrize("x", [X, X.ravel(), torch.from_numpy(X), np.vstack([X, X])])
+@pytest.mark.parametrize("x", [X, X.ravel(), X[None], torch.from_numpy(X), np.vstack([X, X])])
 def test_the_same_memory_is_taken_in_any_form(x):
     tuned()(np.float32(2), x, y := np.empty_like(X))
     assert (y == 2 * X).all()
@@ -70,7 +74,30 @@ def test_a_wrapper_gets_the_layout_that_it_declares(x):
         function(x=X, y=y)
 
 
-def test_inputs_runs_once_and_leaves_the_programs_random_numbers_alone():
+def test_indices_may_make_arrays_shorter_but_small_integers_are_data():
+    def reading(dtype):
+        return tuned(inputs=lambda *_: (0.5, X.astype(dtype), X)).bind
+
+    reading("i4")(2.0, X.astype("i4"), X[:1])
+    for dtype, out in (("i1", X[:1]), ("i4", X.T.copy())):
+        with pytest.raises(tw.InputError, match="Argument 2"):
+            reading(dtype)(2.0, X.astype(dtype), out)
+
+
+def test_no_other_thread_gets_its_random_numbers_twice():
+    with ThreadPoolExecutor(1) as other:
+        theirs = [other.submit(np.random.random).result()]
+
+        def inputs(*_):
+            theirs.append(other.submit(np.random.random).result())
+            return 0.5, X, X
+
+        tuned(inputs=inputs)(2.0, X, X.copy())
+    assert len({*theirs, np.random.random()}) == 3
+
+
+def test_inputs_runs_once_and_leaves_the_programs_random_numbers_alone(monkeypatch):
+    monkeypatch.setattr("threading.active_count", lambda: 1)
     calls = []
 
     def inputs(shape, rng):

@@ -29,7 +29,6 @@ from tilewright_worker.devices import accelerators
 from tilewright_worker.devices.slot import Slot
 from tilewright_worker.frontends.gpu import hollow, impersonate, operators, properties, resource_use
 from tilewright_worker.frontends.gpu.drawing import outlined
-from tilewright_worker.frontends.gpu.stopwatch import NoTime
 from tilewright_worker.sandbox import gpu_records
 
 triton = pytest.importorskip("triton")
@@ -112,19 +111,15 @@ TIMERS = [
 
 
 @pytest.mark.parametrize("timer", TIMERS)
-def test_a_program_may_print_a_time_but_not_choose_by_it_and_a_kernel_gets_none(timer):
+def test_a_program_reads_the_stopwatch_and_a_kernel_is_refused(timer):
     with impersonate(H100), pytest.raises(tw.InputError, match="Leave timing to Tilewright"):
         timer()
-    with impersonate(H100, memory="host", program=NoTime):
-        rate = 1e-9 / round(sum([timer(), timer()]) * 1e-3, 2)
-    assert (f"{rate:.1f}", json.dumps(rate)) == ("nan", "NaN")
-    for decide in (int, round, lambda time: min(1.0, time)):
-        with pytest.raises(tw.InputError, match="capture on a GPU"):
-            decide(rate)
+    with impersonate(H100, memory="host", program=lambda: 2.5):
+        assert timer() == 2.5
 
 
 def test_what_a_graph_writes_is_stale_after_each_replay():
-    with impersonate(H100, memory="host", program=NoTime):
+    with impersonate(H100, memory="host", program=lambda: 2.5):
         x, out = torch.ones(4, device="cuda"), torch.ones(4, device="cuda")
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()):
             assert torch.cuda.is_current_stream_capturing()
@@ -134,10 +129,21 @@ def test_what_a_graph_writes_is_stale_after_each_replay():
         graph.replay()
         assert operators.is_stale(out) and not operators.is_stale(x)
     with (
-        impersonate(H100, memory=True, program=NoTime),
+        impersonate(H100, memory=True, program=lambda: 2.5),
         pytest.raises(tw.InputError, match="graphs off"),
     ):
         torch.cuda.CUDAGraph().capture_begin()
+
+
+def test_values_that_were_never_computed_replace_no_checkpoint(tmp_path):
+    (file := tmp_path / "weights.pt").write_bytes(b"real")
+    with impersonate(H100, memory="host"):
+        large = torch.nn.Linear(2048, 2048).cuda()
+        operators.mark_stale([skipped := torch.ones(4, device="cuda")])
+        for saved in (large, {"model": large.state_dict()}, large.weight.cpu(), skipped.cpu()):
+            with pytest.raises(tw.InputError, match="never computed"):
+                torch.save(saved, file)
+    assert file.read_bytes() == b"real"
 
 
 @pytest.mark.parametrize("zipped", [True, False])

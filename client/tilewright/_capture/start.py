@@ -74,11 +74,10 @@ def start() -> None:
     if target:
         from tilewright_core.target import Target
         from tilewright_worker.frontends.gpu import impersonate
-        from tilewright_worker.frontends.gpu.stopwatch import NoTime
 
         def untimed() -> float:
             tell("note", _UNTIMED)
-            return NoTime()
+            return float("nan")
 
         _kept_open.append(
             impersonate(Target.parse(target), memory="host" if skips else True, program=untimed)

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device, checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tilewright_worker.frontends.gpu import hollow, operators
+from tilewright_worker.frontends.gpu import hollow, operators, saving
 from tilewright_worker.frontends.gpu.operators import notes, tensors_in
 from tilewright_worker.frontends.gpu.swapping import swap
 from tilewright_worker.frontends.gpu.torch_cuda import GPU
@@ -211,6 +211,7 @@ def install(undo: ExitStack, memory: bool | str) -> None:
     swap(undo, threading.Thread, _bootstrap_inner=start_with_modes)
     swap(undo, torch.autograd, _engine_run_backward=backward_with_modes)
     _move_storages(undo)
+    saving.refuse_made_up_values(undo)
     # Checkpointing compares devices, and notes the first inside a call, where the mode is off.
     checks = checkpoint._allowed_determinism_checks_to_fns
     swap(undo, checkpoint, _allowed_determinism_checks_to_fns=checks | {"default": _outline})

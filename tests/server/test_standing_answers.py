@@ -85,13 +85,19 @@ def test_only_configs_of_todays_space_count(coordinator):
     assert coordinator.store.find(Query("fake")).answers[0].is_default
 
 
+def with_worker(coordinator, who):
+    """Its worker comes first, since a job that has none may be taken by the other coordinator."""
+    assert coordinator.lease(who.info, 0) is None
+    return coordinator
+
+
 def test_a_job_keeps_its_space_when_another_is_given_a_different_one(store):
     first, second = worker((1, 2, 8)), worker((1, 2, 4))
     with closing(Coordinator(Database(store))) as one, closing(Coordinator(Database(store))) as two:
 
         def answer(lease):
             if len(first.leases) == 1:
-                two.submit(JobRequest("fake", ({"n": 8},), seed=1), FILE)
+                with_worker(two, second).submit(JobRequest("fake", ({"n": 8},), seed=1), FILE)
                 while not (other := two.lease(second.info, 1)):
                     pass
                 two.report(second(other))
@@ -260,10 +266,12 @@ def test_a_loaded_winner_waits_for_a_re_timing(coordinator, tmp_path, theirs_fir
 def test_a_winner_that_another_job_confirms_meanwhile_keeps_its_place(store):
     small = worker(version="v2")
     with closing(Coordinator(Database(store))) as one, closing(Coordinator(Database(store))) as two:
+        # The first looks for jobs that have no worker at any time, so let it do so at the worst.
+        two.lease = lambda *asked, lease=two.lease: one.maintenance.step() or lease(*asked)
 
         def answer(lease):
             if lease.kind is TrialKind.CONFIRM:
-                tune(two, worker())
+                tune(with_worker(two, worker()), worker())
             return small(lease)
 
         assert tune(one, small, answer=answer, trials=1) == [{"rows": 1}]

@@ -151,9 +151,9 @@ def _with_default(kernel: Kernel, shape: Shape, space: Space, target: Target) ->
 
 
 def _build(kernel: Kernel, shape: Shape, config: Config, target: Target) -> Callable[..., Any]:
-    with pointers.watching() as languages:
+    with pointers.watching() as seen:
         function = _unguarded(kernel, shape, config, target)
-    if not (languages or isinstance(function, CFunction)):
+    if not (seen.is_set() or isinstance(function, CFunction)):
         return function
     from tilewright._workflows.tuned_arguments import Guarded
 

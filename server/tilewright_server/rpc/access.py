@@ -17,7 +17,7 @@ from tilewright_core.errors import InputError
 from tilewright_core.files import read_past
 from tilewright_core.person import Person
 from tilewright_core.text import decode
-from tilewright_proto.credentials import TOKEN_VARIABLE, checked_token
+from tilewright_proto.credentials import TOKEN_FILE_VARIABLE, TOKEN_VARIABLE, checked_token
 
 log = logging.getLogger("tilewright_server.access")
 
@@ -196,7 +196,7 @@ class Gate(grpc.ServerInterceptor):
         roles = self._tokens.roles(token)
         if not roles:
             problem = "it does not know that token" if token else "it needs a token"
-            advice = f"set {TOKEN_VARIABLE} or {TOKEN_VARIABLE}_FILE"
+            advice = f"set {TOKEN_VARIABLE} or {TOKEN_FILE_VARIABLE}"
             return _refusal(grpc.StatusCode.UNAUTHENTICATED, f"{problem}; {advice}.")
         if (wanted := ALLOWED.get(details.method.rpartition("/")[2])) is None:
             return None

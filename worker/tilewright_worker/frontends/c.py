@@ -59,7 +59,7 @@ def compile_c(
         defines: Macros, with booleans as 0 and 1.
         flags: More options. The command is `$CC -O3 -march=native`, then these, then `$CFLAGS`.
     """
-    pointers.note("c")
+    pointers.note()
     macros = [f"-D{k}={int(v) if isinstance(v, bool) else v}" for k, v in (defines or {}).items()]
     with tempfile.TemporaryDirectory(prefix="tilewright-cc-") as folder:
         if isinstance(source, str):
@@ -120,7 +120,7 @@ def load_c(binary: bytes, symbol: str) -> CFunction:
         binary: What `compile_c` returned.
         symbol: The function's name.
     """
-    pointers.note("c")
+    pointers.note()
     return CFunction(_library(binary), symbol)
 
 

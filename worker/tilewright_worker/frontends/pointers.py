@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Event
 
-_languages: ContextVar[set[str]] = ContextVar("languages")
+_seen: ContextVar[Event] = ContextVar("seen")
 
 
-def note(language: str) -> None:
-    _languages.get(set()).add(language)
+def note() -> None:
+    if seen := _seen.get(None):
+        seen.set()
 
 
 @contextmanager
-def watching() -> Iterator[set[str]]:
-    """Gives the languages that this thread has compiled or loaded meanwhile."""
-    token = _languages.set(set())
+def watching() -> Iterator[Event]:
+    """Gives a flag that is set once this thread compiles or loads such code."""
+    token = _seen.set(seen := Event())
     try:
-        yield _languages.get()
+        yield seen
     finally:
-        _languages.reset(token)
+        _seen.reset(token)

@@ -64,7 +64,7 @@ def load_cuda(binary: bytes, grid: Extent | Callable[..., Extent]) -> CudaFuncti
         grid: The blocks to launch, in up to three dimensions, or a function of the call's arguments
             that returns them. An empty grid launches nothing.
     """
-    pointers.note("cuda")
+    pointers.note()
     return CudaFunction(CudaBinary.from_bytes(binary), grid if callable(grid) else _checked(grid))
 
 

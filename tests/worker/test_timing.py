@@ -4,7 +4,7 @@ import os
 import subprocess
 from contextlib import closing
 from dataclasses import replace
-from itertools import cycle, groupby, repeat
+from itertools import cycle, groupby, islice, repeat
 from unittest.mock import Mock
 
 import pytest
@@ -201,6 +201,28 @@ def test_a_batch_fills_a_sample_however_slow_the_first_calls_are(monkeypatch, ca
 
 def test_one_quick_call_among_slow_ones_makes_no_endless_batch(monkeypatch):
     assert batches_of(monkeypatch, 0.1, lambda calls: 0.1 * (calls - 1)) == [8] * 3
+
+
+@pytest.mark.parametrize("call_s", [1e-5, 1e-3])
+@pytest.mark.parametrize("stalled", range(8))
+def test_one_stall_does_not_lengthen_what_a_sample_is_expected_to_take(
+    monkeypatch, call_s, stalled
+):
+    """Or a confirmation would make too few calls to meet a fault that comes late."""
+    lengths = [call_s + 0.05 * (call == stalled) for call in range(8)]
+    calls, clock = iter(lengths), [0.0]
+
+    class Stalling(Timer):
+        def time_ns(self, call, repeats, reset):
+            clock[0] += sum(islice(calls, repeats))
+
+    monkeypatch.setattr(
+        "tilewright_worker.child.candidate.time", Mock(perf_counter=lambda: clock[0])
+    )
+    workload = Workload(declared(), {"n": 4}, Cpu(CPU))
+    monkeypatch.setattr(workload, "check", lambda *_: (next(calls), set()))
+    expected_s = Candidate(lambda: abs, workload, Stalling()).qualify()
+    assert expected_s == pytest.approx(max(call_s, SAMPLE_S), rel=0.1)
 
 
 def test_losing_the_core_to_another_process_is_noticed():

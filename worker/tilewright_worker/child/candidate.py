@@ -5,8 +5,9 @@ import math
 import os
 import statistics
 import time
+import timeit
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import psutil
@@ -142,17 +143,19 @@ class Candidate:
                 streams.check_order(self._calls[TIMED], self._workload)
 
     def qualify(self) -> float:
-        """Checks both cases and sizes the batch. Returns what one sample will take."""
+        """Checks both cases and sizes the batch. Returns what one sample will take.
+
+        Each duration is the shorter of two. A confirmation is planned from them, and one stall of
+        the host would cost it most of its calls.
+        """
         first_s = self.check(0)
-        self.call_s = each_s = self.check(1)
+        self.call_s = each_s = min(first_s, self.check(1))
         # A first call that compiles is part of what a rebuild would cost.
         self._build_s += max(0.0, first_s - 1.5 * self.call_s)
         if not self._timer.plain:
             return self._size_by_reading()
         if self.call_s < SAMPLE_S:
-            started = time.perf_counter()
-            self._time(3)
-            each_s = (time.perf_counter() - started) / 3
+            each_s = self._batch_s(_PROBES) / _PROBES
         self._size_batch(each_s)
         return each_s * self._calls_per_sample
 
@@ -165,9 +168,11 @@ class Candidate:
         self.check_replay()
         if self._repeats == probed == 1:
             return sample_s
-        started = time.perf_counter()
-        self._time(self._repeats)
-        return time.perf_counter() - started
+        return self._batch_s(self._repeats)
+
+    def _batch_s(self, repeats: int) -> float:
+        timed = partial(self._time, repeats)
+        return min(timeit.repeat(timed, timer=time.perf_counter, repeat=2, number=1))
 
     def _size_batch(self, each_s: float) -> None:
         self._repeats = min(self._timer.most_repeats, math.ceil(SAMPLE_S / max(each_s, 1e-9)))

@@ -10,6 +10,7 @@ import tempfile
 import pytest
 
 from support import KERNELS, kernel, wait_for
+from support.ports import free_address
 
 SLEEPY = ("tune", kernel("sleepy"), "--shape", "n=20", "--strategy", "exhaustive")
 
@@ -86,7 +87,7 @@ def test_a_detached_job_waits_for_workers_and_says_why(inline, store):
 
 
 def test_a_job_survives_a_killed_coordinator(cli, tmp_path):
-    server, at = serve(cli)
+    server, at = serve(cli, free_address())
     cli.start("workers", *at, "--no-ray", env={"SLEEPY_GATE": str(tmp_path / "gate")})
     client = cli.start(*SLEEPY, *at, "--json")
     wait_for((tmp_path / "gate.reached").exists)

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from support import query, wait_for
-from support.postgres import free_port
+from support.ports import free_port
 from support.save_store import SAVED
 from support.simulated import CPU, Simulated
 from tilewright_core.answer import Query

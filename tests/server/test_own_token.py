@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tilewright as tw
+from support.ports import free_address
 from tilewright_core.errors import InputError, UnreachableError
 from tilewright_db.engine.database import Database
 from tilewright_proto import own_token
@@ -80,7 +81,7 @@ def test_the_token_goes_to_no_other_port_or_address(serving):
 
 def test_a_server_that_takes_over_the_port_gets_neither_the_token_nor_our_workers(serving):
     theirs = Recording()
-    with serving() as ours:
+    with serving(free_address()) as ours:
         remote = Remote(ours.address)
         assert remote.jobs(1) == []
         file = own_token.path_for(own_token.default_folder(), ours.address)

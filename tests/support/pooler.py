@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 
 from support import wait_for
-from support.postgres import free_port
+from support.ports import free_port
 
 
 def program():

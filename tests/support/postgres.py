@@ -5,7 +5,6 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,16 +14,13 @@ from pathlib import Path
 import psutil
 import psycopg
 
+from support.ports import free_port
+
 
 def programs():
     """The folder of the server's programs, which Debian keeps off the PATH; None if not found."""
     found = [shutil.which("initdb"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
     return next((Path(path).parent for path in found if path), None)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 class Postgres:

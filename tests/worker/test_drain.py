@@ -10,6 +10,7 @@ import pytest
 
 from support import wait_for
 from support.fleet import TOKEN, Workers, ended, given_back, serving, submit
+from support.ports import free_address
 from tilewright_proto.credentials import Credentials
 from tilewright_server.coordinator import Coordinator
 from tilewright_worker.agent.loop import Worker
@@ -106,8 +107,7 @@ def test_a_lease_that_arrives_while_stopping_is_given_back(cli):
 
 
 def test_a_worker_says_once_that_it_waits_and_once_that_it_is_back(cli):
-    with serving(cli.db) as server:
-        address = server.address
+    address = free_address()
     workers = Workers(cli, address, "--no-ray", "--builders", 2)
     workers.says("Waiting for it")
     time.sleep(0.5)  # Each of its three lanes tries again meanwhile.

@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 import pytest
 
 from support.browser import Browser
+from support.ports import free_address
 from support.web import MARKUP, TOKENS, Site, Tuner, request
 from tilewright_server.rpc import access
 
@@ -54,7 +55,7 @@ def test_updates_leave_the_reader_in_peace_and_say_when_they_stop(browser, tmp_p
 
     monkeypatch.setattr(access, "_REREAD_S", -1)
     tuner = Tuner()
-    with Site(tmp_path / "a.db", tmp_path) as site:
+    with Site(tmp_path / "a.db", tmp_path, free_address()) as site:
         site.coordinator.submit(request(range(40), trials=4), None)
         while not site.coordinator.store.job(1).failures:
             run_trials(1)

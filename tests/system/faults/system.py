@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import psutil
 
 from support import query
-from support.postgres import Postgres, free_port
+from support.ports import free_address
+from support.postgres import Postgres
 from system.faults.host import HERE, PATIENCE_S, Stuck, until, within
 from system.faults.kernel import CONFIGS
 from system.faults.ledger import Ledger, key
@@ -35,7 +36,7 @@ class System:
     def __init__(self, host, plan):
         self.host, self.name, self.plan = host, plan.store, plan
         self._strategies = itertools.cycle(plan.strategies)
-        self._addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+        self._addresses = [free_address() for _ in range(2)]
         self._clients, self._open = [], [None] * len(plan.kernels)
         self.ledger, self.bereaved = Ledger(), set()
         self.trap, self.disk = Trap(host.folder, self.ledger), host.disk(self.name)

@@ -9,7 +9,7 @@ import subprocess
 from contextlib import closing, suppress
 
 from support import wait_for
-from support.postgres import free_port
+from support.ports import free_port
 from system.helm.chart import Objects, helm, program
 
 

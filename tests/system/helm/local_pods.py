@@ -9,13 +9,14 @@ import sys
 import tempfile
 import urllib.request
 import uuid
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from support import MARK, wait_for
-from support.postgres import free_port
+from support.ports import free_port
 from system.helm.chart import PATH, containers, selects
 
 
@@ -24,7 +25,7 @@ class LocalPods:
         self._namespace, self._secrets = namespace, namespace.secrets()
         self.pods = namespace.installed(release).pods()
         self._services = namespace.items("services")
-        self._ports = {}
+        self._ports = defaultdict(free_port)
         self.started = {}
         # Short, since Ray's sockets lie deep inside it.
         self._folder = Path(tempfile.mkdtemp(prefix="tw", dir="/tmp"))
@@ -43,7 +44,7 @@ class LocalPods:
             p for each in containers(self.pods[pod]).values() for p in each.get("ports", [])
         ]
         [number] = [p["containerPort"] for p in declared if port in (p["name"], p["containerPort"])]
-        return self._ports.setdefault((pod, number), free_port())
+        return self._ports[pod, number]
 
     def service_port(self, name, port):
         """Follows a Service to its pod, as the cluster's network would."""

@@ -16,7 +16,8 @@ import pytest
 
 from support import need, query, wait_for
 from support.network import Capture, own_network
-from support.postgres import Postgres, free_port, programs
+from support.ports import free_port
+from support.postgres import Postgres, programs
 from system.helm.chart import CHART, EARLIER, containers, program
 from system.helm.local_pods import LocalPods
 

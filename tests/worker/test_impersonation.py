@@ -105,6 +105,7 @@ def test_large_tensors_have_a_layout_and_no_memory_while_integers_have_values():
 
 TIMERS = [
     lambda: torch.cuda.Event(enable_timing=True).elapsed_time(torch.cuda.Event()),
+    lambda: torch.Event("cuda", enable_timing=True).elapsed_time(torch.Stream().record_event()),
     lambda: triton.testing.do_bench(lambda: None),
     lambda: triton.testing.do_bench_cudagraph(lambda: None, quantiles=[0.5, 0.2])[1],
 ]

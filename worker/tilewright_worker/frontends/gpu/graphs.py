@@ -35,7 +35,7 @@ class _Graph:
     def _idle(self, *args: Any) -> None:
         pass
 
-    reset = instantiate = register_generator_state = _idle
+    reset = instantiate = register_generator_state = enable_debug_mode = debug_dump = _idle
 
 
 class _RefusedGraph(_Graph):

@@ -97,6 +97,7 @@ def install(undo: ExitStack, target: Target, shown: GpuProperties, stopwatch: St
     )
     swap(undo, torch.cuda, mem_get_info=lambda index=None: (device.total_memory,) * 2)
     swap(undo, torch.cuda, Stream=_IdleStream, ExternalStream=_IdleStream, Event=_IdleEvent)
+    swap(undo, torch, Stream=_IdleStream, Event=_IdleEvent)
     swap(undo, _IdleEvent, elapsed_time=lambda start, end_event: stopwatch())
     swap(undo, torch, Generator=_MakesHostGenerators("Generator", (), {}))
 

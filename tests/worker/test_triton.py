@@ -159,6 +159,7 @@ def test_configs_that_cannot_run_are_invalid_with_the_reason(small):
         (small.plain, N, small.DEFAULT | {"kpack": 2}, "cuda:90", "no option kpack on cuda"),
         (small.plain, N, small.DEFAULT | {"maxnreg": 64}, "hip:gfx942", "no option maxnreg"),
         (small.plain, N, small.DEFAULT | {"BLOCK": 16}, "cuda:90", "under a warp"),
+        (small.plain, N, small.DEFAULT | {"BLOCK": 2**17}, "cuda:90", "BLOCK is too long"),
         (small.pruned, N, configs_of(small.pruned, N)[1], "cuda:90", "early_config_prune"),
         (small.hoard, N, small.HOARD, "cuda:90", "registers"),
         (load("triton-matmul"), square, big | {"num_stages": 9}, "cuda:90", "shared.*232,448"),

@@ -8,9 +8,15 @@ from tilewright import triton as twt
 
 
 @triton.jit
+def offsets(BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK <= 2**16, "BLOCK is too long")
+    return tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+
+
+@triton.jit
 def add_one(x, out, n, BLOCK: tl.constexpr):
     tl.static_assert(BLOCK >= 32, "BLOCK is under a warp")
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    at = offsets(BLOCK)
     tl.store(out + at, tl.load(x + at, mask=at < n) + 1, mask=at < n)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import triton
 from triton.compiler import make_backend
-from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime import driver
 from triton.runtime.errors import PTXASError
 
@@ -36,8 +36,14 @@ def compile_within(
         knobs.runtime.add_stages_inspection_hook = lambda *args: _stop_early(room, *args)
         try:
             compiled = triton.compile(source, target=target, options=options)
-        except CompileTimeAssertionFailure as error:
-            raise InvalidConfig(f"Fails a tl.static_assert. {error.error_message or ''}") from None
+        except CompilationError as error:
+            # Each jitted function in the call wraps the error once more.
+            cause = error
+            while isinstance(cause.__cause__, CompilationError):
+                cause = cause.__cause__
+            if not isinstance(cause, CompileTimeAssertionFailure):
+                raise
+            raise InvalidConfig(f"Fails a tl.static_assert. {cause.error_message or ''}") from None
         except PTXASError as error:
             # It carries no code, only what ptxas printed.
             if short := re.search(r"(Insufficient registers|Register allocation).*", str(error)):

@@ -151,6 +151,15 @@ def test_an_undo_does_not_bring_back_what_was_replaced_meanwhile(team):
     assert team.times == [1200] and team.answers == [('{"x": 1}', 1200, "imported")]
 
 
+def test_nor_what_has_been_imported_in_another_unit_meanwhile(team):
+    team.take(row(1, 1.2), row(2, 2.0))
+    team.forget(kernel="k")
+    team.take(row(1, 1200.0), row(2, 2000.0))
+    with pytest.raises(InputError, match=r"1\.2 ns.* 1200: .*another unit.*Nothing was changed"):
+        team.forget(undo=1)
+    assert team.times == [1200, 2000] and team.answers == [('{"x": 1}', 1200, "imported")]
+
+
 @pytest.mark.parametrize("factor", [1e-3, 1e3, 1e6])
 def test_the_same_times_in_another_unit_are_not_blended(team, factor):
     team.take(row(1, 1.1), row(1, 1.05))
@@ -161,8 +170,7 @@ def test_the_same_times_in_another_unit_are_not_blended(team, factor):
     assert team.take(row(1, factor), row(2, 2.5), row(3, 3.2)).rows == 2
 
 
-@pytest.mark.parametrize("remedy", ["replace", "forget"])
-def test_nor_are_they_in_a_merge_until_the_wrong_side_is_put_right(team, laptop, remedy):
+def test_nor_are_they_in_a_merge_until_the_wrong_side_is_put_right(team, laptop):
     wrong, right = ([row(1, 1.2 * unit), row(2, 2.0 * unit)] for unit in (1, 1000))
     team.take(*wrong)
     laptop.take(*wrong)
@@ -173,11 +181,7 @@ def test_nor_are_they_in_a_merge_until_the_wrong_side_is_put_right(team, laptop,
         with pytest.raises(InputError, match="another unit"):
             side.load(other.dump())
         assert side.dump() == before
-    if remedy == "replace":
-        team.take(*right, replace=True)
-    else:
-        team.forget(kernel="k")  # It covers all that either side has imported so far.
-        laptop.take(*right, replace=True)
+    team.take(*right, replace=True)
     laptop.load(team.dump())
     team.load(laptop.dump())
     assert team.times == laptop.times == [1200, 2000]

@@ -56,8 +56,7 @@ def check_units(connection: sa.Connection) -> None:
     with connection.execute(both.execution_options(yield_per=1000)) as rows:
         units.check(
             rows,
-            "Nothing was loaded. In the store that is wrong, import the file again with --replace, "
-            "or retract it with `db forget --kernel`.",
+            "Nothing was loaded. In the store that is wrong, import the file again with --replace.",
         )
 
 

@@ -11,10 +11,12 @@ from tilewright_core.errors import InputError
 from tilewright_core.job import TaskState
 from tilewright_core.person import Person
 from tilewright_core.retraction import MAX_CHANGES, ForgetRequest, Forgotten, Retraction
+from tilewright_core.trial import Phase
 from tilewright_db.engine.database import Database
 from tilewright_db.engine.tables import jobs, kernels, now, problems, retractions, tasks
 from tilewright_db.queue import ownership
 from tilewright_db.queue.jobs import IS_OPEN, SILENT_S
+from tilewright_db.results import units
 from tilewright_db.retracting import changes, ledger, repair, selection
 from tilewright_db.retracting.ledger import AnswerRow
 from tilewright_db.retracting.selection import Rule
@@ -55,6 +57,8 @@ def _run(connection: sa.Connection, asked: ForgetRequest, by: Person) -> Forgott
         for one in some:
             moving, problem = one.ledger.moving, one.ledger.problem.id
             results += len(moving)
+            if asked.undo is not None:
+                _check_units(one.ledger)
             lanes |= {entry.lane for entry in moving if entry.lane}
             if one.is_needed:
                 touched.add(problem)
@@ -86,6 +90,17 @@ def _run(connection: sa.Connection, asked: ForgetRequest, by: Person) -> Forgott
         len(changed),
         tuple(changed[:MAX_CHANGES]),
     )
+
+
+def _check_units(problem: ledger.Ledger) -> None:
+    """The rows that come back may have been retracted for their unit, and imported again."""
+    rows = [
+        (0, one.config, one.was_out, one.median_ns)
+        for one in problem.live
+        if one.phase == Phase.IMPORTED and one.median_ns
+    ]
+    advice = "Nothing was changed. To have the retracted times, import them again with --replace."
+    units.check(sorted(rows), advice)
 
 
 def _to_undo(connection: sa.Connection, number: int) -> Rule:

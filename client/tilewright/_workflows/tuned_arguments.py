@@ -73,7 +73,8 @@ def _suits(wanted: _Array, outline: tuple[Any, Any, Any, int], bare: bool, sized
         return True
     if bare and min(len(given.shape), len(wanted.shape)) > 1:
         is_reshaped = len(given.shape) != len(wanted.shape) and not spare
-        if not is_reshaped and given.shape[1:] != wanted.shape[1:]:
+        inner = slice(1, None) if wanted.is_dense() else slice(-1)  # The axes that set the strides.
+        if not is_reshaped and given.shape[inner] != wanted.shape[inner]:
             return False
     return given.is_dense() if wanted.is_dense() else wanted.is_dense(1) and given.is_dense(1)
 

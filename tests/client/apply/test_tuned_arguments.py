@@ -55,6 +55,13 @@ def test_what_c_would_misread_is_refused(args, cause):
             call(*args, X.copy())
 
 
+def test_in_fortran_order_it_is_the_columns_that_must_keep_their_length():
+    function = tuned(inputs=lambda *_: (0.5, np.asfortranarray(X), X.copy()))
+    function.bind(2.0, np.ones((2, 6), "f4", order="F"), X.copy())
+    with pytest.raises(tw.InputError, match=r"shape \(4, 3\) in Fortran order"):
+        function.bind(2.0, np.ones((4, 3), "f4", order="F"), X.copy())
+
+
 @pytest.mark.parametrize("x", [X, X.ravel(), X[None], torch.from_numpy(X), np.vstack([X, X])])
 def test_the_same_memory_is_taken_in_any_form(x):
     tuned()(np.float32(2), x, y := np.empty_like(X))

@@ -203,10 +203,10 @@ def test_one_quick_call_among_slow_ones_makes_no_endless_batch(monkeypatch):
     assert batches_of(monkeypatch, 0.1, lambda calls: 0.1 * (calls - 1)) == [8] * 3
 
 
-@pytest.mark.parametrize("call_s", [1e-5, 1e-3])
+@pytest.mark.parametrize(("call_s", "plain"), [(1e-5, True), (1e-3, True), (0.02, False)])
 @pytest.mark.parametrize("stalled", range(8))
 def test_one_stall_does_not_lengthen_what_a_sample_is_expected_to_take(
-    monkeypatch, call_s, stalled
+    monkeypatch, call_s, plain, stalled
 ):
     """Or a confirmation would make too few calls to meet a fault that comes late."""
     lengths = [call_s + 0.05 * (call == stalled) for call in range(8)]
@@ -215,6 +215,9 @@ def test_one_stall_does_not_lengthen_what_a_sample_is_expected_to_take(
     class Stalling(Timer):
         def time_ns(self, call, repeats, reset):
             clock[0] += sum(islice(calls, repeats))
+            return call_s * 1e9
+
+    Stalling.plain = plain
 
     monkeypatch.setattr(
         "tilewright_worker.child.candidate.time", Mock(perf_counter=lambda: clock[0])

@@ -145,8 +145,8 @@ class Candidate:
     def qualify(self) -> float:
         """Checks both cases and sizes the batch. Returns what one sample will take.
 
-        Each duration is the shorter of two. A confirmation is planned from them, and one stall of
-        the host would cost it most of its calls.
+        That rests on no single reading. A confirmation is planned from it, and one stall of the
+        host would cost it most of its calls.
         """
         first_s = self.check(0)
         self.call_s = each_s = min(first_s, self.check(1))
@@ -166,7 +166,7 @@ class Candidate:
         self._size_batch(self._time(probed) / 1e9)
         sample_s = time.perf_counter() - started
         self.check_replay()
-        if self._repeats == probed == 1:
+        if self._repeats == probed == 1 and sample_s < 2 * self.call_s:
             return sample_s
         return self._batch_s(self._repeats)
 

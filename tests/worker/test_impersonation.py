@@ -1,7 +1,9 @@
 """A process with no GPU that looks as if it had one, and the builders that are such processes."""
 
+import io
 import json
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -137,6 +139,8 @@ def test_what_a_graph_writes_is_stale_after_each_replay():
 
 
 def test_values_that_were_never_computed_replace_no_checkpoint(tmp_path):
+    from ray import cloudpickle  # A host that only runs the device tests has no Ray.
+
     (file := tmp_path / "weights.pt").write_bytes(b"real")
     with impersonate(H100, memory="host"):
         large = torch.nn.Linear(2048, 2048).cuda()
@@ -144,6 +148,11 @@ def test_values_that_were_never_computed_replace_no_checkpoint(tmp_path):
         for saved in (large, {"model": large.state_dict()}, large.weight.cpu(), skipped.cpu()):
             with pytest.raises(tw.InputError, match="never computed"):
                 torch.save(saved, file)
+        with pytest.raises(tw.InputError, match="never computed"):
+            torch.save(large, io.BytesIO())  # Programs copy one of these over a checkpoint.
+        with pytest.raises(tw.InputError, match="never computed"):
+            torch.save([lambda: 0, large], file, pickle_module=cloudpickle)
+        assert pickle.loads(pickle.dumps(torch.ones(2))).tolist() == [1, 1]
     assert file.read_bytes() == b"real"
 
 

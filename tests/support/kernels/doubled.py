@@ -1,7 +1,5 @@
 """A C kernel in which `unused` never reaches the binary, and `grid` only the launch."""
 
-import ctypes
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -34,14 +32,12 @@ def build(shape, config, target):
     compile=build,
 )
 def doubled(shape, config, binary):
-    os.write(file := os.memfd_create("k.so"), binary)
-    twice, grid = ctypes.CDLL(f"/proc/self/fd/{file}").twice, config["grid"]
-    twice.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_long] * 2
+    twice, grid = tw.load_c(binary, "twice"), config["grid"]
 
     def run(a):
         out = np.empty_like(a)
         for first in range(grid):
-            twice(a.ctypes.data, out.ctypes.data, first, grid)
+            twice(a, out, first, grid)
         return out
 
     return run
